@@ -1,0 +1,10 @@
+//! Reads memory samples from `.mlat` and perf.data files and answers questions about them.
+
+pub mod decode;
+pub mod id_list;
+pub mod ids;
+pub mod limits;
+pub mod processor;
+pub mod quantity;
+pub mod table;
+pub mod topology;

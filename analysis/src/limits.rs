@@ -1,0 +1,16 @@
+//! The largest inputs that memlat accepts. They bound what a damaged file can make it allocate.
+
+/// CPU ids are below this. The kernel's own limit is 8,192.
+pub const CPUS: u32 = 1 << 15;
+/// Node ids are below this. The kernel's own limit is 1,024.
+pub const NODES: u32 = 1 << 12;
+/// Events in one recording.
+pub const EVENTS: usize = 1 << 12;
+/// Bytes in one `.mlat` block or perf.data header section, stored or decompressed.
+pub const BLOCK_BYTES: usize = 64 << 20;
+/// Samples in one `.mlat` block.
+pub const BLOCK_SAMPLES: usize = 1 << 16;
+/// Frames kept of one call stack.
+pub const STACK_FRAMES: usize = 127;
+/// How many times its own size compressed data may grow to. Real recordings stay under 100.
+pub const EXPANSION: u64 = 1000;

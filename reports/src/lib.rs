@@ -1,0 +1,5 @@
+//! Renders the results of `memlat-analysis`. Nothing here computes a statistic.
+
+pub mod csv;
+pub mod json;
+pub mod text;

@@ -1,0 +1,142 @@
+//! Lays out headings, paragraphs and tables within a width.
+
+use std::fmt;
+
+use itertools::Itertools;
+use memlat_analysis::table::{Table, Unit};
+use textwrap::core::display_width;
+
+use super::{cell, printable};
+
+const INDENT: &str = "  ";
+const GAP: &str = "  ";
+/// A name is not shortened below this, even if the row then overflows.
+const NARROWEST_NAME: usize = 18;
+
+/// Text being laid out. Everything that enters it is made [`printable`].
+pub struct Page {
+    text: String,
+    width: usize,
+}
+
+impl Page {
+    /// An empty page for a terminal of `width` columns, or for a file.
+    pub fn new(width: Option<usize>) -> Self {
+        Self { text: String::new(), width: width.unwrap_or(usize::MAX).max(40) }
+    }
+
+    /// The width that prose and bars keep to.
+    pub fn prose_width(&self) -> usize {
+        self.width.min(100)
+    }
+
+    /// Starts a section.
+    pub fn heading(&mut self, title: &str) {
+        self.blank();
+        self.wrapped(title, "", INDENT);
+    }
+
+    /// An empty line, unless one is there already.
+    pub fn blank(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    /// A paragraph within a section.
+    pub fn paragraph(&mut self, text: &str) {
+        self.wrapped(text, INDENT, INDENT);
+    }
+
+    /// A paragraph that hangs from its label.
+    pub fn labelled(&mut self, label: &str, text: &str) {
+        let first = format!("{INDENT}{} ", printable(label));
+        self.wrapped(text, &first, &" ".repeat(display_width(&first)));
+    }
+
+    /// A line that is never wrapped, such as a command to copy.
+    pub fn line(&mut self, text: &str) {
+        self.text += format!("{INDENT}{}", printable(text)).trim_end();
+        self.text.push('\n');
+    }
+
+    fn wrapped(&mut self, text: &str, first: &str, rest: &str) {
+        let options = textwrap::Options::new(self.prose_width())
+            .initial_indent(first)
+            .subsequent_indent(rest)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        self.text += &textwrap::fill(&printable(text), options);
+        self.text.push('\n');
+    }
+
+    /// A table under its column names.
+    pub fn table(&mut self, table: Table) {
+        let units = table.fields.iter().map(|field| field.unit).collect_vec();
+        let mut lines = vec![table.fields.iter().map(|field| field.name.replace('_', " ")).collect_vec()];
+        lines.extend(table.rows.map(|row| row.iter().zip(&units).map(|(value, &unit)| cell(value, unit)).collect()));
+        self.grid(&lines, |column| units[column] == Unit::Label);
+    }
+
+    /// Cells in columns. Names go left and are shortened to fit; figures go right and never are.
+    pub fn grid(&mut self, lines: &[Vec<String>], is_name: impl Fn(usize) -> bool) {
+        let columns = lines.iter().map(Vec::len).max().unwrap_or(0);
+        let widest =
+            |column: usize| lines.iter().filter_map(|line| line.get(column)).map(|text| display_width(text)).max();
+        let mut widths = (0..columns).map(|column| widest(column).unwrap_or(0)).collect_vec();
+        let total = widths.iter().sum::<usize>() + GAP.len() * columns;
+        for _ in self.width..total {
+            let shrinkable = (0..columns).filter(|&column| is_name(column) && widths[column] > NARROWEST_NAME);
+            let Some(column) = shrinkable.max_by_key(|&column| widths[column]) else { break };
+            widths[column] -= 1;
+        }
+        for line in lines {
+            let mut cells = line.iter().zip(&widths).enumerate().map(|(column, (text, &width))| {
+                let text = shortened(text, width);
+                let padding = " ".repeat(width.saturating_sub(display_width(&text)));
+                if is_name(column) { text + &padding } else { padding + &text }
+            });
+            let line = cells.join(GAP);
+            self.line(&line);
+        }
+    }
+}
+
+/// Cuts the middle out, since both ends of a path or a qualified name tell the most.
+fn shortened(text: &str, width: usize) -> String {
+    let characters = text.chars().collect_vec();
+    if characters.len() <= width {
+        return text.to_owned();
+    }
+    let head = (width - 1) / 2;
+    let tail = characters.len() - (width - 1 - head);
+    characters[..head].iter().chain(&['…']).chain(&characters[tail..]).collect()
+}
+
+impl fmt::Display for Page {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use memlat_analysis::table::{Field, Value};
+
+    use super::*;
+
+    #[test]
+    fn names_give_way_to_figures_in_a_narrow_terminal() {
+        let fields = [Field::new("function", Unit::Label), Field::new("latency_sum", Unit::Cycles)];
+        let long = format!("std::{}::find", "x".repeat(60));
+        let rows = [vec![long.into(), 1_234_567_u64.into()], vec!["\x1b[2J".into(), Value::Null]];
+        let mut page = Page::new(Some(40));
+        page.table(Table::new(fields, rows));
+        let expected = [
+            "  function                   latency sum",
+            "  std::xxxxxxx…xxxxxx::find    1,234,567",
+            "  \\u{1b}[2J                            -",
+        ];
+        assert_eq!(page.to_string().lines().collect_vec(), expected);
+    }
+}

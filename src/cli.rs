@@ -1,0 +1,85 @@
+//! The command line, and how a command's result becomes an exit status.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::commands;
+use crate::output::say;
+use crate::workload::CannotRun;
+
+/// What `record` and `stat` exit with when memlat itself fails, as `env` and `timeout` do.
+const OWN_FAILURE: u8 = 125;
+const FAILURE: u8 = 1;
+const MISUSE: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat demo                       record a built-in workload and report on it
+  memlat record -- ./solver in.dat  record a program into memlat.mlat
+  memlat report                     see what is slow and what to change
+  memlat report perf.data           the same for a file from `perf mem record`
+  memlat doctor                     see what works on this machine";
+
+/// Finds slow loads, the node where their memory lives, and what to change.
+#[derive(Parser)]
+#[command(name = "memlat", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    /// Read the machine's description (PMUs, topology, cpuinfo) from DIR/sys and DIR/proc
+    #[arg(long, global = true, value_name = "DIR", default_value = "/", hide_default_value = true)]
+    #[arg(help_heading = "Machine")]
+    sysroot: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(commands::completions::Args),
+    /// Print the manual page
+    Man,
+}
+
+/// A mistake in the arguments that only a command can see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
+
+pub fn main() -> ExitCode {
+    let parsed = Cli::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let result = match parsed {
+        Ok(cli) => run(cli),
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { own_failure().unwrap_or(MISUSE) } else { 0 });
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| fail(&error)))
+}
+
+/// Runs the command and returns the exit status.
+fn run(cli: Cli) -> anyhow::Result<u8> {
+    let done = |()| 0;
+    match cli.command {
+        Command::Completions(args) => commands::completions::run(&args).map(done),
+        Command::Man => commands::completions::man().map(done),
+    }
+}
+
+fn fail(error: &anyhow::Error) -> u8 {
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
+        return 0;
+    }
+    say(format_args!("error: {error:#}"));
+    let usual = if error.is::<Misuse>() { MISUSE } else { FAILURE };
+    error.downcast_ref().map(CannotRun::status).or_else(own_failure).unwrap_or(usual)
+}
+
+/// Commands that pass on a workload's status need one of their own, even when their arguments do not parse.
+fn own_failure() -> Option<u8> {
+    let matches = Cli::command().ignore_errors(true).try_get_matches().ok()?;
+    matches!(matches.subcommand_name()?, "record" | "stat").then_some(OWN_FAILURE)
+}

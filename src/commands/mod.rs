@@ -1,0 +1,3 @@
+//! One file per subcommand: its arguments, and the steps that it takes.
+
+pub mod completions;

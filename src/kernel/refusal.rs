@@ -1,0 +1,141 @@
+//! Turns the kernel's errno into a cause and the narrowest remedy. `record`, `stat` and `doctor` share these words.
+
+use memlat_analysis::decode::bits;
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
+
+use super::{Attr, Rate, Scope, Subject};
+use crate::machine::{Folder, Machine, field};
+use crate::problem::Problem;
+
+const CAP_SYS_ADMIN: u32 = 21;
+const CAP_PERFMON: u32 = 38;
+
+/// An event that the kernel would not open.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub event: String,
+    pub attr: Attr,
+    pub scope: Scope,
+    pub errno: Errno,
+}
+
+/// What this process is allowed, as far as it can see.
+#[derive(Clone, Copy, Debug)]
+pub struct Rights {
+    pub paranoid: Option<i64>,
+    /// Has the capability that lifts `perf_event_paranoid`.
+    pub privileged: bool,
+    pub seccomp_filter: bool,
+}
+
+impl Rights {
+    pub fn read(machine: &Machine) -> Self {
+        let own = Folder::new("/proc/self");
+        let status = own.text("status").unwrap_or_default();
+        let capabilities = field(&status, "CapEff").and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+        // Capabilities inside a user namespace mean nothing to perf_event_open.
+        let is_host = own.text("uid_map").is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
+        let paranoid = machine.sysctl("perf_event_paranoid");
+        let lifting = if paranoid > Some(2) { 1 << CAP_SYS_ADMIN } else { 1 << CAP_SYS_ADMIN | 1 << CAP_PERFMON };
+        Self {
+            paranoid,
+            privileged: is_host && capabilities & lifting != 0,
+            seccomp_filter: field(&status, "Seccomp") == Some("2"),
+        }
+    }
+}
+
+/// Why there is no core PMU at all.
+pub fn no_pmu(machine: &Machine) -> Problem {
+    let missing = format!("no \"cpu\" under {}", machine.pmus().path().display());
+    if machine.is_virtual {
+        Problem::new("this virtual machine exposes no PMU").seen(format!("{missing}, and the hypervisor flag is set"))
+    } else {
+        Problem::new("the kernel has no driver for this processor's PMU").seen(missing)
+    }
+}
+
+impl Refusal {
+    pub fn explain(&self, machine: &Machine) -> Problem {
+        self.explain_with(machine, Rights::read(machine))
+    }
+
+    pub fn explain_with(&self, machine: &Machine, rights: Rights) -> Problem {
+        let event = &self.event;
+        let problem = match self.errno {
+            Errno::EPERM | Errno::ENOSYS if rights.seccomp_filter => {
+                Problem::new("a seccomp filter, usually a container's, blocks perf_event_open")
+                    .remedy("start the container with --cap-add PERFMON (SYS_ADMIN before Docker 23)")
+                    .remedy("record from the host with --cgroup or -p")
+            }
+            Errno::ENOSYS => Problem::new("this kernel has no perf_event_open (CONFIG_PERF_EVENTS, or a sandbox)"),
+            Errno::EACCES | Errno::EPERM => self.denied(rights),
+            Errno::EMFILE | Errno::ENFILE => too_many_files(),
+            Errno::ESRCH => Problem::new("the process has exited"),
+            Errno::ENODEV | Errno::ENXIO if self.scope.cpu.is_some_and(|cpu| !machine.online_cpus().contains(&cpu)) => {
+                Problem::new("the CPU is offline")
+            }
+            Errno::ENXIO => Problem::new(format!("{event} needs a register that the hypervisor does not pass through")),
+            Errno::ENOENT | Errno::ENODEV => Problem::new(format!("this machine does not have the event {event}")),
+            Errno::EOPNOTSUPP => Problem::new(format!("the PMU cannot sample {event} with the precision asked for")),
+            Errno::EBUSY => Problem::new("another tool has the PMU to itself").remedy("stop it (VTune, pcm, likwid)"),
+            Errno::ENODATA => Problem::new(format!("{event} needs mem-loads-aux before it in its group")),
+            _ => self.invalid(machine),
+        };
+        let place = self.scope.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+        problem.seen(format!("perf_event_open of {event}{place} failed with {}", self.errno))
+    }
+
+    fn denied(&self, rights: Rights) -> Problem {
+        let (needed, what) = match self.scope.subject {
+            Subject::Everything | Subject::Cgroup(_) => (0, "measuring whole CPUs or cgroups"),
+            _ if self.attr.sample_type & bits::PHYS_ADDR != 0 => (1, "seeing physical addresses"),
+            _ if !self.attr.exclude_kernel => (1, "events that include the kernel"),
+            _ => (2, "profiling even your own programs"),
+        };
+        match (rights.paranoid, self.scope.subject) {
+            (Some(level), _) if level > needed && !rights.privileged => {
+                Problem::new(format!("kernel.perf_event_paranoid is {level}, which forbids {what}"))
+                    .remedy(format!("sudo sysctl kernel.perf_event_paranoid={needed}"))
+                    .remedy("run memlat with sudo")
+            }
+            (_, Subject::Thread(tid)) if !rights.privileged && !may_inspect(tid) => {
+                Problem::new(format!("thread {tid} belongs to another user or has changed its privileges"))
+                    .remedy("run memlat with sudo")
+            }
+            _ if !rights.privileged => {
+                Problem::new(format!("this user may not open {}", self.event)).remedy("run memlat with sudo")
+            }
+            _ => Problem::new("a security module (SELinux, AppArmor, lockdown) forbids perf_event_open")
+                .remedy("look for the denial in the kernel log"),
+        }
+    }
+
+    fn invalid(&self, machine: &Machine) -> Problem {
+        let highest = machine.sysctl("perf_event_max_sample_rate").and_then(|rate| u64::try_from(rate).ok());
+        match (self.attr.rate, highest) {
+            (Some(Rate::Frequency(asked)), Some(highest)) if asked > highest => {
+                Problem::new(format!("{asked} samples a second is over kernel.perf_event_max_sample_rate ({highest})"))
+                    .remedy(format!("--freq {highest}"))
+            }
+            (Some(Rate::Period(period @ ..32)), _) if self.attr.precise_ip > 0 => {
+                Problem::new(format!("the kernel refused {} with a period of {period}", self.event))
+                    .remedy("--period 32 or more, which Nehalem and Haswell require")
+            }
+            _ => Problem::new(format!("the kernel refused the configuration of {}", self.event)),
+        }
+    }
+}
+
+/// The same rule guards this link and perf_event_open.
+fn may_inspect(tid: u32) -> bool {
+    std::fs::read_link(format!("/proc/{tid}/exe")).is_ok()
+}
+
+fn too_many_files() -> Problem {
+    let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(String::new(), |(soft, _)| format!(" of {soft}"));
+    Problem::new(format!("the limit{limit} on open files is too low: each event takes one per CPU and thread"))
+        .remedy("raise the hard limit (ulimit -Hn)")
+        .remedy("--cgroup or -a, which need none per thread")
+}

@@ -1,0 +1,13 @@
+//! The `memlat` command: everything that touches the live machine.
+//!
+//! This is a library only so that tests and fuzzers can reach it. To read recordings from a program, use
+//! `memlat-analysis`.
+
+pub mod cli;
+pub mod commands;
+pub mod kernel;
+pub mod machine;
+pub mod output;
+pub mod problem;
+pub mod processes;
+pub mod workload;

@@ -1,0 +1,150 @@
+//! The machine's description, read from /sys and /proc or from a copy of them.
+
+pub mod pmu;
+mod topology;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use memlat_analysis::id_list;
+use memlat_analysis::ids::CpuId;
+use memlat_analysis::processor::{Processor, Signature};
+use memlat_analysis::topology::{PhysicalMemory, Topology};
+use pmu::Pmu;
+
+const PMUS: &str = "sys/bus/event_source/devices";
+
+/// A folder of small kernel files, any of which may be missing.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> Self {
+        Self(self.0.join(name))
+    }
+
+    /// A file's text, trimmed. Some kernels end these files with a NUL.
+    pub fn text(&self, name: &str) -> Option<String> {
+        let bytes = fs::read(self.0.join(name)).ok()?;
+        Some(String::from_utf8_lossy(&bytes).trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned())
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name)?.parse().ok()
+    }
+
+    /// A file in the notation `0-3,8`.
+    pub fn ids(&self, name: &str) -> Option<Vec<u32>> {
+        id_list::parse(&self.text(name)?).ok()
+    }
+
+    pub fn cpus(&self, name: &str) -> Option<Vec<CpuId>> {
+        Some(self.ids(name)?.into_iter().map(CpuId).collect())
+    }
+
+    /// The names in the folder, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// The N of every entry named `prefix` + N, ascending.
+    pub fn numbered(&self, prefix: &str) -> Vec<u32> {
+        let mut numbers: Vec<u32> =
+            self.names().iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+}
+
+/// The value on the first line of the form `name: value` or `name value`.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| {
+        let (key, value) = line.split_once(':').or_else(|| line.split_once(' '))?;
+        (key.trim() == name).then(|| value.trim())
+    })
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// The folder that holds `sys` and `proc`.
+    pub root: Folder,
+    pub topology: Topology,
+    pub processor: Processor,
+    /// Whether CPUID says that a hypervisor is present.
+    pub is_virtual: bool,
+}
+
+impl Machine {
+    pub fn read(sysroot: &Path) -> Result<Self> {
+        let root = Folder::new(sysroot);
+        let topology = topology::read(&root);
+        let expected = root.join("sys/devices/system/cpu");
+        ensure!(!topology.cpus.is_empty(), "cannot read the machine: {} lists no CPUs", expected.path().display());
+        let cpuinfo = root.text("proc/cpuinfo").unwrap_or_default();
+        let is_virtual =
+            field(&cpuinfo, "flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor"));
+        Ok(Self { root, topology, processor: processor(&cpuinfo), is_virtual })
+    }
+
+    pub fn online_cpus(&self) -> Vec<CpuId> {
+        self.topology.cpus.iter().map(|cpu| cpu.id).collect()
+    }
+
+    /// The online CPUs on which a PMU's events are opened.
+    pub fn cpus_of(&self, pmu: &Pmu) -> Vec<CpuId> {
+        let mut cpus = self.online_cpus();
+        cpus.retain(|cpu| pmu.cpus().or(pmu.cpumask()).is_none_or(|own| own.contains(cpu)));
+        cpus
+    }
+
+    pub fn physical_memory(&self) -> PhysicalMemory {
+        topology::physical_memory(&self.root, &self.topology)
+    }
+
+    /// The folder that lists the PMUs.
+    pub fn pmus(&self) -> Folder {
+        self.root.join(PMUS)
+    }
+
+    pub fn pmu(&self, name: &str) -> Option<Pmu> {
+        Pmu::read(name, self.pmus().join(name))
+    }
+
+    /// One PMU, or one per core type on a hybrid processor.
+    pub fn core_pmus(&self) -> Vec<Pmu> {
+        ["cpu", "cpu_core", "cpu_atom", "cpu_lowpower"].into_iter().filter_map(|name| self.pmu(name)).collect()
+    }
+
+    /// A number under /proc/sys/kernel.
+    pub fn sysctl(&self, name: &str) -> Option<i64> {
+        self.root.join("proc/sys/kernel").number(name)
+    }
+}
+
+fn processor(cpuinfo: &str) -> Processor {
+    let number = |name| field(cpuinfo, name)?.parse().ok();
+    let signature = || {
+        Some(Signature {
+            vendor: field(cpuinfo, "vendor_id")?.to_owned(),
+            family: number("cpu family")?,
+            model: number("model")?,
+            stepping: number("stepping").unwrap_or(0),
+        })
+    };
+    // x86, POWER and 32-bit Arm each have their own word for it.
+    let name = ["model name", "cpu", "Processor"].into_iter().find_map(|name| field(cpuinfo, name));
+    Processor { name: name.map(str::to_owned), signature: signature() }
+}
