@@ -7,6 +7,7 @@ pub mod cli;
 pub mod commands;
 pub mod kernel;
 pub mod machine;
+pub mod numa;
 pub mod output;
 pub mod problem;
 pub mod processes;
