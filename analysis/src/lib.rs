@@ -1,5 +1,6 @@
 //! Reads memory samples from `.mlat` and perf.data files and answers questions about them.
 
+pub mod chart_data;
 pub mod decode;
 pub mod id_list;
 pub mod ids;

@@ -1,0 +1,96 @@
+//! What the general charts draw. Every figure is final: a renderer only places it.
+
+use serde::Serialize;
+
+/// The words around a chart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Labels {
+    /// What the chart shows.
+    pub title: String,
+    /// What was measured, and how.
+    pub caption: String,
+    /// The horizontal axis, with its unit.
+    pub x: String,
+    /// The vertical axis, with its unit.
+    pub y: String,
+}
+
+/// One group's figures.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Series<T> {
+    /// It may come from the profiled program.
+    pub name: String,
+    /// From left to right.
+    pub points: Vec<T>,
+    /// For a pair such as two nodes, its row and column: many such series are drawn as a grid of panels.
+    pub pair: Option<(String, String)>,
+}
+
+/// Distributions over shared bins.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Histogram {
+    /// The words around it.
+    pub labels: Labels,
+    /// Positive, ascending and log-spaced. There is one more edge than there are bins.
+    pub edges: Vec<f64>,
+    /// A share from 0 to 1 for each bin. The most important series comes first.
+    pub series: Vec<Series<f64>>,
+}
+
+/// Cumulative distributions.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cdf {
+    /// The words around it.
+    pub labels: Labels,
+    /// Positive ascending values, each with the share at or below it. The most important series comes first.
+    pub series: Vec<Series<(f64, f64)>>,
+}
+
+/// A grid of coloured cells.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Matrix {
+    /// The words around it: `x` names the columns and `y` the rows.
+    pub labels: Labels,
+    /// From the top.
+    pub rows: Vec<String>,
+    /// From the left.
+    pub columns: Vec<String>,
+    /// By row, then by column.
+    pub cells: Vec<Vec<Cell>>,
+    /// What colour stands for, with its unit.
+    pub colour_label: String,
+    /// Whether the colour values are shares from 0 to 1, to be shown as percentages.
+    pub colour_is_share: bool,
+}
+
+/// One cell of a [`Matrix`]. The default is an empty one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Cell {
+    /// What colours it.
+    pub value: Option<f64>,
+    /// Up to three, the most important first: a large matrix has room for one of about five characters.
+    pub lines: Vec<String>,
+}
+
+/// Log-spaced edges, `per_decade` bins to a factor of ten, whose bins hold both `least` and `most`.
+pub fn log_edges(least: f64, most: f64, per_decade: u32) -> Vec<f64> {
+    let step = |value: f64| (value.log10() * f64::from(per_decade)).floor() as i32;
+    (step(least)..=step(most) + 1).map(|step| 10_f64.powf(f64::from(step) / f64::from(per_decade))).collect()
+}
+
+/// The bin that holds a value. One outside the edges counts in the nearest bin.
+pub fn bin_of(edges: &[f64], value: f64) -> usize {
+    edges.partition_point(|&edge| edge <= value).min(edges.len().saturating_sub(1)).saturating_sub(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_value_has_a_bin() {
+        let edges = log_edges(3.0, 100.0, 1);
+        assert_eq!(edges, [1.0, 10.0, 100.0, 1000.0]);
+        assert_eq!([0.5, 3.0, 10.0, 100.0, 5000.0].map(|value| bin_of(&edges, value)), [0, 0, 1, 2, 2]);
+    }
+}
