@@ -46,6 +46,15 @@ pub struct Cdf {
     pub series: Vec<Series<(f64, f64)>>,
 }
 
+/// Measurements joined by lines.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Curve {
+    /// The words around it.
+    pub labels: Labels,
+    /// Points by ascending x. A lone series with an empty name gets no legend.
+    pub series: Vec<Series<(f64, f64)>>,
+}
+
 /// A grid of coloured cells.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Matrix {

@@ -1,5 +1,6 @@
 //! Renders the results of `memlat-analysis`. Nothing here computes a statistic.
 
+pub mod charts;
 pub mod csv;
 pub mod json;
 pub mod text;

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use memlat_analysis::quantity;
 use memlat_analysis::table::{Unit, Value};
 pub use page::Page;
+pub(crate) use page::shortened;
 
 /// The text with its control characters spelled out, so that a name cannot drive the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {

@@ -103,7 +103,7 @@ impl Page {
 }
 
 /// Cuts the middle out, since both ends of a path or a qualified name tell the most.
-fn shortened(text: &str, width: usize) -> String {
+pub(crate) fn shortened(text: &str, width: usize) -> String {
     let characters = text.chars().collect_vec();
     if characters.len() <= width {
         return text.to_owned();
