@@ -37,6 +37,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Probe(commands::probe::Args),
+    #[command(hide = true)]
+    Scenario(commands::scenario::Args),
     Completions(commands::completions::Args),
     /// Print the manual page
     Man,
@@ -63,6 +66,8 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<u8> {
     let done = |()| 0;
     match cli.command {
+        Command::Probe(args) => commands::probe::run(&args, &cli.sysroot).map(done),
+        Command::Scenario(args) => commands::scenario::run(&args).map(done),
         Command::Completions(args) => commands::completions::run(&args).map(done),
         Command::Man => commands::completions::man().map(done),
     }

@@ -3,12 +3,16 @@
 //! This is a library only so that tests and fuzzers can reach it. To read recordings from a program, use
 //! `memlat-analysis`.
 
+pub mod allowance;
 pub mod cli;
 pub mod commands;
 pub mod kernel;
 pub mod machine;
 pub mod numa;
 pub mod output;
+pub mod pinned;
+pub mod probe;
 pub mod problem;
 pub mod processes;
+pub mod scenarios;
 pub mod workload;

@@ -5,6 +5,7 @@ pub mod decode;
 pub mod id_list;
 pub mod ids;
 pub mod limits;
+pub mod probe;
 pub mod processor;
 pub mod quantity;
 pub mod table;

@@ -29,7 +29,7 @@ pub fn man() -> anyhow::Result<()> {
     command.build();
     let out = &mut io::stdout().lock();
     Man::new(command.clone()).render(out)?;
-    for subcommand in command.get_subcommands() {
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
         let mut section = Vec::new();
         let man = Man::new(subcommand.clone());
         man.render_synopsis_section(&mut section)?;

@@ -1,3 +1,5 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
 pub mod completions;
+pub mod probe;
+pub mod scenario;

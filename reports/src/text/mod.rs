@@ -1,6 +1,7 @@
 //! Plain text for a terminal. It has no colour and no escape codes.
 
 mod page;
+pub mod probe;
 
 use std::borrow::Cow;
 

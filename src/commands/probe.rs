@@ -1,0 +1,113 @@
+//! `memlat probe`: this machine's own latency and bandwidth.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use itertools::Itertools;
+use memlat_analysis::probe::{CHAIN_LOADS, Figure, Probe};
+use memlat_analysis::quantity;
+use memlat_reports::{charts, json, text};
+use serde_json::json;
+
+use crate::cli::Misuse;
+use crate::machine::Machine;
+use crate::numa::HUGE_PAGE_BYTES;
+use crate::output::{self, ORDINARY, Sink, say};
+use crate::probe::{self, Effort};
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat probe                             tables of latency and bandwidth
+  memlat probe -o sizes.svg --kind sizes   the cache levels as a chart
+  memlat probe -o nodes.svg --kind matrix  latency between all nodes";
+
+/// Measure this machine's memory latency and bandwidth, without privileges
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Take about a second, for rougher figures
+    #[arg(long)]
+    quick: bool,
+    /// The buffer on each node, such as 1GiB [default: several times the caches]
+    #[arg(long, value_name = "BYTES", value_parser = quantity::parse_size)]
+    size: Option<u64>,
+    /// Which chart to draw; `sizes` also picks the rows of CSV [default: sizes on one node, else matrix]
+    #[arg(long, ignore_case = true)]
+    kind: Option<Kind>,
+    /// How to write the result [default: by the extension of OUT, else text]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Write the result to this file
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+    Svg,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    /// Latency by working-set size
+    Sizes,
+    /// The distribution of latency for each pair of nodes
+    Histogram,
+    /// The same, cumulative
+    Cdf,
+    /// Median latency for each pair of nodes
+    Matrix,
+    /// Read bandwidth for each pair of nodes
+    Bandwidth,
+}
+
+pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
+    let format = args.format.or_else(|| output::format_of(args.output.as_ref()?)).unwrap_or(Format::Text);
+    let is_kind_used = format == Format::Svg || (format, args.kind) == (Format::Csv, Some(Kind::Sizes));
+    ensure!(args.kind.is_none() || is_kind_used, Misuse("--kind picks a chart: add -o OUT.svg".to_owned()));
+    let is_size_usable = args.size.is_none_or(|bytes| bytes >= HUGE_PAGE_BYTES as u64);
+    ensure!(is_size_usable, Misuse("--size must be at least 2MiB".to_owned()));
+    let topology = Machine::read(sysroot)?.topology;
+    let sink = Sink::open(args.output.as_deref(), ORDINARY)?;
+
+    let announce = |node| {
+        if topology.only_memory_node().is_none() {
+            say(format_args!("measuring the memory of node {node}"));
+        }
+    };
+    let probe =
+        probe::measure(Some(&topology), if args.quick { Effort::QUICK } else { Effort::FULL }, args.size, announce)?;
+    ensure!(probe.measured().next().is_some(), "cannot measure any pair of nodes\n  {}", probe.reasons().join("\n  "));
+
+    if matches!(format, Format::Csv | Format::Svg) {
+        probe.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        probe.reasons().for_each(|reason| say(format_args!("not measured: {reason}")));
+    }
+    let table_format = match format {
+        Format::Svg => return sink.write(|out| out.write_all(chart(&probe, args.kind).as_bytes())),
+        Format::Text => output::Format::Text,
+        Format::Json => output::Format::Json,
+        Format::Csv => output::Format::Csv,
+    };
+    let data = || {
+        let method = json!({"processor": probe.processor, "chain_loads": CHAIN_LOADS, "warnings": probe.warnings});
+        let rows = if args.kind == Some(Kind::Sizes) { probe.size_table() } else { probe.pair_table() };
+        (rows, vec![("probe", method), ("sizes", json::rows(probe.size_table()))])
+    };
+    sink.emit(table_format, |page| text::probe::write(page, &probe), data)
+}
+
+/// One chart as SVG: by default the size curve on one node, and the latency matrix on more.
+pub fn chart(probe: &Probe, kind: Option<Kind>) -> String {
+    match kind.unwrap_or(if probe.measured().count() > 1 { Kind::Matrix } else { Kind::Sizes }) {
+        Kind::Sizes => charts::working_set(&probe.size_curve()),
+        Kind::Histogram => charts::histogram(&probe.histogram()),
+        Kind::Cdf => charts::cdf(&probe.cdf()),
+        Kind::Matrix => charts::matrix(&probe.matrix(Figure::Latency)),
+        Kind::Bandwidth => charts::matrix(&probe.matrix(Figure::Bandwidth)),
+    }
+}

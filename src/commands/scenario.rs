@@ -1,0 +1,24 @@
+//! `memlat scenario`: runs one built-in workload, for `demo` and the self-test to record.
+
+use std::time::Duration;
+
+use memlat_analysis::quantity;
+
+use crate::scenarios::Scenario;
+
+/// Run a built-in workload
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(ignore_case = true)]
+    name: Scenario,
+    /// How long to run after setting up
+    #[arg(long, value_name = "S", default_value = "1.5", value_parser = quantity::parse_time)]
+    seconds: Duration,
+    /// The size of the data [default: 256MiB, more beside large caches, less where memory is short]
+    #[arg(long, value_name = "BYTES", value_parser = quantity::parse_size)]
+    size: Option<u64>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    args.name.run(args.seconds, args.size)
+}
