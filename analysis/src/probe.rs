@@ -60,8 +60,8 @@ pub struct Pair {
 pub struct Measured {
     /// Of one thread, with no other reader.
     pub latencies: Latencies,
-    /// What all threads together read in a second.
-    pub bytes_per_second: f64,
+    /// What all threads together read in a second. Unknown if other work kept one from running.
+    pub bytes_per_second: Option<f64>,
     /// How many threads read for the bandwidth.
     pub threads: u32,
     /// The size of the buffer.
@@ -104,8 +104,8 @@ pub enum Figure {
 }
 
 impl Measured {
-    fn gigabytes_per_second(&self) -> f64 {
-        self.bytes_per_second / 1e9
+    fn gigabytes_per_second(&self) -> Option<f64> {
+        Some(self.bytes_per_second? / 1e9)
     }
 
     fn cell(&self, figure: Figure) -> Cell {
@@ -115,7 +115,8 @@ impl Measured {
             Figure::Latency => Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)] },
             Figure::Bandwidth => {
                 let threads = quantity::counted(self.threads.into(), "thread");
-                Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads] }
+                rate.map(|rate| Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads] })
+                    .unwrap_or_default()
             }
         }
     }
@@ -260,8 +261,13 @@ mod tests {
     /// Generated: chains of 1 to 100 ns on node 0, and a node 8 that could not be used.
     fn probe() -> Probe {
         let latencies = Latencies::new((0..=100).rev().map(f64::from).collect()).unwrap();
-        let measured =
-            Measured { latencies, bytes_per_second: 2e9, threads: 2, buffer_bytes: 4096, huge_page_share: Some(0.0) };
+        let measured = Measured {
+            latencies,
+            bytes_per_second: Some(2e9),
+            threads: 2,
+            buffer_bytes: 4096,
+            huge_page_share: Some(0.0),
+        };
         let pair = |node, outcome| Pair { cpu_node: NodeId(0), mem_node: NodeId(node), outcome };
         let pairs = vec![pair(0, Ok(measured)), pair(8, Err("full".to_owned()))];
         Probe { processor: None, pairs, sizes: None, warnings: Vec::new() }

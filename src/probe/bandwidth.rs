@@ -18,7 +18,8 @@ pub fn read(words: &[u64]) {
 }
 
 /// Each CPU reads its own part over and over. Only blocks that end within one common window count.
-pub fn bytes_per_second(words: &[u64], cpus: &[CpuId], window: Duration) -> Result<f64> {
+/// The result is unknown if a thread did not get to run in it.
+pub fn bytes_per_second(words: &[u64], cpus: &[CpuId], window: Duration) -> Result<Option<f64>> {
     let start = Instant::now() + START_UP + START_UP_PER_THREAD * cpus.len() as u32;
     let parts = cpus.iter().copied().zip(words.chunks(words.len().div_ceil(cpus.len())));
     let bytes = pinned::on_each(parts, |part| {
@@ -29,5 +30,5 @@ pub fn bytes_per_second(words: &[u64], cpus: &[CpuId], window: Duration) -> Resu
         let in_window = finished.skip_while(|block| block.0 < start).take_while(|block| block.0 < start + window);
         in_window.map(|block| block.1).sum::<usize>()
     })?;
-    Ok(bytes.iter().sum::<usize>() as f64 / window.as_secs_f64())
+    Ok((!bytes.contains(&0)).then(|| bytes.iter().sum::<usize>() as f64 / window.as_secs_f64()))
 }

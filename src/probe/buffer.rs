@@ -1,5 +1,7 @@
 //! Memory that is known to be on one node.
 
+use std::fs;
+
 use anyhow::{Context, Result, bail, ensure};
 use memlat_analysis::ids::{CpuId, NodeId, PAGE_BYTES};
 use memlat_analysis::quantity;
@@ -45,8 +47,19 @@ impl Buffer {
     pub fn check_placement(&self) -> Result<()> {
         let offsets = (0..self.region.bytes() as u64).step_by(CHECKED_PAGE_STEP * PAGE_BYTES as usize);
         let addresses: Vec<u64> = offsets.map(|offset| self.region.address() + offset).collect();
-        judge(self.node, self.refusal, numa::page_nodes(numa::THIS_PROCESS, &addresses))
+        // Containers often forbid the system call, and still show the file.
+        let listed = || nodes_listed(&fs::read_to_string("/proc/self/numa_maps").ok()?, self.region.address());
+        let homes = numa::page_nodes(numa::THIS_PROCESS, &addresses).or_else(|errno| listed().ok_or(errno));
+        judge(self.node, self.refusal, homes)
     }
+}
+
+/// The nodes that numa_maps gives for the mapping that holds an address.
+fn nodes_listed(numa_maps: &str, address: u64) -> Option<Vec<Option<NodeId>>> {
+    let start = |line: &str| u64::from_str_radix(line.split(' ').next()?, 16).ok();
+    let line = numa_maps.lines().rfind(|line| start(line).is_some_and(|start| start <= address))?;
+    let node = |word: &str| word.strip_prefix('N')?.split_once('=')?.0.parse().ok().map(NodeId);
+    Some(line.split(' ').filter_map(node).map(Some).collect())
 }
 
 fn judge(node: NodeId, refusal: Option<Errno>, homes: Result<Vec<Option<NodeId>>, Errno>) -> Result<()> {
@@ -68,6 +81,12 @@ fn judge(node: NodeId, refusal: Option<Errno>, homes: Result<Vec<Option<NodeId>>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numa_maps_names_the_nodes_of_one_mapping() {
+        let maps = "1000 default N0=1\n5000 default anon=9 N1=4 N252=5 kernelpagesize_kB=4\n9000 default N3=1\n";
+        assert_eq!(nodes_listed(maps, 0x6000), Some(vec![Some(NodeId(1)), Some(NodeId(252))]));
+    }
 
     #[test]
     fn a_node_needs_a_promise_or_a_sighting() {

@@ -56,7 +56,7 @@ impl Effort {
     };
 }
 
-/// Measures this machine in about a second for each node or two.
+/// Measures the live machine with [`Effort::QUICK`].
 pub fn quick() -> Result<Probe> {
     measure(None, Effort::QUICK, None, |_| {})
 }
@@ -106,6 +106,9 @@ pub fn measure(
         probe
             .warnings
             .push(format!("A buffer of {buffer} beside {cache} of cache makes memory look faster than it is"));
+    }
+    if probe.measured().any(|(_, measured)| measured.bytes_per_second.is_none()) {
+        probe.warnings.push("Other work kept the CPUs too busy to measure every bandwidth".to_owned());
     }
     Ok(probe)
 }

@@ -78,7 +78,7 @@ fn the_extension_and_the_kind_pick_the_output() {
 #[ignore = "needs the three-node guest"]
 fn the_guest_is_measured_within_its_affinity_and_cpuset() {
     let script = "su user -c 'memlat probe --quick --format csv' 2>/dev/null
-        mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control
+        cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control
         mkdir a; echo 2-3 >a/cpuset.cpus; echo 1-2 >a/cpuset.mems; echo $$ >a/cgroup.procs
         memlat probe --quick --format csv 2>/dev/null";
     let measured: Vec<String> = super::scenario::in_guest(script)
