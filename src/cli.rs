@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use itertools::Itertools;
 
 use crate::commands;
 use crate::output::say;
@@ -37,6 +38,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Stat(commands::stat::Args),
+    List(commands::list::Args),
     Probe(commands::probe::Args),
     #[command(hide = true)]
     Scenario(commands::scenario::Args),
@@ -66,6 +69,8 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<u8> {
     let done = |()| 0;
     match cli.command {
+        Command::Stat(args) => commands::stat::run(&args, &cli.sysroot),
+        Command::List(args) => commands::list::run(&args, &cli.sysroot).map(done),
         Command::Probe(args) => commands::probe::run(&args, &cli.sysroot).map(done),
         Command::Scenario(args) => commands::scenario::run(&args).map(done),
         Command::Completions(args) => commands::completions::run(&args).map(done),
@@ -73,9 +78,12 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
     }
 }
 
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).contains(&io::ErrorKind::BrokenPipe)
+}
+
 fn fail(error: &anyhow::Error) -> u8 {
-    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
+    if is_closed_pipe(error) {
         return 0;
     }
     say(format_args!("error: {error:#}"));

@@ -6,6 +6,8 @@
 pub mod allowance;
 pub mod cli;
 pub mod commands;
+pub mod count;
+pub mod events;
 pub mod kernel;
 pub mod machine;
 pub mod numa;

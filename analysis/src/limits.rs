@@ -14,3 +14,9 @@ pub const BLOCK_SAMPLES: usize = 1 << 16;
 pub const STACK_FRAMES: usize = 127;
 /// How many times its own size compressed data may grow to. Real recordings stay under 100.
 pub const EXPANSION: u64 = 1000;
+/// How deep brackets, conditions and references to other metrics may nest in a metric's expression.
+pub const EXPRESSION_DEPTH: usize = 128;
+/// Operands in one metric, once the metrics that it refers to are written out.
+pub const EXPRESSION_OPERANDS: usize = 1 << 18;
+/// Bytes in one file of an event list. Intel's largest has under 8 MiB.
+pub const EVENT_LIST_BYTES: u64 = 64 << 20;

@@ -1,5 +1,7 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
 pub mod completions;
+pub mod list;
 pub mod probe;
 pub mod scenario;
+pub mod stat;

@@ -2,6 +2,7 @@
 
 mod page;
 pub mod probe;
+pub mod stat;
 
 use std::borrow::Cow;
 

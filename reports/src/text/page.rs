@@ -14,6 +14,7 @@ const GAP: &str = "  ";
 const NARROWEST_NAME: usize = 18;
 
 /// Text being laid out. Everything that enters it is made [`printable`].
+#[derive(Clone)]
 pub struct Page {
     text: String,
     width: usize,

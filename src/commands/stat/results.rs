@@ -1,0 +1,161 @@
+//! Writes the counts, at the end or as each interval is read.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use itertools::Itertools;
+use memlat_analysis::counts::{Columns, Count};
+use memlat_analysis::quantity;
+use memlat_reports::json::Extras;
+use memlat_reports::text::{Page, stat};
+use serde_json::json;
+
+use super::Args;
+use crate::count::{self, Plan};
+use crate::output::{Format, Sink, say};
+
+pub(super) struct Results<'a> {
+    pub args: &'a Args,
+    pub plan: &'a Plan<'a>,
+}
+
+impl Results<'_> {
+    pub fn write(&self, sink: Sink, counts: &[Count], runs: usize) -> Result<()> {
+        let columns = Columns::of(counts, self.args.per, false);
+        let text = |page: &mut Page| {
+            let repeated = (runs > 1).then(|| format!(", {}", quantity::counted(runs as u64, "run")));
+            let passes = (self.plan.passes() > 1)
+                .then(|| format!(", in {}", quantity::counted(self.plan.passes() as u64, "pass")));
+            page.heading(&format!(
+                "Counts for {}{}{}",
+                self.subject(),
+                repeated.unwrap_or_default(),
+                passes.unwrap_or_default()
+            ));
+            stat::counts(page, &columns, 0.0, counts, true, self.args.all);
+            self.write_notes(page, counts);
+        };
+        let data = || (columns.table(counts.iter().map(|count| (0.0, count))), self.extras(counts, runs));
+        sink.emit(self.args.output.format(), text, data)?;
+        self.say_notes_beside_csv(counts);
+        Ok(())
+    }
+
+    /// Text and CSV appear as they are counted. JSON is one object, so it comes at the end.
+    pub fn stream(&self, sink: Sink, intervals: impl Iterator<Item = (f64, Vec<Count>)>) -> Result<()> {
+        let mut intervals = intervals.peekable();
+        let columns = Columns::of(intervals.peek().map_or(&[], |first| &first.1), self.args.per, true);
+        let (format, empty_page) = (self.args.output.format(), sink.page());
+        // The highest value of each name and status is all that the notes need.
+        let mut notable: Vec<Count> = Vec::new();
+        let mut kept = Vec::new();
+        sink.write(|out| -> io::Result<()> {
+            for (index, (time, counts)) in intervals.enumerate() {
+                for count in &counts {
+                    match notable.iter_mut().find(|known| known.name == count.name && known.status == count.status) {
+                        Some(known) if known.number() < count.number() => *known = count.clone(),
+                        Some(_) => {}
+                        None => notable.push(count.clone()),
+                    }
+                }
+                match format {
+                    Format::Json => kept.extend(counts.into_iter().map(|count| (time, count))),
+                    Format::Text => {
+                        let mut page = empty_page.clone();
+                        stat::counts(&mut page, &columns, time, &counts, index == 0, self.args.all);
+                        write_lines(out, &page.to_string(), index == 0)?;
+                    }
+                    Format::Csv => {
+                        let mut csv = Vec::new();
+                        memlat_reports::csv::write(&mut csv, columns.table(counts.iter().map(|count| (time, count))))?;
+                        write_lines(out, &String::from_utf8_lossy(&csv), index == 0)?;
+                    }
+                }
+            }
+            match format {
+                Format::Json => {
+                    let table = columns.table(kept.iter().map(|(time, count)| (*time, count)));
+                    memlat_reports::json::write(out, table, &self.extras(&notable, 1))
+                }
+                Format::Text => {
+                    let mut page = empty_page;
+                    self.write_notes(&mut page, &notable);
+                    write!(out, "{page}")
+                }
+                Format::Csv => Ok(()),
+            }
+        })?;
+        self.say_notes_beside_csv(&notable);
+        Ok(())
+    }
+
+    fn write_notes(&self, page: &mut Page, counts: &[Count]) {
+        for (index, note) in count::notes(self.plan, counts).iter().enumerate() {
+            if index == 0 {
+                page.heading("Notes");
+            }
+            page.labelled("-", &note.cause);
+            for (index, remedy) in note.remedies.iter().enumerate() {
+                page.labelled(if index == 0 { "  try:" } else { "   or:" }, remedy);
+            }
+        }
+        if let Some(command) = self.next_command(counts) {
+            page.heading("TopDown points at memory. To see which loads wait, and for what data:");
+            page.line(&command);
+        }
+    }
+
+    /// CSV has no place for them, and they must not end up among its rows on standard error.
+    fn say_notes_beside_csv(&self, counts: &[Count]) {
+        let shares_stderr = self.args.output.output.is_none() && !self.args.command.is_empty();
+        if self.args.output.format() == Format::Csv && !shares_stderr {
+            count::notes(self.plan, counts).iter().for_each(|note| say(format_args!("note: {note}")));
+        }
+    }
+
+    fn extras(&self, counts: &[Count], runs: usize) -> Extras {
+        let notes =
+            count::notes(self.plan, counts).into_iter().map(|note| json!({"text": note.cause, "try": note.remedies}));
+        vec![
+            ("runs", runs.into()),
+            ("passes", self.plan.passes().into()),
+            ("user_only", self.plan.is_user_only.into()),
+            ("notes", notes.collect()),
+            ("next", self.next_command(counts).into()),
+        ]
+    }
+
+    fn command_line(&self) -> String {
+        self.args.command.iter().map(|word| quoted(&word.to_string_lossy())).join(" ")
+    }
+
+    fn subject(&self) -> String {
+        match &self.args.cgroup {
+            Some(path) => format!("the cgroup {}", path.display()),
+            None if self.args.all => "the whole machine".to_owned(),
+            None if self.args.pid.is_empty() => self.command_line(),
+            None => format!("process {}", self.args.pid.iter().join(", ")),
+        }
+    }
+
+    fn next_command(&self, counts: &[Count]) -> Option<String> {
+        let target = match &self.args.cgroup {
+            Some(path) => format!("--cgroup {}", quoted(&path.to_string_lossy())),
+            None if self.args.all => "-a".to_owned(),
+            None if self.args.pid.is_empty() => format!("-- {}", self.command_line()),
+            None => format!("-p {}", self.args.pid.iter().join(",")),
+        };
+        count::is_memory_bound(counts).then(|| format!("memlat record {target}"))
+    }
+}
+
+/// Writes a table's lines at once, with or without the first.
+fn write_lines(out: &mut dyn Write, table: &str, with_head: bool) -> io::Result<()> {
+    let rows = table.split_once('\n').map_or("", |(_, rows)| rows);
+    out.write_all(if with_head { table } else { rows }.as_bytes())?;
+    out.flush()
+}
+
+fn quoted(word: &str) -> String {
+    shell_words::quote(word).into_owned()
+}

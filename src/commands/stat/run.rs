@@ -1,0 +1,109 @@
+//! Runs the workload under the counters, and decides when to read them.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use memlat_analysis::ids::Pid;
+
+use super::Args;
+use crate::count::{Counters, Plan, Reading, Target};
+use crate::kernel::{Linux, LinuxEvent};
+use crate::processes;
+use crate::workload::{Interrupt, Running, Signals, Suspended};
+
+/// How often processes that are not memlat's children are checked for having ended.
+const LIVENESS_CHECK: Duration = Duration::from_millis(20);
+
+pub(super) struct Runner<'a> {
+    args: &'a Args,
+    plan: &'a Plan<'a>,
+    signals: Signals,
+    pids: Vec<Pid>,
+    cgroup: Option<File>,
+    /// `None` once they have been read for the last time.
+    counters: Option<Counters<LinuxEvent>>,
+    command: Option<Running>,
+    started: Instant,
+    interrupt: Option<Interrupt>,
+    status: u8,
+}
+
+fn open_cgroup(path: &Path) -> Result<File> {
+    let below_root = Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path));
+    let folder = [path, &below_root].into_iter().find(|folder| folder.join("cgroup.procs").exists());
+    let folder = folder.with_context(|| format!("there is no cgroup {}", path.display()))?;
+    File::open(folder).with_context(|| format!("cannot open {}", folder.display()))
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(args: &'a Args, plan: &'a Plan) -> Result<Self> {
+        Ok(Self {
+            args,
+            plan,
+            signals: Signals::catch()?,
+            pids: args.pid.iter().map(|&id| processes::find(id)).try_collect()?,
+            cgroup: args.cgroup.as_deref().map(open_cgroup).transpose()?,
+            counters: None,
+            command: None,
+            started: Instant::now(),
+            interrupt: None,
+            status: 0,
+        })
+    }
+
+    /// Opens the counters of a pass and, only if that works, lets the command run.
+    pub fn start(&mut self, pass: usize) -> Result<()> {
+        let command = &self.args.command;
+        let suspended = (!command.is_empty()).then(|| Suspended::start(command, &[], &[])).transpose()?;
+        let target = match (&self.cgroup, &suspended) {
+            (Some(folder), _) => Target::Cgroup(folder.as_raw_fd()),
+            _ if !self.pids.is_empty() => Target::Processes(self.pids.clone()),
+            (_, Some(suspended)) if !self.args.all => Target::Command(suspended.pid()),
+            _ => Target::Machine,
+        };
+        self.counters.insert(Counters::open(&Linux, self.plan, pass, &target)?).start()?;
+        self.started = Instant::now();
+        self.command = suspended.map(Suspended::release).transpose()?;
+        Ok(())
+    }
+
+    /// Waits for the end of an interval or of the counting. Returns the seconds since the start, and what was counted.
+    pub fn next_reading(&mut self) -> Option<(f64, Reading)> {
+        self.counters.as_ref()?;
+        // Intervals keep to a grid, so that slow reads do not add up.
+        let next_step = |step: Duration| step.mul_f64((self.started.elapsed().div_duration_f64(step)).floor() + 1.0);
+        let read_at = self.args.interval.map(next_step).into_iter().chain(self.args.duration).min();
+        let has_ended = loop {
+            let (ended, now) = (self.has_workload_ended(), self.started.elapsed());
+            if ended || read_at.is_some_and(|time| now >= time) {
+                break ended || self.args.duration.is_some_and(|duration| now >= duration);
+            }
+            let check = (!self.pids.is_empty()).then_some(LIVENESS_CHECK);
+            self.interrupt = self.signals.wait(read_at.map(|time| time - now).into_iter().chain(check).min());
+        };
+        let reading = (self.started.elapsed().as_secs_f64(), self.counters.as_mut()?.read());
+        self.counters.take_if(|_| has_ended);
+        Some(reading)
+    }
+
+    fn has_workload_ended(&mut self) -> bool {
+        let are_gone = !self.pids.is_empty() && !self.pids.iter().any(|&pid| processes::is_running(pid));
+        self.was_interrupted() || are_gone || self.command.as_mut().is_some_and(|command| command.status().is_some())
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.interrupt.is_some()
+    }
+
+    /// Waits for the command, and returns the status to exit with.
+    pub fn finish(&mut self) -> u8 {
+        if let Some(mut command) = self.command.take() {
+            self.status = self.signals.outlast(&mut command, self.interrupt);
+        }
+        self.status
+    }
+}

@@ -1,0 +1,289 @@
+//! Opens the groups of one pass, and reads what they have counted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use itertools::{Itertools, iproduct};
+use memlat_analysis::counts::Per;
+use memlat_analysis::ids::{CpuId, Pid, Tid};
+use nix::errno::Errno;
+
+use super::trial::{Group, HEADER_WORDS, Member};
+use super::{CounterId, Overflow, Plan, Target};
+use crate::events::{Source, is_core, is_uncore};
+use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
+use crate::machine::pmu::Pmu;
+use crate::machine::{Folder, field};
+use crate::problem::Problem;
+use crate::processes;
+
+/// How often attaching starts over because a thread appeared meanwhile.
+const ATTACH_ATTEMPTS: usize = 8;
+/// A group cannot be read while an exiting child's copy of it is being taken apart.
+const READ_ATTEMPTS: usize = 1000;
+/// Before Linux 6.2 software and hardware events keep separate clocks, which drift a little at each context switch.
+const CLOCK_DRIFT: f64 = 0.01;
+
+/// One counter on one PMU and CPU, or for one thread, over one interval.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub pmu: Option<Arc<Pmu>>,
+    pub cpu: Option<CpuId>,
+    pub count: u64,
+    /// Nanoseconds in which it counted.
+    pub running: u64,
+    /// Nanoseconds in which it should have.
+    pub expected: u64,
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Tally {
+    pub parts: Vec<Part>,
+    pub pass: usize,
+    pub seconds: f64,
+}
+
+/// What was counted between two reads.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub(super) tallies: BTreeMap<CounterId, Tally>,
+    pub(super) seconds: f64,
+    pub(super) may_miss_threads: bool,
+}
+
+impl Reading {
+    /// Adds the counters of a later pass.
+    pub fn merge(&mut self, later: Self) {
+        self.seconds = if self.tallies.is_empty() { later.seconds } else { self.seconds };
+        self.may_miss_threads |= later.may_miss_threads;
+        self.tallies.extend(later.tallies);
+    }
+}
+
+struct Open<E> {
+    group: Arc<Group>,
+    scope: Scope,
+    events: Vec<E>,
+    /// The words of the last read.
+    last: Vec<u64>,
+    /// The index of its clock.
+    clock: Option<usize>,
+}
+
+pub struct Counters<E> {
+    /// A pinned group that loses its counters in a child stops without a trace, and one that is bound to a CPU cannot
+    /// tell how long its thread was there. So a software event with the same scope says how long each should have run.
+    clocks: Vec<Open<E>>,
+    groups: Vec<Open<E>>,
+    vmstat: Vec<(CounterId, &'static str, Option<u64>)>,
+    durations: Vec<CounterId>,
+    pass: usize,
+    starts_at_exec: bool,
+    may_miss_threads: bool,
+    last_read: Instant,
+}
+
+pub(super) fn vmstat() -> String {
+    Folder::new("/proc").text("vmstat").unwrap_or_default()
+}
+
+fn threads_below(pids: &[Pid]) -> BTreeSet<Tid> {
+    processes::with_descendants(pids).into_iter().flat_map(processes::threads).collect()
+}
+
+impl<E: Event> Counters<E> {
+    /// Opens one pass of the plan. Nothing counts until [`Self::start`].
+    pub fn open<K: Kernel<Event = E>>(kernel: &K, plan: &Plan, pass: usize, target: &Target) -> Result<Self, Problem> {
+        let open =
+            |subjects: &[Subject]| Self::open_on(kernel, plan, pass, subjects, matches!(target, Target::Command(_)));
+        let pids = match target {
+            Target::Command(pid) => return open(&[Subject::Thread(*pid)]),
+            Target::Cgroup(folder) => return open(&[Subject::Cgroup(*folder)]),
+            Target::Machine => return open(&[Subject::Everything]),
+            Target::Processes(pids) => pids,
+        };
+        // A thread that starts meanwhile may or may not have inherited the events, and nothing says which.
+        let mut attempts = 1..ATTACH_ATTEMPTS;
+        loop {
+            let threads = threads_below(pids);
+            let mut counters = open(&threads.iter().copied().map(Subject::Thread).collect_vec())?;
+            counters.may_miss_threads = !threads_below(pids).is_subset(&threads);
+            if !counters.may_miss_threads || attempts.next().is_none() {
+                return Ok(counters);
+            }
+        }
+    }
+
+    fn open_on<K: Kernel<Event = E>>(
+        kernel: &K,
+        plan: &Plan,
+        pass: usize,
+        subjects: &[Subject],
+        starts_at_exec: bool,
+    ) -> Result<Self, Problem> {
+        let mut counters = Self {
+            clocks: Vec::new(),
+            groups: Vec::new(),
+            vmstat: Vec::new(),
+            durations: Vec::new(),
+            pass,
+            starts_at_exec,
+            may_miss_threads: false,
+            last_read: Instant::now(),
+        };
+        let mut groups = plan.sets(pass).iter().flat_map(|set| Group::per_pmu(&plan.counters, set)).collect_vec();
+        for &id in plan.sets(pass).iter().flatten() {
+            match plan.counters[id].source {
+                Source::Software(encoding) => {
+                    groups.push(Group { pmu: None, members: vec![Member::new(id, &plan.counters[id], encoding)] })
+                }
+                Source::Vmstat(name) => counters.vmstat.push((id, name, None)),
+                Source::Duration => counters.durations.push(id),
+                Source::Pmus(_) => {}
+            }
+        }
+        let open = |group: &Arc<Group>, scope: Scope| {
+            let of_thread = matches!(scope.subject, Subject::Thread(_));
+            let pinned = plan.options.overflow != Overflow::Scale;
+            let like =
+                Attr { pinned, inherit: of_thread, enable_on_exec: of_thread && starts_at_exec, ..Attr::default() };
+            match group.open(kernel, scope, &like) {
+                Ok(events) => Ok(Some(Open {
+                    group: group.clone(),
+                    scope,
+                    last: vec![0; HEADER_WORDS + events.len()],
+                    events,
+                    clock: None,
+                })),
+                Err((_, refusal)) if refusal.errno == Errno::ESRCH && !starts_at_exec => Ok(None),
+                Err((_, refusal)) => Err(refusal.explain(plan.machine)),
+            }
+        };
+        let (clock, mut clock_of) = (Arc::new(Group::clock(plan.is_user_only)), BTreeMap::new());
+        for group in groups.into_iter().map(Arc::new) {
+            for scope in scopes(plan, group.pmu.as_deref(), subjects) {
+                let Some(mut opened) = open(&group, scope)? else { continue };
+                if let Subject::Thread(tid) = scope.subject
+                    && group.pmu.as_deref().is_some_and(is_core)
+                {
+                    if !clock_of.contains_key(&(tid, scope.cpu))
+                        && let Some(clock) = open(&clock, scope)?
+                    {
+                        clock_of.insert((tid, scope.cpu), counters.clocks.len());
+                        counters.clocks.push(clock);
+                    }
+                    opened.clock = clock_of.get(&(tid, scope.cpu)).copied();
+                }
+                counters.groups.push(opened);
+            }
+        }
+        Ok(counters)
+    }
+
+    /// Starts counting. Call it just before releasing a suspended command, whose own counters start at its exec.
+    pub fn start(&mut self) -> Result<(), Problem> {
+        self.read_vmstat();
+        // The clocks start last and are read first, so that they never show more time than their groups had.
+        for open in self.groups.iter().chain(&self.clocks) {
+            if !(self.starts_at_exec && matches!(open.scope.subject, Subject::Thread(_))) {
+                let failed = |errno| Problem::new(format!("cannot start {}: {errno}", open.group.members[0].name));
+                open.events[0].enable().map_err(failed)?;
+            }
+        }
+        self.last_read = Instant::now();
+        Ok(())
+    }
+
+    /// What has been counted since the start or the last read.
+    pub fn read(&mut self) -> Reading {
+        let seconds = std::mem::replace(&mut self.last_read, Instant::now()).elapsed().as_secs_f64();
+        let mut reading = Reading { tallies: BTreeMap::new(), seconds, may_miss_threads: self.may_miss_threads };
+        let pass = self.pass;
+        let mut add =
+            |id, part| reading.tallies.entry(id).or_insert(Tally { parts: Vec::new(), pass, seconds }).parts.push(part);
+        let clocks = self.clocks.iter_mut().map(|clock| Some((clock.read()?[2], clock.last[2]))).collect_vec();
+        for open in &mut self.groups {
+            let grown = open.read();
+            let (enabled, running) = grown.as_ref().map_or((0, 0), |grown| (grown[1], grown[2]));
+            let is_bound_thread = matches!(open.scope, Scope { subject: Subject::Thread(_), cpu: Some(_) });
+            let (expected, is_whole) = match open.clock.and_then(|clock| clocks[clock]) {
+                Some((recently, in_all)) => {
+                    let kept_up = open.last[2] as f64 >= in_all as f64 * (1.0 - CLOCK_DRIFT);
+                    let was_scheduled = is_bound_thread || running == enabled;
+                    (if is_bound_thread { recently } else { recently.max(enabled) }, kept_up && was_scheduled)
+                }
+                None if is_bound_thread => (running, true),
+                None => (enabled, running == enabled),
+            };
+            for (index, member) in open.group.members.iter().enumerate() {
+                let count = grown.as_ref().map_or(0, |grown| grown[HEADER_WORDS + index]);
+                let (pmu, is_whole) = (open.group.pmu.clone(), is_whole && grown.is_some());
+                add(member.counter, Part { pmu, cpu: open.scope.cpu, count, running, expected, is_whole });
+            }
+        }
+        let nanoseconds = self.durations.iter().map(|&id| (id, Some((seconds * 1e9) as u64))).collect_vec();
+        for (id, count) in self.read_vmstat().into_iter().chain(nanoseconds) {
+            add(
+                id,
+                Part {
+                    pmu: None,
+                    cpu: None,
+                    count: count.unwrap_or(0),
+                    running: 0,
+                    expected: 0,
+                    is_whole: count.is_some(),
+                },
+            );
+        }
+        reading
+    }
+
+    /// How much each line has grown.
+    fn read_vmstat(&mut self) -> Vec<(CounterId, Option<u64>)> {
+        let text = if self.vmstat.is_empty() { String::new() } else { vmstat() };
+        let grown = |(id, name, last): &mut (CounterId, &str, Option<u64>)| {
+            let now = field(&text, name).and_then(|number| number.parse().ok());
+            (*id, std::mem::replace(last, now).and_then(|last| now?.checked_sub(last)))
+        };
+        self.vmstat.iter_mut().map(grown).collect()
+    }
+}
+
+impl<E: Event> Open<E> {
+    /// How much each word has grown, or `None` if the group has lost its counters.
+    fn read(&mut self) -> Option<Vec<u64>> {
+        let mut words = vec![0; self.last.len()];
+        let attempts = (0..READ_ATTEMPTS).map(|_| self.events[0].read(&mut words));
+        let settled = attempts
+            .inspect(|read| {
+                if read.is_err() {
+                    std::thread::yield_now()
+                }
+            })
+            .find(|read| *read != Err(Errno::ECHILD));
+        if settled != Some(Ok(words.len())) {
+            return None;
+        }
+        // The TopDown shares are rounded anew at each read, and can step back a little.
+        let grown = words.iter().zip(&self.last).map(|(now, last)| now.saturating_sub(*last)).collect();
+        self.last = words;
+        Some(grown)
+    }
+}
+
+/// Where a group is opened.
+fn scopes(plan: &Plan, pmu: Option<&Pmu>, subjects: &[Subject]) -> Vec<Scope> {
+    // On any other CPU than those of its cpumask, an uncore event would count the same socket again.
+    let subjects = if pmu.is_some_and(is_uncore) { &[Subject::Everything] } else { subjects };
+    let is_split = plan.options.per.is_some_and(|per| per != Per::Box);
+    let follows_threads =
+        matches!(subjects, [Subject::Thread(_), ..]) && !is_split && pmu.and_then(Pmu::cpus).is_none();
+    let cpus = match pmu {
+        _ if follows_threads => vec![None],
+        Some(pmu) => plan.machine.cpus_of(pmu).into_iter().map(Some).collect(),
+        None => plan.machine.online_cpus().into_iter().map(Some).collect(),
+    };
+    iproduct!(subjects, cpus).map(|(&subject, cpu)| Scope { subject, cpu }).collect()
+}

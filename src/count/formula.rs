@@ -1,0 +1,142 @@
+//! Turns the names in a metric's expression into counters, and drops the branches that this machine never takes.
+
+use std::collections::HashMap;
+
+use memlat_analysis::limits;
+
+use super::constants::{self, Constant, Extent};
+use super::{CounterId, Selection};
+use crate::events::expression::{Expr, Name};
+use crate::events::syntax::parse_event;
+use crate::events::{Lookup, Metric, Origin, Resolved, Source, is_processor};
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Operand {
+    /// A counter's value times this factor.
+    Count(CounterId, f64),
+    /// How many PMUs a counter is summed over.
+    Boxes(CounterId),
+    Seconds,
+    Extent(Extent),
+}
+
+pub(super) type Formula = Expr<Operand>;
+
+pub(super) struct Binder<'s, 'a> {
+    selection: &'s mut Selection<'a>,
+    /// The metrics being written out, outermost first.
+    path: Vec<Metric>,
+    /// What a name in a metric has turned out to be, since lists use the same few names over and over.
+    events: HashMap<(String, Option<String>), Operand>,
+    operands: usize,
+}
+
+impl<'s, 'a> Binder<'s, 'a> {
+    pub fn bind(selection: &'s mut Selection<'a>, metric: &Metric) -> Result<Formula, Problem> {
+        Self { selection, path: Vec::new(), events: HashMap::new(), operands: 0 }.metric(metric, 0)
+    }
+
+    fn metric(&mut self, metric: &Metric, depth: usize) -> Result<Formula, Problem> {
+        if self.path.iter().any(|outer| outer.name == metric.name && outer.origin == metric.origin) {
+            return Err(Problem::new(format!("the metric {} is defined by itself", metric.name)));
+        }
+        self.path.push(metric.clone());
+        let formula = self.expression(&metric.parse()?, metric, depth + 1);
+        self.path.pop();
+        formula
+    }
+
+    fn expression(&mut self, expression: &Expr<Name>, within: &Metric, depth: usize) -> Result<Formula, Problem> {
+        self.operands += 1;
+        if depth > limits::EXPRESSION_DEPTH || self.operands > limits::EXPRESSION_OPERANDS {
+            let (name, deepest, most) = (&self.path[0].name, limits::EXPRESSION_DEPTH, limits::EXPRESSION_OPERANDS);
+            return Err(Problem::new(format!(
+                "written out, the metric {name} nests over {deepest} deep or has over {most} operands"
+            )));
+        }
+        let mut part = |part| self.expression(part, within, depth + 1);
+        match expression {
+            Expr::Number(number) => Ok(Expr::Number(*number)),
+            Expr::Chain(first, rest) => {
+                let first = Box::new(part(first)?);
+                let rest = rest.iter().map(|(operator, operand)| Ok((*operator, part(operand)?)));
+                Ok(Expr::Chain(first, rest.collect::<Result<_, Problem>>()?))
+            }
+            Expr::Choice(parts) => {
+                let [then, condition, otherwise] = &**parts;
+                let condition = part(condition)?;
+                match condition.evaluate(&|_| None) {
+                    Some(known) => part(if known != 0.0 { then } else { otherwise }),
+                    None => Ok(Expr::Choice(Box::new([part(then)?, condition, part(otherwise)?]))),
+                }
+            }
+            Expr::Operand(name) => self.name(name, within, depth),
+        }
+    }
+
+    fn name(&mut self, name: &Name, within: &Metric, depth: usize) -> Result<Formula, Problem> {
+        let machine = self.selection.catalog.machine;
+        match name {
+            Name::Plain(name) => self.metric_or_event(name, within, depth),
+            Name::Constant(name) => {
+                match constants::find(name, machine, self.selection.options) {
+                    Some(Constant::Fixed(number)) => Ok(Expr::Number(number)),
+                    Some(Constant::Extent(extent)) => Ok(Expr::Operand(Operand::Extent(extent))),
+                    None => Err(Problem::new(format!("unknown constant #{name}"))
+                        .seen(format!("there are {}", constants::NAMES))),
+                }
+            }
+            Name::HasEvent(name) => Ok(Expr::Number(self.resolve(name, within).is_ok().into())),
+            Name::SourceCount(name) => {
+                let event = self.resolve(name, within)?;
+                Ok(Expr::Operand(Operand::Boxes(self.selection.shared_counter(&event))))
+            }
+            Name::IsProcessor(pattern) => {
+                Ok(Expr::Number(is_processor(pattern, &machine.processor).unwrap_or(false).into()))
+            }
+        }
+    }
+
+    fn metric_or_event(&mut self, name: &str, within: &Metric, depth: usize) -> Result<Formula, Problem> {
+        let key = (name.to_owned(), within.pmu.clone());
+        let catalog = self.selection.catalog;
+        let named = |metrics: &[Metric]| {
+            let suits = |metric: &Metric| within.pmu.is_none() || metric.pmu.is_none() || metric.pmu == within.pmu;
+            metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name) && suits(metric)).cloned()
+        };
+        let metric = match within.origin {
+            Origin::BuiltIn => named(&catalog.built_in.metrics),
+            Origin::List(_) => named(catalog.listed_metrics()?),
+            Origin::User => named(&self.selection.own_metrics).or_else(|| named(&catalog.built_in.metrics)),
+        };
+        if let Some(metric) = metric {
+            return self.metric(&metric, depth);
+        }
+        if let Some(operand) = self.events.get(&key).filter(|_| within.origin == self.path[0].origin) {
+            return Ok(Expr::Operand(*operand));
+        }
+        let event = match self.resolve(name, within) {
+            Ok(event) => event,
+            Err(problem) if within.origin == Origin::User => {
+                return self.metric(&named(catalog.listed_metrics()?).ok_or(problem)?, depth);
+            }
+            Err(problem) => return Err(problem),
+        };
+        // The lists are written for perf, which gives an expression the count without its scale.
+        let factor = if matches!(within.origin, Origin::List(_)) { 1.0 } else { event.scale.factor };
+        let operand = match event.source {
+            Source::Duration => Operand::Seconds,
+            _ => Operand::Count(self.selection.shared_counter(&event), factor),
+        };
+        if within.origin == self.path[0].origin {
+            self.events.insert(key, operand);
+        }
+        Ok(Expr::Operand(operand))
+    }
+
+    fn resolve(&self, name: &str, within: &Metric) -> Result<Resolved, Problem> {
+        let lookup = Lookup { core_pmu: within.pmu.as_deref(), ignores_lists: within.origin == Origin::BuiltIn };
+        self.selection.catalog.resolve(&parse_event(name)?, lookup)
+    }
+}

@@ -1,0 +1,55 @@
+//! Counting for the other commands: `record --count` and `doctor`.
+
+use memlat_analysis::counts::Count;
+
+use super::{Counters, Options, Plan, Selection, Target};
+use crate::events::{Catalog, EventsDir, builtin};
+use crate::kernel::{Event, Kernel};
+use crate::machine::Machine;
+use crate::problem::Problem;
+
+/// Metrics that are counted beside a recording. They leave the sampler its counters.
+pub struct Meter<'a, E> {
+    plan: Plan<'a>,
+    counters: Counters<E>,
+}
+
+impl<'a, E: Event> Meter<'a, E> {
+    /// Opens the counters for `metrics`, each written as after `-m`. It fails if they do not fit.
+    pub fn open<K: Kernel<Event = E>>(
+        kernel: &K,
+        machine: &'a Machine,
+        dir: &EventsDir,
+        metrics: &[String],
+        target: &Target,
+    ) -> Result<Self, Problem> {
+        let options = Options { beside_sampling: true, ..Options::new(machine, *target == Target::Machine) };
+        let plan = Plan::new(kernel, machine, Selection::new(&Catalog::new(machine, dir)?, options, &[], metrics)?)?;
+        Ok(Self { counters: Counters::open(kernel, &plan, 0, target)?, plan })
+    }
+
+    /// Call this just before a suspended command is released.
+    pub fn start(&mut self) -> Result<(), Problem> {
+        self.counters.start()
+    }
+
+    /// The values since the start or the last call, in the same order each time. Bandwidth is in `MiB/s`, per socket.
+    pub fn read_interval(&mut self) -> Vec<Count> {
+        self.plan.counts(&self.counters.read())
+    }
+
+    /// The optional parts of a group that are not counted, and why.
+    pub fn skipped(&self) -> &[(String, Problem)] {
+        &self.plan.skipped
+    }
+}
+
+/// Each built-in metric, and whether this user can count it exactly on a command here.
+pub fn availability<K: Kernel>(kernel: &K, machine: &Machine) -> [(&'static str, Result<(), Problem>); 3] {
+    let check = |group: &str| {
+        let catalog = Catalog::new(machine, &EventsDir::default())?;
+        Plan::new(kernel, machine, Selection::new(&catalog, Options::new(machine, false), &[], &[group.to_owned()])?)
+            .map(drop)
+    };
+    builtin::GROUPS.map(|group| (group, check(group)))
+}

@@ -1,0 +1,83 @@
+//! Counting, in four steps: a [`Selection`] says what is wanted, a [`Plan`] finds counters for it, [`Counters`] are
+//! opened and read, and [`Plan::counts`] sums a reading into results. [`Meter`] does all four for one pass.
+
+mod advice;
+mod constants;
+mod counters;
+mod formula;
+mod meter;
+mod plan;
+mod selection;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use std::os::fd::RawFd;
+
+pub use advice::{is_memory_bound, notes};
+pub use counters::{Counters, Reading};
+use memlat_analysis::counts::Per;
+use memlat_analysis::ids::Pid;
+pub use meter::{Meter, availability};
+pub use plan::Plan;
+pub use selection::Selection;
+
+use crate::events::Source;
+use crate::kernel::refusal::Rights;
+use crate::machine::Machine;
+
+/// Whose activity is counted. The uncore and the kernel's NUMA counters always see the whole machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A command that is still suspended, from its exec on, with its threads and children.
+    Command(Pid),
+    /// Every thread of these processes and of their descendants.
+    Processes(Vec<Pid>),
+    /// The open folder of a cgroup.
+    Cgroup(RawFd),
+    Machine,
+}
+
+/// What happens when the events do not fit the counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Overflow {
+    #[default]
+    Refuse,
+    /// Run the command again for the rest.
+    Passes,
+    /// Let the kernel take turns, and estimate.
+    Scale,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub per: Option<Per>,
+    pub overflow: Overflow,
+    /// The target is [`Target::Machine`].
+    pub is_machine_wide: bool,
+    /// The user may count both threads of a core.
+    pub sees_siblings: bool,
+    /// Load latency is being sampled, and pinned counters must leave it room.
+    pub beside_sampling: bool,
+}
+
+impl Options {
+    pub fn new(machine: &Machine, is_machine_wide: bool) -> Self {
+        let rights = Rights::read(machine);
+        let sees_siblings = rights.privileged || rights.paranoid.is_some_and(|level| level <= 0);
+        Self { is_machine_wide, sees_siblings, ..Self::default() }
+    }
+}
+
+/// One thing that is counted. Events and metrics that need the same thing share it.
+#[derive(Clone, Debug)]
+struct Counter {
+    name: String,
+    source: Source,
+    exclude_user: bool,
+    exclude_kernel: bool,
+}
+
+/// An index into the counters of a selection or plan.
+type CounterId = usize;

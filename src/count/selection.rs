@@ -1,0 +1,279 @@
+//! What the user asked for, as rows to show and the counters that they need.
+
+use itertools::Itertools;
+
+use super::formula::{Binder, Formula, Operand};
+use super::{Counter, CounterId, Options};
+use crate::events::builtin::{self, BuiltIn};
+use crate::events::expression::{Expr, split_metrics};
+use crate::events::syntax::{Group, parse_events};
+use crate::events::{self, Catalog, Lookup, Metric, Origin, Placed, Resolved, Scale, Source};
+use crate::kernel::Encoding;
+use crate::problem::Problem;
+
+const ALWAYS: &str = "task-clock,page-faults";
+const IF_ALLOWED: [&str; 2] = ["context-switches", "cpu-migrations"];
+const IF_THERE_IS_ROOM: [&str; 2] = ["cycles", "instructions"];
+
+/// From Ice Lake on, the TopDown shares are read through this event, which must lead their group.
+pub(super) const SLOTS: u64 = 0x0400;
+
+/// One name in the result.
+#[derive(Clone, Debug)]
+pub(super) struct Item {
+    pub name: String,
+    pub scale: Scale,
+    pub formula: Formula,
+    /// Each must lie between 0 and 1.
+    pub checks: Vec<Formula>,
+    /// Those that the formula and the checks read.
+    pub counters: Vec<CounterId>,
+    /// Set for a built-in metric.
+    pub group: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    /// All at the same time, or the workload does not start.
+    Together,
+    /// The workload does not start without it.
+    Required,
+    /// Only if it can be had.
+    Optional,
+}
+
+/// Counters that are worth having only as a set.
+#[derive(Clone, Debug)]
+pub(super) struct Request {
+    pub label: String,
+    pub counters: Vec<CounterId>,
+    pub need: Need,
+}
+
+pub struct Selection<'a> {
+    pub(super) catalog: &'a Catalog<'a>,
+    pub(super) options: Options,
+    pub(super) own_metrics: Vec<Metric>,
+    pub(super) counters: Vec<Counter>,
+    pub(super) items: Vec<Item>,
+    pub(super) requests: Vec<Request>,
+    /// What was optional and cannot be had.
+    pub(super) skipped: Vec<(String, Problem)>,
+}
+
+/// Whether this is `slots` or one of the shares that are read through it.
+pub(super) fn is_of_slots_group(placed: &Placed) -> bool {
+    let config = placed.encoding.config[0];
+    let is_share = config & !0x0700 == 0x8000;
+    (is_share || config == SLOTS) && placed.pmu.alias("slots").is_ok_and(|slots| slots.is_some())
+}
+
+impl<'a> Selection<'a> {
+    /// The events of each `-e` and the metrics of each `-m`. With neither, whatever this machine can measure.
+    pub fn new(catalog: &'a Catalog, options: Options, events: &[String], metrics: &[String]) -> Result<Self, Problem> {
+        let mut selection = Self {
+            catalog,
+            options,
+            own_metrics: Vec::new(),
+            counters: Vec::new(),
+            items: Vec::new(),
+            requests: Vec::new(),
+            skipped: Vec::new(),
+        };
+        if events.is_empty() && metrics.is_empty() {
+            selection.add_defaults()?;
+        }
+        for text in events {
+            selection.add_events(text, Need::Required)?;
+        }
+        let (own, named): (Vec<_>, Vec<_>) =
+            metrics.iter().flat_map(|text| split_metrics(text)).partition(|text| text.contains('='));
+        selection.own_metrics = own.into_iter().map(own_metric).try_collect()?;
+        if let Some(twice) = selection.own_metrics.iter().map(|metric| metric.name.to_lowercase()).duplicates().next() {
+            return Err(Problem::new(format!("the metric {twice} is defined twice")));
+        }
+        for name in named {
+            selection.add_named(name, Need::Required)?;
+        }
+        for metric in selection.own_metrics.clone() {
+            selection.add_metrics(&metric.name, &[&metric], Need::Required)?;
+        }
+        if selection.items.is_empty() {
+            return Err(Problem::new("no event or metric is named").remedy("memlat list, which shows every name"));
+        }
+        Ok(selection)
+    }
+
+    fn add_defaults(&mut self) -> Result<(), Problem> {
+        self.add_events(events::DURATION, Need::Required)?;
+        self.add_events(ALWAYS, Need::Required)?;
+        for name in IF_ALLOWED.into_iter().chain(events::KERNEL_NUMA_COUNTERS.map(|(name, _)| name)) {
+            self.add_events(name, Need::Optional)?;
+        }
+        for group in builtin::GROUPS {
+            if let Err(problem) = self.add_named(group, Need::Optional) {
+                self.skipped.push((group.to_owned(), problem));
+            }
+        }
+        if !self.catalog.machine.core_pmus().is_empty() {
+            IF_THERE_IS_ROOM.into_iter().try_for_each(|name| self.add_events(name, Need::Optional))?;
+        }
+        Ok(())
+    }
+
+    fn add_events(&mut self, text: &str, need: Need) -> Result<(), Problem> {
+        parse_events(text)?.iter().try_for_each(|group| self.add_group(group, need))
+    }
+
+    fn add_group(&mut self, group: &Group, need: Need) -> Result<(), Problem> {
+        let need = if group.len() > 1 { Need::Together } else { need };
+        let mut counters = Vec::new();
+        for spec in group {
+            let event = self.catalog.resolve(spec, Lookup::default())?;
+            // A shared counter could end up in another pass than the rest of the group.
+            let is_shared = need != Need::Together || event.source.placed().iter().any(is_of_slots_group);
+            let counter = if is_shared { self.shared_counter(&event) } else { self.new_counter(&event) };
+            let formula = Expr::Operand(Operand::Count(counter, 1.0));
+            let (name, scale) = (event.name, event.scale);
+            self.items.push(Item { name, scale, formula, checks: Vec::new(), counters: vec![counter], group: None });
+            counters.push(counter);
+        }
+        self.requests.push(Request { label: group.iter().map(|spec| &spec.label).join(", "), counters, need });
+        Ok(())
+    }
+
+    /// A metric, or every metric of a group.
+    fn add_named(&mut self, name: &str, need: Need) -> Result<(), Problem> {
+        let catalog = self.catalog;
+        let is_it = |metric: &&Metric| metric.name.eq_ignore_ascii_case(name);
+        let is_member = |metric: &&Metric| metric.groups.iter().any(|group| group.eq_ignore_ascii_case(name));
+        let built_in = catalog.built_in.metrics.iter().filter(|metric| !metric.groups.is_empty());
+        if let Some(metric) = built_in.clone().find(is_it) {
+            return self.add_metrics(name, &[metric], need).map_err(|problem| self.explain_built_in(name, problem));
+        }
+        let (extras, core): (Vec<_>, Vec<_>) = built_in.filter(is_member).partition(|metric| metric.is_extra);
+        if !core.is_empty() {
+            self.add_metrics(name, &core, need).map_err(|problem| self.explain_built_in(name, problem))?;
+            for extra in extras {
+                self.add_if_possible(extra, Need::Optional);
+            }
+            return Ok(());
+        }
+        let listed = if need == Need::Optional { &[] } else { catalog.listed_metrics()? };
+        let named = listed.iter().filter(is_it).collect_vec();
+        let meant = if named.is_empty() { listed.iter().filter(is_member).collect_vec() } else { named };
+        if meant.is_empty() {
+            return Err(self.explain_built_in(name, catalog.unknown_metric(name)));
+        }
+        // A list's group mixes metrics of PMUs that few machines have all of.
+        let possible = meant.into_iter().filter(|metric| self.add_if_possible(metric, need)).count();
+        self.skipped.pop_if(|_| possible == 0).map_or(Ok(()), |(_, problem)| Err(problem))
+    }
+
+    /// A built-in metric is missing for a reason that the user can act on, not for a misspelt name.
+    fn explain_built_in(&self, name: &str, problem: Problem) -> Problem {
+        let machine = self.catalog.machine;
+        match BuiltIn::group_of(name) {
+            Some(_) if machine.core_pmus().is_empty() => self.catalog.no_such_pmu("cpu"),
+            Some(_) if problem.cause.starts_with("unknown") => {
+                Problem::new(format!("memlat knows no counters for {name} on this processor"))
+                    .seen(machine.processor.name.as_deref().unwrap_or("it has no name"))
+                    .remedy("--events-dir with a list for it, and memlat list to find its metrics")
+            }
+            _ => problem,
+        }
+    }
+
+    fn add_if_possible(&mut self, metric: &Metric, need: Need) -> bool {
+        let added = self.add_metrics(&metric.name, &[metric], need);
+        added
+            .map_err(|problem| self.skipped.push((metric.name.clone(), self.explain_built_in(&metric.name, problem))))
+            .is_ok()
+    }
+
+    fn add_metrics(&mut self, label: &str, metrics: &[&Metric], need: Need) -> Result<(), Problem> {
+        let items: Vec<Item> = metrics.iter().map(|metric| self.item(metric)).try_collect()?;
+        let counters = items.iter().flat_map(|item| item.counters.iter().copied()).unique().collect();
+        self.requests.push(Request { label: label.to_owned(), counters, need });
+        for item in items {
+            if !self.items.iter().any(|known| known.name == item.name && known.formula == item.formula) {
+                self.items.push(item);
+            }
+        }
+        Ok(())
+    }
+
+    fn item(&mut self, metric: &Metric) -> Result<Item, Problem> {
+        let is_built_in = metric.origin == Origin::BuiltIn;
+        let within = |problem: Problem| {
+            if is_built_in { problem } else { problem.seen(format!("in the metric {}", metric.name)) }
+        };
+        metric.parse()?;
+        let formula = Binder::bind(self, metric).map_err(within)?;
+        let check = |text: &&str| Metric { name: String::new(), expression: (*text).to_owned(), ..metric.clone() };
+        let mut checks: Vec<Formula> =
+            metric.checks.iter().map(|text| Binder::bind(self, &check(text))).try_collect()?;
+        checks.extend((!checks.is_empty()).then(|| formula.clone()));
+        let mut counters = Vec::new();
+        for formula in [&formula].into_iter().chain(&checks) {
+            formula.visit(&mut |operand| {
+                if let Operand::Count(counter, _) | Operand::Boxes(counter) = operand {
+                    counters.push(*counter);
+                }
+            });
+        }
+        // A hybrid processor's list has most names once for each core type.
+        let core_type = metric.pmu.as_ref().filter(|_| !is_built_in).map(|pmu| format!("{pmu}/"));
+        Ok(Item {
+            name: core_type.unwrap_or_default() + &metric.name,
+            scale: metric.scale.clone(),
+            formula,
+            checks,
+            counters: counters.into_iter().unique().collect(),
+            group: metric.groups.first().filter(|_| is_built_in).cloned(),
+        })
+    }
+
+    pub(super) fn shared_counter(&mut self, event: &Resolved) -> CounterId {
+        let excluded = (event.modifiers.excludes_user(), event.modifiers.excludes_kernel());
+        let is_same =
+            |known: &Counter| known.source == event.source && (known.exclude_user, known.exclude_kernel) == excluded;
+        self.counters.iter().position(is_same).unwrap_or_else(|| self.new_counter(event))
+    }
+
+    fn new_counter(&mut self, event: &Resolved) -> CounterId {
+        let shares = event.source.placed().iter().filter(|on| on.encoding.config[0] != SLOTS && is_of_slots_group(on));
+        let leaders =
+            shares.map(|on| Placed { pmu: on.pmu.clone(), encoding: Encoding::new(on.pmu.kind, SLOTS) }).collect_vec();
+        if !leaders.is_empty() {
+            self.shared_counter(&Resolved { name: "slots".to_owned(), source: Source::Pmus(leaders), ..event.clone() });
+        }
+        self.counters.push(Counter {
+            name: event.name.clone(),
+            source: event.source.clone(),
+            exclude_user: event.modifiers.excludes_user(),
+            exclude_kernel: event.modifiers.excludes_kernel(),
+        });
+        self.counters.len() - 1
+    }
+}
+
+/// `name=expression`.
+fn own_metric(text: &str) -> Result<Metric, Problem> {
+    let (name, expression) = text.split_once('=').unwrap_or_default();
+    let name = name.trim();
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '.' | '-')) {
+        return Err(Problem::new(format!("{name:?} is not a name for a metric")).remedy("-m 'ipc=instructions/cycles'"));
+    }
+    Ok(Metric {
+        name: name.to_owned(),
+        groups: Vec::new(),
+        expression: expression.trim().to_owned(),
+        scale: Scale::unit(""),
+        description: String::new(),
+        pmu: None,
+        origin: Origin::User,
+        is_extra: false,
+        checks: &[],
+    })
+}

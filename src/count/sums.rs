@@ -1,0 +1,173 @@
+//! Sums a reading by place and works out each event and metric.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use memlat_analysis::counts::{Count, Per, Place, Status};
+use memlat_analysis::table::Value;
+
+use super::counters::{Part, Reading};
+use super::formula::Operand;
+use super::selection::Item;
+use super::{CounterId, Overflow, Plan};
+use crate::events::expression::Expr;
+use crate::events::{Source, is_uncore};
+
+/// How far a share may leave the range from 0 to 1 by rounding and by the method's own error.
+const TOLERANCE: f64 = 0.05;
+
+/// The parts of one counter in one place.
+#[derive(Default)]
+struct Sum<'a>(Vec<&'a Part>);
+
+impl Sum<'_> {
+    fn total(&self, of: impl Fn(&Part) -> u64) -> u64 {
+        self.0.iter().map(|part| of(part)).fold(0, u64::saturating_add)
+    }
+
+    fn is_whole(&self) -> bool {
+        self.0.iter().all(|part| part.is_whole)
+    }
+
+    fn coverage(&self) -> f64 {
+        let share = self.total(|part| part.running) as f64 / self.total(|part| part.expected).max(1) as f64;
+        if self.is_whole() { 1.0 } else { share.min(1.0) }
+    }
+
+    /// Each part is scaled by its own time. One that never ran is taken to be like the others.
+    fn estimate(&self) -> Option<f64> {
+        let ran = Sum(self.0.iter().copied().filter(|part| part.running > 0).collect());
+        let scaled = |part: &&Part| {
+            part.count as f64 * if part.is_whole { 1.0 } else { part.expected as f64 / part.running as f64 }
+        };
+        let estimate = ran.0.iter().map(scaled).sum::<f64>() * self.total(|part| part.expected) as f64
+            / ran.total(|part| part.expected) as f64;
+        estimate.is_finite().then_some(estimate)
+    }
+
+    fn boxes(&self) -> usize {
+        self.0.iter().map(|part| part.pmu.as_ref().map(|pmu| &pmu.name)).unique().count()
+    }
+
+    /// An uncore counter runs all the time, so the kernel's clock for it is the best one for a rate.
+    fn own_seconds(&self) -> Option<f64> {
+        let is_uncore = self.0.first()?.pmu.as_deref().is_some_and(is_uncore);
+        is_uncore.then(|| self.total(|part| part.expected) as f64 / self.0.len() as f64 / 1e9)
+    }
+}
+
+type Sums<'a> = BTreeMap<CounterId, BTreeMap<Place, Sum<'a>>>;
+
+impl Plan<'_> {
+    /// One count for each event and metric in each of its places.
+    pub fn counts(&self, reading: &Reading) -> Vec<Count> {
+        let sum_by = |place_of: &dyn Fn(&Part) -> Place| {
+            let mut sums = Sums::new();
+            for (&id, tally) in &reading.tallies {
+                for part in &tally.parts {
+                    sums.entry(id).or_default().entry(place_of(part)).or_default().0.push(part);
+                }
+            }
+            sums
+        };
+        let (split, totals) = (sum_by(&|part| self.place_of(part)), sum_by(&|_| Place::default()));
+        let mut counts = Vec::new();
+        for item in &self.items {
+            let places_of = |id| split.get(id).into_iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>();
+            let common = item.counters.iter().map(places_of).reduce(|common, own| &common & &own).unwrap_or_default();
+            if common.is_empty() {
+                counts.push(self.count(item, &Place::default(), &totals, reading));
+            }
+            counts.extend(common.into_iter().map(|place| self.count(item, place, &split, reading)));
+        }
+        counts
+    }
+
+    fn place_of(&self, part: &Part) -> Place {
+        let topology = &self.machine.topology;
+        let (socket, node) =
+            (part.cpu.and_then(|cpu| topology.socket_of(cpu)), part.cpu.and_then(|cpu| topology.node_of(cpu)));
+        let of_socket = part.pmu.as_deref().is_some_and(is_uncore);
+        // With sub-NUMA clustering, the CPU that reads a box says nothing of the node that the box serves.
+        let is_one_node = || {
+            topology
+                .nodes
+                .iter()
+                .filter(|node| socket.is_some_and(|socket| topology.sockets_of(node).contains(&socket)))
+                .count()
+                == 1
+        };
+        let total = Place::default();
+        match self.options.per {
+            Some(Per::Box) => {
+                let number = |name: &str| name.rsplit('_').next().and_then(|number| number.parse().ok()).unwrap_or(0);
+                let pmu = part.pmu.as_ref().map(|pmu| (number(&pmu.name), pmu.name.clone()));
+                Place { pmu, socket: socket.filter(|_| of_socket), ..total }
+            }
+            Some(Per::Node) if !of_socket || is_one_node() => Place { node, ..total },
+            Some(Per::Cpu) if !of_socket => Place { cpu: part.cpu, ..total },
+            per => Place { socket: socket.filter(|_| of_socket || per.is_some()), ..total },
+        }
+    }
+
+    fn count(&self, item: &Item, place: &Place, sums: &Sums, reading: &Reading) -> Count {
+        let sum = |id: &CounterId| sums.get(id)?.get(place);
+        let number = |id: &CounterId| match sum(id)? {
+            sum if self.counters[*id].source == Source::Duration => Some(sum.total(|part| part.count) as f64 / 1e9),
+            sum if sum.is_whole() => Some(sum.total(|part| part.count) as f64),
+            sum if self.options.overflow == Overflow::Scale => sum.estimate(),
+            _ => None,
+        };
+        let tallies = item.counters.iter().filter_map(|id| reading.tallies.get(id));
+        let own_seconds = item.counters.iter().find_map(|id| sum(id)?.own_seconds());
+        let seconds = own_seconds.or(tallies.clone().next().map(|tally| tally.seconds)).unwrap_or(reading.seconds);
+        let extents = RefCell::new(BTreeMap::new());
+        let operand = |operand: &Operand| match operand {
+            Operand::Count(id, factor) => Some(number(id)? * factor),
+            Operand::Boxes(id) => Some(sum(id)?.boxes() as f64),
+            Operand::Seconds => Some(seconds),
+            Operand::Extent(extent) => {
+                Some(*extents.borrow_mut().entry(*extent as u8).or_insert_with(|| extent.within(place, self.machine)))
+            }
+        };
+
+        let sees_machine = |id: &CounterId| {
+            matches!(self.counters[*id].source, Source::Vmstat(_)) || self.counters[*id].source.is_uncore()
+        };
+        let follows_threads = |id: &CounterId| !sees_machine(id) && self.counters[*id].source != Source::Duration;
+        let value = item.formula.evaluate(&operand).map(|value| value * item.scale.factor);
+        let mut checks = item.checks.iter().filter_map(|check| check.evaluate(&operand));
+        let doubts = [
+            (Status::NotCounted, item.counters.iter().any(|id| number(id).is_none())),
+            (Status::Invalid, checks.any(|share| !(-TOLERANCE..=1.0 + TOLERANCE).contains(&share))),
+            (Status::Undefined, value.is_none()),
+            (Status::Incomplete, reading.may_miss_threads && item.counters.iter().any(follows_threads)),
+            (Status::Estimate, item.counters.iter().filter_map(sum).any(|sum| !sum.is_whole())),
+            (Status::AcrossPasses, !tallies.map(|tally| tally.pass).all_equal()),
+        ];
+        let status = doubts.into_iter().find(|doubt| doubt.1).map_or(Status::Exact, |doubt| doubt.0);
+        let value = match (value.filter(|_| status < Status::Undefined), &item.formula) {
+            (None, _) => Value::Null,
+            (Some(share), _) if !item.checks.is_empty() => share.clamp(0.0, 1.0).into(),
+            // A count above 2^53 would not survive as a float.
+            (Some(value), Expr::Operand(Operand::Count(id, _)))
+                if sum(id).is_some_and(|sum| sum.total(|part| part.count) as f64 == value) =>
+            {
+                sum(id).map(|sum| sum.total(|part| part.count)).into()
+            }
+            (Some(value), _) if matches!(&*item.scale.unit, "count" | "loads") => (value.round() as u64).into(),
+            (Some(value), _) => value.into(),
+        };
+        Count {
+            name: item.name.clone(),
+            place: place.clone(),
+            value,
+            unit: item.scale.unit.clone(),
+            status,
+            coverage: item.counters.iter().map(|id| sum(id).map_or(0.0, Sum::coverage)).reduce(f64::min).or(Some(1.0)),
+            is_machine_wide: self.options.is_machine_wide || item.counters.iter().any(sees_machine),
+            spread: None,
+        }
+    }
+}

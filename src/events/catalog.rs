@@ -1,0 +1,340 @@
+//! Looks up events and metrics for one machine.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::builtin::BuiltIn;
+use super::generic::{self, Meaning};
+use super::lists::{Contents, ListFiles};
+use super::syntax::{EventSpec, MODIFIERS, Term};
+use super::{Definition, EventsDir, Metric, Placed, Resolved, Scale, Source};
+use super::{family, is_core, suggestions, tracepoint};
+use crate::kernel::{Encoding, refusal};
+use crate::machine::Machine;
+use crate::machine::pmu::{EncodingError, Pmu};
+use crate::problem::Problem;
+
+pub struct Catalog<'a> {
+    pub machine: &'a Machine,
+    pub built_in: BuiltIn,
+    files: ListFiles,
+    /// Read only when a name is found nowhere else, since most runs need no list.
+    lists: OnceCell<Contents>,
+    pub(super) pmu_names: Vec<String>,
+    pmus: RefCell<BTreeMap<String, Option<Arc<Pmu>>>>,
+}
+
+/// How a metric's events are looked up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lookup<'a> {
+    /// The one core type to count on.
+    pub core_pmu: Option<&'a str>,
+    pub ignores_lists: bool,
+}
+
+type Found = (Vec<Placed>, Scale);
+
+impl From<EncodingError> for Problem {
+    fn from(error: EncodingError) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(machine: &'a Machine, dir: &EventsDir) -> Result<Self, Problem> {
+        let dir = dir.events_dir.as_deref().filter(|dir| !dir.as_os_str().is_empty());
+        Ok(Self {
+            machine,
+            built_in: BuiltIn::of(machine),
+            files: dir.map(|dir| ListFiles::choose(dir, &machine.processor)).transpose()?.unwrap_or_default(),
+            lists: OnceCell::new(),
+            pmu_names: machine.pmus().names(),
+            pmus: RefCell::default(),
+        })
+    }
+
+    pub(super) fn lists(&self) -> Result<&Contents, Problem> {
+        if let Some(lists) = self.lists.get() {
+            return Ok(lists);
+        }
+        let lists = self.files.read()?;
+        Ok(self.lists.get_or_init(|| lists))
+    }
+
+    /// Why the folder of lists gave nothing, if it did not.
+    pub fn missing_list(&self) -> Option<&str> {
+        self.files.missing.as_deref()
+    }
+
+    pub fn listed_metrics(&self) -> Result<&[Metric], Problem> {
+        Ok(&self.lists()?.metrics)
+    }
+
+    /// The PMU of this name, or all its numbered boxes. As in perf, `uncore_` may be left out.
+    pub(super) fn pmus(&self, name: &str) -> Vec<Arc<Pmu>> {
+        let name = name.to_ascii_lowercase();
+        // With its E-cores switched off, a hybrid processor has a plain `cpu`.
+        let name = if name == "cpu_core" && !self.pmu_names.contains(&name) { "cpu" } else { &name };
+        let is_meant = |pmu: &str| pmu == name || pmu.strip_prefix("uncore_") == Some(name);
+        let meant = self.pmu_names.iter().filter(|pmu| is_meant(pmu) || is_meant(family(pmu)));
+        let mut pmus = self.pmus.borrow_mut();
+        let read =
+            |name: &String| pmus.entry(name.clone()).or_insert_with(|| self.machine.pmu(name).map(Arc::new)).clone();
+        meant.filter_map(read).collect()
+    }
+
+    pub(super) fn core_pmus(&self, lookup: Lookup) -> Result<Vec<Arc<Pmu>>, Problem> {
+        let pmus = match lookup.core_pmu {
+            Some(name) => self.pmus(name),
+            None => self.machine.core_pmus().into_iter().map(Arc::new).collect(),
+        };
+        if pmus.is_empty() { Err(self.no_such_pmu(lookup.core_pmu.unwrap_or("cpu"))) } else { Ok(pmus) }
+    }
+
+    pub fn resolve(&self, spec: &EventSpec, lookup: Lookup) -> Result<Resolved, Problem> {
+        let (source, scale) = match &spec.terms {
+            None => self.by_name(&spec.head, lookup)?,
+            Some(terms) => self.with_terms(&spec.head, terms, lookup)?,
+        };
+        let sees_modes = matches!(source, Source::Software(_)) || source.placed().iter().any(|on| is_core(&on.pmu));
+        if !sees_modes && spec.modifiers.user != spec.modifiers.kernel {
+            return Err(Problem::new(format!("{} cannot tell user from kernel", spec.head)).remedy("drop :u and :k"));
+        }
+        Ok(Resolved { name: spec.label.clone(), source, scale, modifiers: spec.modifiers })
+    }
+
+    fn by_name(&self, name: &str, lookup: Lookup) -> Result<(Source, Scale), Problem> {
+        let on_cores = |encode: &dyn Fn(&Pmu) -> Encoding| {
+            let placed = self.core_pmus(lookup)?.into_iter().map(|pmu| Placed { encoding: encode(&pmu), pmu });
+            Ok((Source::Pmus(placed.collect()), Scale::count()))
+        };
+        match generic::find(name).map(|generic| &generic.meaning) {
+            Some(Meaning::Ready(source, scale)) => return Ok((source.clone(), scale.clone())),
+            Some(Meaning::Hardware(encoding)) => return on_cores(&|pmu| generic_on(pmu, *encoding)),
+            None => {}
+        }
+        if let Some(config) = raw_config(name) {
+            return on_cores(&|pmu| Encoding::new(pmu.kind, config));
+        }
+        if let Some((event, letters)) = name.split_once(':') {
+            if self.by_name(event, lookup).is_ok() {
+                return Err(Problem::new(format!("unknown modifier :{letters} on {event}")).remedy(MODIFIERS));
+            }
+            return Ok((Source::Software(tracepoint::find(name)?), Scale::count()));
+        }
+        let found = match self.sysfs_alias(name, lookup)? {
+            Some(found) => found,
+            None => self.defined(name, lookup)?,
+        };
+        Ok((Source::Pmus(found.0), found.1))
+    }
+
+    fn sysfs_alias(&self, name: &str, lookup: Lookup) -> Result<Option<Found>, Problem> {
+        let (folder, lower) = (self.machine.pmus(), name.to_ascii_lowercase());
+        let has_it = |pmu: &&String| {
+            [name, &lower].iter().any(|name| folder.join(pmu).join("events").join(name).path().is_file())
+        };
+        let pmus = self.pmu_names.iter().filter(has_it).flat_map(|pmu| self.pmus(pmu));
+        let pmus = pmus.filter(|pmu| may_count(pmu, lookup)).collect_vec();
+        let families = pmus.iter().map(|pmu| family(&pmu.name)).unique().collect_vec();
+        if families.len() > 1 && !pmus.iter().all(|pmu| is_core(pmu)) {
+            let choices = families.iter().map(|family| format!("{family}/{name}/")).join(", ");
+            return Err(Problem::new(format!("several kinds of PMU have an event {name}")).remedy(choices));
+        }
+        let (placed, scales): (Vec<_>, Vec<_>) = pmus
+            .iter()
+            .filter_map(|pmu| alias(pmu, name).transpose())
+            .try_collect::<_, Vec<_>, _>()?
+            .into_iter()
+            .unzip();
+        Ok(scales.into_iter().next().map(|scale| (placed, scale)))
+    }
+
+    /// What the lists, else the built-in table, have under this name: one definition for each PMU.
+    fn definitions(&self, name: &str, lookup: Lookup) -> Result<Vec<&Definition>, Problem> {
+        let listed: &[Definition] = if lookup.ignores_lists { &[] } else { &self.lists()?.events };
+        let named = listed.iter().chain(&self.built_in.events).filter(|event| event.name.eq_ignore_ascii_case(name));
+        Ok(named.unique_by(|event| &event.pmu).collect())
+    }
+
+    fn defined(&self, name: &str, lookup: Lookup) -> Result<Found, Problem> {
+        let definitions = self.definitions(name, lookup)?;
+        let Some(first) = definitions.first() else { return Err(self.unknown_event(name, lookup)) };
+        let mut placed = Vec::new();
+        for definition in &definitions {
+            for pmu in self.pmus(&definition.pmu).iter().filter(|pmu| may_count(pmu, lookup)) {
+                placed.push(place(pmu, definition)?);
+            }
+        }
+        if placed.is_empty() {
+            return Err(self.no_such_pmu(&first.pmu));
+        }
+        Ok((placed, first.scale.clone().unwrap_or_else(Scale::count)))
+    }
+
+    /// `PMU/terms/`, or `EVENT/terms/`. Terms replace what the named event set, wherever they stand.
+    fn with_terms(&self, head: &str, terms: &[Term], lookup: Lookup) -> Result<(Source, Scale), Problem> {
+        let mut pmus = self.pmus(head);
+        if pmus.is_empty() && head.eq_ignore_ascii_case("cpu") {
+            pmus = self.core_pmus(lookup)?;
+        }
+        let is_field =
+            |term: &&Term| term.value.is_some() || pmus.iter().all(|pmu| pmu.has_term(&term.name.to_ascii_lowercase()));
+        let (fields, names): (Vec<&Term>, Vec<&Term>) = terms.iter().partition(is_field);
+        let (mut placed, scale) = match names[..] {
+            _ if pmus.is_empty() => self.named_head(head, lookup)?,
+            [] => (pmus.into_iter().map(|pmu| Placed { encoding: pmu.blank(), pmu }).collect(), Scale::count()),
+            [name] => self.named_on(&pmus, &name.name, lookup)?,
+            _ => {
+                let names = names.iter().map(|term| &term.name).join(", ");
+                return Err(Problem::new(format!(
+                    "only one of {names} can name the event; the {head} PMU has no such terms"
+                )));
+            }
+        };
+        for on in &mut placed {
+            if on.encoding.kind != on.pmu.kind && !fields.is_empty() {
+                return Err(Problem::new("a generic event takes no terms").remedy("spell it out: cpu/event=...,.../"));
+            }
+            apply(on, fields.iter().copied())?;
+        }
+        Ok((Source::Pmus(placed), scale))
+    }
+
+    fn named_head(&self, head: &str, lookup: Lookup) -> Result<Found, Problem> {
+        if generic::find(head).is_none()
+            && self.definitions(head, lookup)?.is_empty()
+            && self.sysfs_alias(head, lookup)?.is_none()
+        {
+            return Err(self.no_such_pmu(head));
+        }
+        match self.by_name(head, lookup)? {
+            (Source::Pmus(placed), scale) => Ok((placed, scale)),
+            _ => Err(Problem::new(format!("{head} takes no terms"))),
+        }
+    }
+
+    /// The named event on those of the PMUs that have it.
+    fn named_on(&self, pmus: &[Arc<Pmu>], name: &str, lookup: Lookup) -> Result<Found, Problem> {
+        let (mut placed, mut scale) = (Vec::new(), Scale::count());
+        for pmu in pmus {
+            let encoded = |encoding| Placed { pmu: pmu.clone(), encoding };
+            if let Some((on, own_scale)) = alias(pmu, name)? {
+                placed.push(on);
+                scale = own_scale;
+            } else if let Some(config) = raw_config(name) {
+                placed.push(encoded(Encoding::new(pmu.kind, config)));
+            } else if let Some(Meaning::Hardware(encoding)) = generic::find(name).map(|generic| &generic.meaning) {
+                placed.extend(is_core(pmu).then(|| encoded(generic_on(pmu, *encoding))));
+            } else {
+                let is_for_pmu =
+                    |definition: &&Definition| self.pmus(&definition.pmu).iter().any(|own| own.name == pmu.name);
+                if let Some(definition) = self.definitions(name, lookup)?.into_iter().find(is_for_pmu) {
+                    placed.push(place(pmu, definition)?);
+                    scale = definition.scale.clone().unwrap_or(scale);
+                }
+            }
+        }
+        if placed.is_empty() {
+            let searched = format!("the {} PMU has no event or term of that name", family(&pmus[0].name));
+            return Err(self.unknown_event(name, lookup).seen(searched));
+        }
+        Ok((placed, scale))
+    }
+
+    pub fn no_such_pmu(&self, name: &str) -> Problem {
+        let name = name.to_ascii_lowercase();
+        if name.starts_with("cpu") && self.machine.core_pmus().is_empty() {
+            return refusal::no_pmu(self.machine);
+        }
+        let present = self.pmu_names.iter().map(|pmu| family(pmu)).unique().join(", ");
+        let problem = Problem::new(format!("this machine has no {name} PMU")).seen(format!("it has {present}"));
+        let driver = [("uncore", "intel-uncore"), ("amd_", "amd-uncore")]
+            .into_iter()
+            .find(|(prefix, _)| name.starts_with(prefix));
+        match driver {
+            Some(_) if self.machine.is_virtual => problem.seen("virtual machines do not see the uncore"),
+            Some((prefix, module)) if !present.contains(prefix) => problem.remedy(format!("sudo modprobe {module}")),
+            _ => problem,
+        }
+    }
+
+    fn unknown_event(&self, name: &str, lookup: Lookup) -> Problem {
+        let aliases =
+            self.pmu_names.iter().unique_by(|pmu| family(pmu)).flat_map(|pmu| self.alias_names(pmu)).collect_vec();
+        let listed = self.lists.get().filter(|_| !lookup.ignores_lists).into_iter().flat_map(|lists| &lists.events);
+        let known = generic::ALL.iter().flat_map(|generic| &generic.names).chain(&aliases);
+        let known = known.chain(listed.chain(&self.built_in.events).map(|event| &event.name));
+        let mut problem = suggestions::unknown("event", name, known.map(String::as_str));
+        if self.machine.core_pmus().is_empty() {
+            problem = problem.seen(format!("no hardware event works here: {}", refusal::no_pmu(self.machine).cause));
+        }
+        self.with_places_to_look(problem)
+    }
+
+    pub fn unknown_metric(&self, name: &str) -> Problem {
+        let metrics = self.built_in.metrics.iter().chain(self.lists.get().into_iter().flat_map(|lists| &lists.metrics));
+        let known = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name])).map(String::as_str);
+        self.with_places_to_look(suggestions::unknown("metric", name, known.chain(super::builtin::GROUPS)))
+    }
+
+    fn with_places_to_look(&self, problem: Problem) -> Problem {
+        let problem = problem.remedy("memlat list, which shows every name");
+        match self.missing_list() {
+            Some(reason) => problem.seen(reason),
+            None if self.files.is_empty() => problem.remedy("--events-dir with Intel's perfmon or perf's pmu-events"),
+            None => problem,
+        }
+    }
+
+    /// The events that sysfs lists for a PMU. Files such as `NAME.scale` describe them.
+    pub(super) fn alias_names(&self, pmu: &str) -> Vec<String> {
+        self.machine.pmus().join(pmu).join("events").names().into_iter().filter(|name| !name.contains('.')).collect()
+    }
+}
+
+fn may_count(pmu: &Pmu, lookup: Lookup) -> bool {
+    pmu.cpus().is_none() || lookup.core_pmu.is_none_or(|only| only == pmu.name)
+}
+
+/// On a hybrid processor the upper half of a generic event's config names the PMU.
+pub(super) fn generic_on(pmu: &Pmu, generic: Encoding) -> Encoding {
+    let core_type = if pmu.cpus().is_some() { u64::from(pmu.kind) << 32 } else { 0 };
+    Encoding::new(generic.kind, generic.config[0] | core_type)
+}
+
+/// `r81d0` or `r0x81d0`.
+fn raw_config(name: &str) -> Option<u64> {
+    let digits = name.to_ascii_lowercase();
+    let digits = digits.strip_prefix('r')?;
+    u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok()
+}
+
+pub(super) fn alias(pmu: &Arc<Pmu>, name: &str) -> Result<Option<(Placed, Scale)>, Problem> {
+    for name in [name, &name.to_ascii_lowercase()] {
+        if let Some(encoding) = pmu.alias(name)? {
+            let events = pmu.folder.join("events");
+            let unit = events.text(&format!("{name}.unit")).unwrap_or(Scale::count().unit);
+            let scale = Scale { factor: events.number(&format!("{name}.scale")).unwrap_or(1.0), unit };
+            return Ok(Some((Placed { pmu: pmu.clone(), encoding }, scale)));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn place(pmu: &Arc<Pmu>, definition: &Definition) -> Result<Placed, Problem> {
+    let mut placed = Placed { pmu: pmu.clone(), encoding: pmu.blank() };
+    apply(&mut placed, &definition.terms)
+        .map_err(|problem| problem.seen(format!("in the definition of {}", definition.name)))?;
+    Ok(placed)
+}
+
+fn apply<'t>(placed: &mut Placed, terms: impl IntoIterator<Item = &'t Term>) -> Result<(), Problem> {
+    for term in terms {
+        placed.pmu.set(&mut placed.encoding, &term.name.to_ascii_lowercase(), term.value.unwrap_or(1))?;
+    }
+    Ok(())
+}

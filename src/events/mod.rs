@@ -1,0 +1,225 @@
+//! What can be counted: events and metrics by name, and how a name becomes an encoding.
+//!
+//! [`syntax`] and [`expression`] read what the user typed. The [`Catalog`] looks each name up among the kernel's
+//! generic events, the aliases in sysfs, the event lists and the built-in table.
+
+pub mod builtin;
+mod catalog;
+pub mod expression;
+mod generic;
+pub mod listing;
+mod lists;
+mod sampling;
+mod suggestions;
+pub mod syntax;
+#[cfg(test)]
+mod tests;
+mod tracepoint;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use catalog::{Catalog, Lookup};
+use expression::{Expr, Name};
+pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
+pub use lists::is_processor;
+use memlat_analysis::counts::SHARE;
+pub use sampling::{SamplingEvent, sampling_events};
+use syntax::{Modifiers, Term};
+
+use crate::kernel::Encoding;
+use crate::machine::pmu::Pmu;
+use crate::problem::Problem;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct EventsDir {
+    /// Read event names and metrics from Intel's perfmon or perf's pmu-events, which have a mapfile.csv
+    #[arg(long, value_name = "DIR", env = "MEMLAT_EVENTS_DIR")]
+    #[arg(value_parser = clap::builder::TypedValueParser::map(clap::builder::OsStringValueParser::new(), PathBuf::from))]
+    pub events_dir: Option<PathBuf>,
+}
+
+/// What turns a raw figure into one with a unit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scale {
+    pub factor: f64,
+    pub unit: String,
+}
+
+impl Scale {
+    pub fn unit(unit: &str) -> Self {
+        Self { factor: 1.0, unit: unit.to_owned() }
+    }
+
+    fn count() -> Self {
+        Self::unit("count")
+    }
+
+    /// A list's `ScaleUnit`, such as `64Bytes`, `6.1e-5MiB` or `100%`. Percentages become shares.
+    fn parse(text: &str) -> Option<Self> {
+        let split = |end| Some((text.get(..end)?.parse::<f64>().ok()?, text[end..].trim()));
+        let (factor, unit) = (1..=text.len().min(32)).rev().find_map(split)?;
+        Some(match unit {
+            "%" => Self { factor: factor / 100.0, unit: SHARE.to_owned() },
+            _ => Self { factor, unit: unit.to_owned() },
+        })
+    }
+}
+
+/// A named event of a list or of the built-in table.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    /// The PMU's name, without the number of a box.
+    pub pmu: String,
+    pub terms: Vec<Term>,
+    pub scale: Option<Scale>,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    BuiltIn,
+    List(Arc<PathBuf>),
+    User,
+}
+
+/// A named expression over events.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub name: String,
+    pub groups: Vec<String>,
+    pub expression: String,
+    pub scale: Scale,
+    pub description: String,
+    /// The core type whose events it means, on a hybrid processor.
+    pub pmu: Option<String>,
+    pub origin: Origin,
+    /// Its group is worth having without it.
+    pub is_extra: bool,
+    /// Expressions that lie between 0 and 1 unless the counts are nonsense.
+    pub checks: &'static [&'static str],
+}
+
+impl Metric {
+    pub fn parse(&self) -> Result<Expr<Name>, Problem> {
+        expression::parse_expression(&self.expression).map_err(|error| {
+            let file =
+                if let Origin::List(file) = &self.origin { format!(" of {}", file.display()) } else { String::new() };
+            Problem::new(format!("cannot read the metric {}{file}: {error}", self.name))
+        })
+    }
+}
+
+/// An event as one PMU takes it.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    pub pmu: Arc<Pmu>,
+    pub encoding: Encoding,
+}
+
+impl PartialEq for Placed {
+    fn eq(&self, other: &Self) -> bool {
+        self.pmu.name == other.pmu.name && self.encoding == other.encoding
+    }
+}
+
+/// Where a count comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    /// The sum over these PMUs: each core type, or each box of an uncore unit.
+    Pmus(Vec<Placed>),
+    /// A software event or a tracepoint, which takes no counter.
+    Software(Encoding),
+    /// A line of /proc/vmstat.
+    Vmstat(&'static str),
+    /// The seconds that have passed.
+    Duration,
+}
+
+impl Source {
+    pub fn placed(&self) -> &[Placed] {
+        if let Self::Pmus(placed) = self { placed } else { &[] }
+    }
+
+    pub fn is_uncore(&self) -> bool {
+        self.placed().iter().any(|placed| is_uncore(&placed.pmu))
+    }
+}
+
+/// An event that has been looked up.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    pub name: String,
+    pub source: Source,
+    pub scale: Scale,
+    pub modifiers: Modifiers,
+}
+
+/// Whether the PMU counts for a whole socket, and not for a thread.
+pub fn is_uncore(pmu: &Pmu) -> bool {
+    pmu.cpumask().is_some()
+}
+
+pub fn is_core(pmu: &Pmu) -> bool {
+    pmu.name == "cpu" || pmu.cpus().is_some() && !is_uncore(pmu)
+}
+
+/// `uncore_imc` for `uncore_imc_3`.
+fn family(pmu: &str) -> &str {
+    pmu.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(pmu, |(family, _)| family)
+}
+
+/// Text that does not follow the syntax of events or of expressions.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{complaint} at character {column} of {excerpt:?}")]
+pub struct SyntaxError {
+    complaint: String,
+    column: usize,
+    excerpt: String,
+}
+
+/// A position in text that is being parsed.
+struct Cursor<'a> {
+    text: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, rest: text.trim_start() }
+    }
+
+    /// Moves past so many bytes, and the spaces after them.
+    fn advance(&mut self, bytes: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(bytes);
+        self.rest = rest.trim_start();
+        taken
+    }
+
+    fn take_while(&mut self, accepts: impl Fn(char) -> bool) -> &'a str {
+        self.advance(self.rest.find(|c| !accepts(c)).unwrap_or(self.rest.len()))
+    }
+
+    fn eat(&mut self, sign: char) -> bool {
+        self.rest.starts_with(sign) && !self.advance(sign.len_utf8()).is_empty()
+    }
+
+    fn expect(&mut self, sign: char) -> Result<(), SyntaxError> {
+        if self.eat(sign) { Ok(()) } else { Err(self.error(format!("expected '{sign}'"))) }
+    }
+
+    fn error(&self, complaint: impl Into<String>) -> SyntaxError {
+        const SHOWN: usize = 120;
+        let before = self.text[..self.text.len() - self.rest.len()].chars().count();
+        let skipped = before.saturating_sub(SHOWN);
+        let excerpt = (skipped > 0).then_some('…').into_iter().chain(self.text.chars().skip(skipped).take(2 * SHOWN));
+        SyntaxError { complaint: complaint.into(), column: before + 1, excerpt: excerpt.collect() }
+    }
+}
+
+impl From<SyntaxError> for Problem {
+    fn from(error: SyntaxError) -> Self {
+        Self::new(error.to_string())
+    }
+}
