@@ -40,6 +40,8 @@ pub struct Cli {
 enum Command {
     Stat(commands::stat::Args),
     List(commands::list::Args),
+    Record(commands::record::Args),
+    Report(commands::report::Args),
     Probe(commands::probe::Args),
     #[command(hide = true)]
     Scenario(commands::scenario::Args),
@@ -71,6 +73,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
     match cli.command {
         Command::Stat(args) => commands::stat::run(&args, &cli.sysroot),
         Command::List(args) => commands::list::run(&args, &cli.sysroot).map(done),
+        Command::Record(args) => commands::record::run(args, &cli.sysroot),
+        Command::Report(args) => commands::report::run(&args).map(done),
         Command::Probe(args) => commands::probe::run(&args, &cli.sysroot).map(done),
         Command::Scenario(args) => commands::scenario::run(&args).map(done),
         Command::Completions(args) => commands::completions::run(&args).map(done),

@@ -16,5 +16,6 @@ pub mod pinned;
 pub mod probe;
 pub mod problem;
 pub mod processes;
+pub mod record;
 pub mod scenarios;
 pub mod workload;

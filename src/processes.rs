@@ -1,18 +1,27 @@
 //! Finds live processes and threads. These are the real ones, whatever `--sysroot` says.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memlat_analysis::ids::{Pid, Tid};
 
 use crate::machine::{Folder, field};
 
+/// /proc, or an empty folder if it belongs to another pid namespace: it would describe the wrong processes.
+static PROC: LazyLock<Folder> = LazyLock::new(|| {
+    let is_ours = std::fs::read_link("/proc/self").is_ok_and(|pid| pid == Path::new(&std::process::id().to_string()));
+    Folder::new(if is_ours { "/proc" } else { "/dev/null" })
+});
+
 pub fn folder(pid: Pid) -> Folder {
-    Folder::new(format!("/proc/{pid}"))
+    PROC.join(pid.to_string())
 }
 
 pub fn all() -> Vec<Pid> {
-    Folder::new("/proc").numbered("")
+    PROC.numbered("")
 }
 
 pub fn threads(pid: Pid) -> Vec<Tid> {
@@ -29,6 +38,12 @@ pub fn find(id: u32) -> Result<Pid> {
 /// The fields of `stat` from the state on. The name before them can hold anything.
 fn stat_fields(task: &Folder) -> Option<Vec<String>> {
     Some(task.text("stat")?.rsplit_once(") ")?.1.split(' ').map(str::to_owned).collect())
+}
+
+/// How long after boot it started.
+pub fn start_time(pid: Pid) -> Option<Duration> {
+    // The kernel counts in hundredths of a second here, whatever its own tick.
+    Some(Duration::from_millis(stat_fields(&folder(pid))?.get(19)?.parse::<u64>().ok()? * 10))
 }
 
 /// Whether any of its threads has not exited. The first thread can end before the others.

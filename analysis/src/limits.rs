@@ -4,6 +4,8 @@
 pub const CPUS: u32 = 1 << 15;
 /// Node ids are below this. The kernel's own limit is 1,024.
 pub const NODES: u32 = 1 << 12;
+/// Physical memory blocks are numbered below this: 512 TiB at the smallest block size.
+pub const MEMORY_BLOCKS: u64 = 1 << 22;
 /// Events in one recording.
 pub const EVENTS: usize = 1 << 12;
 /// Bytes in one `.mlat` block or perf.data header section, stored or decompressed.

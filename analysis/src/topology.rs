@@ -1,12 +1,12 @@
 //! The machine's nodes and CPUs, and which node a physical address belongs to.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, FromRepr, IntoStaticStr};
 
 use crate::ids::{CpuId, NodeId, PhysAddr};
+use crate::limits;
 
 /// The nodes and online CPUs of one machine. Either list is empty where it is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,41 +120,40 @@ impl Topology {
 /// Which node each block of physical memory belongs to.
 #[derive(Clone, Debug, Default)]
 pub struct PhysicalMemory {
-    /// Ascending and disjoint.
-    ranges: Vec<(Range<u64>, NodeId)>,
+    block_shift: u32,
+    /// By block number.
+    owners: Vec<Option<NodeId>>,
 }
 
 impl PhysicalMemory {
     /// From each node's block numbers. A block that two nodes share belongs to neither.
     pub fn from_blocks(block_bytes: u64, blocks: impl IntoIterator<Item = (u64, NodeId)>) -> Self {
-        let mut owners = BTreeMap::new();
-        for (block, node) in blocks {
-            let owner = owners.entry(block).or_insert(Some(node));
-            owner.take_if(|owner| *owner != node);
+        if !block_bytes.is_power_of_two() {
+            return Self::default();
         }
-        let mut ranges: Vec<(Range<u64>, NodeId)> = Vec::new();
-        for (block, node) in owners.into_iter().filter_map(|(block, owner)| Some((block, owner?))) {
-            let start = block.saturating_mul(block_bytes);
-            let end = start.saturating_add(block_bytes);
-            match ranges.last_mut() {
-                Some((range, owner)) if range.end == start && *owner == node => range.end = end,
-                _ => ranges.push((start..end, node)),
+        let mut owners = Vec::new();
+        let mut contested = BTreeSet::new();
+        for (block, node) in blocks.into_iter().filter(|&(block, _)| block < limits::MEMORY_BLOCKS) {
+            owners.resize(owners.len().max(block as usize + 1), None);
+            if *owners[block as usize].get_or_insert(node) != node {
+                contested.insert(block as usize);
             }
         }
-        Self { ranges }
+        for block in contested {
+            owners[block] = None;
+        }
+        Self { block_shift: block_bytes.trailing_zeros(), owners }
     }
 
     /// Whether no block is known.
     pub fn is_empty(&self) -> bool {
-        self.ranges.is_empty()
+        self.owners.is_empty()
     }
 
     /// The node of an address. The kernel reports 0 for a page that it could not find.
     #[inline]
     pub fn node_of(&self, address: PhysAddr) -> Option<NodeId> {
-        let after = self.ranges.partition_point(|(range, _)| range.start <= address.0);
-        let (range, node) = self.ranges.get(after.checked_sub(1)?)?;
-        (address.0 != 0 && address.0 < range.end).then_some(*node)
+        self.owners.get((address.0 >> self.block_shift) as usize)?.filter(|_| address.0 != 0)
     }
 }
 

@@ -1,7 +1,10 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
 pub mod completions;
+pub mod input;
 pub mod list;
 pub mod probe;
+pub mod record;
+pub mod report;
 pub mod scenario;
 pub mod stat;

@@ -1,5 +1,6 @@
 //! What memlat asks of the kernel for one event, in a form that tests can compare.
 
+pub use memlat_analysis::recording::Rate;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 /// Which event of which PMU.
@@ -20,14 +21,6 @@ impl Encoding {
     pub const fn software(event: u32) -> Self {
         Self::new(sys::PERF_TYPE_SOFTWARE, event as u64)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rate {
-    /// One sample every so many events.
-    Period(u64),
-    /// So many samples a second; the kernel adapts the period.
-    Frequency(u64),
 }
 
 /// The fields of `perf_event_attr` that memlat uses, under the kernel's names.

@@ -2,3 +2,5 @@
 
 mod probe;
 mod scenario;
+#[allow(dead_code)]
+mod support;

@@ -1,0 +1,32 @@
+//! Writes any recording as `.mlat`, with the names that it needs on another machine.
+
+use std::io::{self, Write};
+
+use super::{Encoder, Writer};
+use crate::query::Scan;
+use crate::recording::{Note, Recording};
+use crate::sample::{Column, Columns};
+
+/// Resolves every name that a report on the recording can show, and returns them as notes to store.
+pub fn resolve_names(recording: &Recording) -> Vec<Note> {
+    let scan = Scan::new(std::slice::from_ref(recording));
+    scan.fold(Columns::of(&[Column::Function, Column::Stack, Column::Object]), || (), |(), _, _| {});
+    recording.symbols().resolved()
+}
+
+/// Writes the whole recording to `out`.
+pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
+    let mut writer = Writer::new(out, &recording.header)?;
+    writer.notes(recording.notes().iter().filter(|note| !matches!(note, Note::Names(_) | Note::Defect { .. })))?;
+    Scan::new(std::slice::from_ref(recording)).in_order(
+        Columns::STORED,
+        <(Encoder, Vec<_>)>::default,
+        |(encoder, blocks), batch, _| encoder.push(batch, blocks),
+        |(mut encoder, blocks)| blocks.into_iter().chain(encoder.flush()).collect::<Vec<_>>(),
+        |blocks| blocks.iter().try_for_each(|block| writer.block(block)),
+    )?;
+    let mut closing = resolve_names(recording);
+    closing.extend(recording.defects().into_iter().map(|text| Note::Defect { text }));
+    writer.notes(&closing)?;
+    writer.finish().map(drop)
+}

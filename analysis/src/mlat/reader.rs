@@ -1,0 +1,198 @@
+//! Opens a `.mlat` file: hops over the frames, reads the notes, and leaves the samples for the queries.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use rayon::prelude::*;
+use serde::de::DeserializeOwned;
+use zstd::bulk::Decompressor;
+
+use super::block::{FRAME_BYTES, Frame, Kind, MARK};
+use super::codec::Unpacked;
+use super::{MAGIC, VERSION};
+use crate::bytes::Bytes;
+use crate::quantity::counted;
+use crate::recording::{ChunkReader, Contents, Header, Note, Store};
+use crate::sample::{Batch, Column, Columns};
+use crate::{Error, limits};
+
+const SIGNATURE_BYTES: usize = MAGIC.len() + 4;
+const SEARCH_BYTES: usize = 1 << 16;
+
+/// A block whose frame is sound.
+struct Located {
+    frame: Frame,
+    payload_at: u64,
+}
+
+impl Located {
+    fn read(&self, file: &File, payload: &mut Vec<u8>) -> Option<()> {
+        payload.resize(self.frame.payload_bytes, 0);
+        file.read_exact_at(payload, self.payload_at).ok().filter(|()| self.frame.matches(payload))
+    }
+
+    fn json<T: DeserializeOwned>(&self, file: &File) -> Option<Vec<T>> {
+        let mut payload = Vec::new();
+        self.read(file, &mut payload)?;
+        let most = (payload.len() * limits::EXPANSION as usize).min(self.frame.count as usize);
+        let lines = String::from_utf8(zstd::bulk::decompress(&payload, most).ok()?).ok()?;
+        lines.lines().map(|line| serde_json::from_str(line).ok()).collect()
+    }
+}
+
+pub fn read(file: File) -> Result<Contents, Error> {
+    let mut signature = [0; SIGNATURE_BYTES];
+    file.read_exact_at(&mut signature, 0).map_err(|_| Error::CutOff)?;
+    if let Some(version) = Bytes(&signature[MAGIC.len()..]).u32().filter(|&version| version != VERSION) {
+        return Err(Error::Unsupported(format!("it has format version {version}, and this memlat reads {VERSION}")));
+    }
+    let (blocks, mut damaged) = locate_blocks(&file)?;
+    let of_kind = |kind| blocks.iter().filter(move |block| block.frame.kind == Some(kind));
+    let is_finished = of_kind(Kind::End).next().is_some();
+
+    let headers: Vec<Option<Header>> = of_kind(Kind::Header).map(|block| block.json(&file)?.pop()).collect();
+    let note_blocks: Vec<&Located> = of_kind(Kind::Notes).collect();
+    let note_blocks: Vec<Option<Vec<Note>>> = note_blocks.par_iter().map(|block| block.json(&file)).collect();
+    damaged += headers.iter().filter(|header| header.is_none()).count() as u64;
+    damaged += note_blocks.iter().filter(|notes| notes.is_none()).count() as u64;
+    let missing = if damaged > 0 { Error::Damaged("both copies of its header are unreadable") } else { Error::CutOff };
+    let header = headers.into_iter().flatten().next().ok_or(missing)?;
+    check_limits(&header)?;
+
+    let mut notes: Vec<Note> = note_blocks.into_iter().flatten().flatten().collect();
+    if damaged > 0 {
+        notes.push(Note::Defect { text: format!("{} could not be read", counted(damaged, "damaged block")) });
+    }
+    if !is_finished {
+        let text = "the file has no end: it is cut off, or the recorder was killed or is still running".to_owned();
+        notes.push(Note::Defect { text });
+    }
+    let blocks: Vec<Located> = blocks.into_iter().filter(|block| block.frame.kind == Some(Kind::Samples)).collect();
+    let samples = blocks.iter().map(|block| block.frame.count).collect();
+    Ok(Contents { header, notes, store: Box::new(MlatStore { file, blocks, samples }) })
+}
+
+fn check_limits(Header { topology, .. }: &Header) -> Result<(), Error> {
+    let nodes_fit =
+        topology.nodes.len() <= limits::NODES as usize && topology.nodes.iter().all(|node| node.id.0 < limits::NODES);
+    if nodes_fit && topology.nodes.iter().flat_map(|node| &node.cpus).all(|cpu| cpu.0 < limits::CPUS) {
+        return Ok(());
+    }
+    Err(Error::TooLarge(format!("it has more than {} nodes or {} CPUs", limits::NODES, limits::CPUS)))
+}
+
+/// The blocks that lie whole within the file, and how many stretches between them are not blocks.
+fn locate_blocks(file: &File) -> io::Result<(Vec<Located>, u64)> {
+    let file_bytes = file.metadata()?.len();
+    let (mut blocks, mut damaged) = (Vec::new(), 0);
+    let mut at = SIGNATURE_BYTES as u64;
+    let mut frame = [0; FRAME_BYTES];
+    while at + FRAME_BYTES as u64 <= file_bytes && file.read_exact_at(&mut frame, at).is_ok() {
+        let Some(frame) = Frame::read(&frame) else {
+            damaged += 1;
+            at = next_frame(file, at + 1)?.unwrap_or(file_bytes);
+            continue;
+        };
+        let payload_at = at + FRAME_BYTES as u64;
+        at = payload_at + frame.payload_bytes as u64;
+        if at <= file_bytes {
+            blocks.push(Located { frame, payload_at });
+        }
+    }
+    Ok((blocks, damaged))
+}
+
+fn next_frame(file: &File, mut from: u64) -> io::Result<Option<u64>> {
+    let mut window = vec![0; SEARCH_BYTES];
+    loop {
+        let loaded = file.read_at(&mut window, from)?;
+        let is_frame = |bytes: &[u8]| bytes.starts_with(MARK) && Frame::read(bytes).is_some();
+        if let Some(offset) = window[..loaded].windows(FRAME_BYTES).position(is_frame) {
+            return Ok(Some(from + offset as u64));
+        }
+        if loaded < SEARCH_BYTES {
+            return Ok(None);
+        }
+        from += (SEARCH_BYTES - FRAME_BYTES) as u64;
+    }
+}
+
+struct MlatStore {
+    file: File,
+    blocks: Vec<Located>,
+    samples: Vec<u32>,
+}
+
+impl Store for MlatStore {
+    fn chunks(&self) -> &[u32] {
+        &self.samples
+    }
+
+    fn reader(&self) -> Box<dyn ChunkReader + '_> {
+        Box::new(Reader {
+            store: self,
+            payload: Vec::new(),
+            zstd: Decompressor::default(),
+            columns: Columns::STORED.iter().map(|_| Unpacked::default()).collect(),
+            frames: Unpacked::default(),
+            batch: Batch::default(),
+        })
+    }
+}
+
+struct Reader<'a> {
+    store: &'a MlatStore,
+    payload: Vec<u8>,
+    zstd: Decompressor<'static>,
+    columns: Vec<Unpacked>,
+    frames: Unpacked,
+    batch: Batch,
+}
+
+impl Reader<'_> {
+    /// Decompresses the wanted columns and steps over the others.
+    fn load(&mut self, rows: usize, columns: Columns) -> Option<()> {
+        let mut payload = Bytes(&self.payload);
+        for column in Columns::STORED.iter() {
+            let mut packed = Bytes(payload.sized()?);
+            if columns.contains(column) {
+                packed.u32().filter(|&count| count as usize == rows)?;
+                self.columns[column as usize].load(&mut packed, rows, &mut self.zstd)?;
+            }
+        }
+        if columns.contains(Column::StackDepth) {
+            let mut packed = Bytes(payload.sized()?);
+            let count =
+                packed.u32().map(|count| count as usize).filter(|&count| count <= rows * limits::STACK_FRAMES)?;
+            self.frames.load(&mut packed, count, &mut self.zstd)?;
+        }
+        Some(())
+    }
+}
+
+impl ChunkReader for Reader<'_> {
+    fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
+        let block = &self.store.blocks[chunk];
+        let rows = block.frame.count as usize;
+        block.read(&self.store.file, &mut self.payload)?;
+        self.load(rows, columns)?;
+        for start in (0..rows).step_by(Batch::ROWS) {
+            let batch = &mut self.batch;
+            batch.len = Batch::ROWS.min(rows - start);
+            for column in columns.stored().iter() {
+                self.columns[column as usize].take(batch.len, &mut batch[column]);
+            }
+            if columns.contains(Column::StackDepth) {
+                let frames = batch[Column::StackDepth].iter().fold(0_u64, |sum, &depth| sum.saturating_add(depth));
+                self.frames.take(frames as usize, &mut batch.frames);
+                if batch.frames.len() as u64 != frames {
+                    batch.frames.clear();
+                    batch[Column::StackDepth].fill(0);
+                }
+            }
+            each(batch);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Makes blocks and appends them. Any thread can make blocks; one appends.
+
+use std::io::{self, Write};
+
+use super::block::{Block, Kind};
+use super::codec::Packer;
+use super::{MAGIC, VERSION};
+use crate::limits;
+use crate::recording::{Header, Note};
+use crate::sample::{Batch, Columns};
+
+/// A block of notes ends at this size, so that losing one loses little.
+const NOTES_BYTES: usize = 1 << 20;
+
+/// Gathers samples into blocks.
+pub struct Encoder {
+    pending: Batch,
+    packer: Packer,
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        Self { pending: Batch::default(), packer: Packer::new() }
+    }
+}
+
+impl Encoder {
+    /// Takes samples that have every stored column, and adds the blocks that they fill to `blocks`.
+    pub fn push(&mut self, batch: &Batch, blocks: &mut Vec<Block>) {
+        for start in (0..batch.len).step_by(Batch::ROWS) {
+            // The bound on frames keeps a block of deep stacks within the size limit.
+            if self.pending.len + Batch::ROWS > limits::BLOCK_SAMPLES || self.pending.frames.len() > 1 << 20 {
+                blocks.extend(self.flush());
+            }
+            self.pending.append(batch, start..batch.len.min(start + Batch::ROWS));
+        }
+    }
+
+    /// The samples that are not yet in a block.
+    pub fn flush(&mut self) -> Option<Block> {
+        let Self { pending, packer } = self;
+        let block = (pending.len > 0).then(|| {
+            Block::new(Kind::Samples, pending.len, |out| {
+                for values in Columns::STORED.iter().map(|column| &pending[column]).chain([&pending.frames]) {
+                    let start = out.len();
+                    out.extend([0; 4]);
+                    out.extend((values.len() as u32).to_le_bytes());
+                    packer.pack(values, out);
+                    let length = (out.len() - start - 4) as u32;
+                    out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+                }
+            })
+        });
+        pending.clear();
+        block
+    }
+}
+
+fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {
+    let compressed = zstd::bulk::compress(lines, 1)?;
+    Ok(Block::new(kind, lines.len(), |out| out.extend(compressed)))
+}
+
+/// Appends to a recording. Whatever it has written is readable, even if it never finishes.
+pub struct Writer<W> {
+    out: W,
+    bytes: u64,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts the file.
+    pub fn new(mut out: W, header: &Header) -> io::Result<Self> {
+        let header = json_block(Kind::Header, &serde_json::to_vec(header)?)?;
+        // Twice, because no other block can be understood without it.
+        let start = [MAGIC, &VERSION.to_le_bytes(), &header.bytes, &header.bytes].concat();
+        out.write_all(&start)?;
+        Ok(Self { out, bytes: start.len() as u64 })
+    }
+
+    /// Appends a block of samples.
+    pub fn block(&mut self, block: &Block) -> io::Result<()> {
+        self.bytes += block.bytes.len() as u64;
+        self.out.write_all(&block.bytes)
+    }
+
+    /// Appends notes.
+    pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Note>) -> io::Result<()> {
+        let mut notes = notes.into_iter().peekable();
+        let mut lines = Vec::new();
+        while let Some(note) = notes.next() {
+            serde_json::to_writer(&mut lines, note)?;
+            lines.push(b'\n');
+            if lines.len() >= NOTES_BYTES || notes.peek().is_none() {
+                self.block(&json_block(Kind::Notes, &lines)?)?;
+                lines.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// The size of the file so far.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Marks the recording as whole, and returns its size.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.block(&Block::new(Kind::End, 0, |_| {}))?;
+        self.out.flush()?;
+        Ok(self.bytes)
+    }
+}

@@ -1,0 +1,63 @@
+//! Names heap blocks by the code that allocated them.
+
+use foldhash::HashMap;
+
+use super::{Caller, List, ObjectId, ObjectKind};
+use crate::name::Name;
+use crate::recording::{Note, Recording};
+use crate::timeline::{SpaceId, Span, Spans};
+
+/// For each space, which call site's block an address was in. `None` marks freed memory.
+pub(super) fn blocks(recording: &Recording, list: &mut List) -> Vec<Spans<Option<ObjectId>>> {
+    let timeline = recording.timeline();
+    let mut spans: HashMap<SpaceId, Vec<Span<Option<ObjectId>>>> = HashMap::default();
+    let mut callers: HashMap<(SpaceId, &[u64]), Option<Caller>> = HashMap::default();
+    // Each site's object, and how much it has allocated now.
+    let mut sites: HashMap<(SpaceId, Caller), (ObjectId, u64)> = HashMap::default();
+    // The latest block at each address, kept after its free because a forked child may still free its copy.
+    let mut blocks: HashMap<(SpaceId, u64), (u64, Option<Caller>)> = HashMap::default();
+    for note in recording.notes() {
+        match *note {
+            Note::Allocate { time, pid, address, size, ref frames } => {
+                let space = timeline.tasks.space(pid, time);
+                let calls = frames.iter().map(|frame| frame.wrapping_sub(1));
+                let caller =
+                    *callers.entry((space, frames)).or_insert_with(|| Caller::find(recording, space, time, calls));
+                let value = caller.map(|caller| {
+                    let name = || Name::new(&format!("[heap] allocated by {}", caller.describe(timeline)));
+                    let (id, allocated) =
+                        sites.entry((space, caller)).or_insert_with(|| (list.add(name(), ObjectKind::Heap, None), 0));
+                    *allocated = allocated.saturating_add(size);
+                    list.grow_to(*id, *allocated);
+                    *id
+                });
+                blocks.insert((space, address), (size, caller));
+                spans.entry(space).or_default().push(Span {
+                    range: address..address.saturating_add(size),
+                    since: time,
+                    value,
+                });
+            }
+            Note::Free { time, pid, address } => {
+                let space = timeline.tasks.space(pid, time);
+                let mut lineage = timeline.tasks.lineage(space, time);
+                let Some(&(size, caller)) = lineage.find_map(|(owner, _)| blocks.get(&(owner, address))) else {
+                    continue;
+                };
+                if let Some((_, allocated)) = caller.and_then(|caller| sites.get_mut(&(space, caller))) {
+                    *allocated = allocated.saturating_sub(size);
+                }
+                spans.entry(space).or_default().push(Span {
+                    range: address..address.saturating_add(size),
+                    since: time,
+                    value: None,
+                });
+            }
+            _ => {}
+        }
+    }
+    if spans.is_empty() {
+        return Vec::new();
+    }
+    timeline.tasks.spaces().map(|space| Spans::new(spans.remove(&space).unwrap_or_default())).collect()
+}

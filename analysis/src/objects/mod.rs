@@ -1,0 +1,216 @@
+//! Names data. An address belongs to the first of these that knows it: a heap block, a variable, a stack, shared
+//! memory or a file, the code that first touched it, and its mapping.
+
+mod first_touch;
+mod heap;
+mod usage;
+
+pub(crate) use first_touch::{Placed, commonest_caller};
+use foldhash::HashMap;
+use serde::Serialize;
+pub use usage::ObjectUse;
+
+use crate::ids::Nanos;
+use crate::name::Name;
+use crate::recording::{Note, Recording};
+use crate::symbols::{Location, ModuleId, Site, Symbols};
+use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline};
+
+/// What kind of data an object is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObjectKind {
+    /// The heap blocks of one call site.
+    Heap,
+    /// A variable.
+    Global,
+    /// A thread's stack.
+    Stack,
+    /// Memory or a file that processes share.
+    Shared,
+    /// A privately mapped file.
+    File,
+    /// The part of a mapping that one function touched first.
+    FirstTouch,
+    /// Memory that has only its mapping's name.
+    Mapping,
+    /// The kernel's memory.
+    Kernel,
+}
+
+/// A piece of data that a report can name. Several can have one name.
+#[derive(Clone, Copy, Debug)]
+pub struct Object {
+    /// What reports call it.
+    pub name: Name,
+    /// What it is.
+    pub kind: ObjectKind,
+    /// Its size. For a heap site, the most that was allocated at once.
+    pub bytes: Option<u64>,
+}
+
+/// The value of [`Column::Object`](crate::sample::Column::Object): 1 + an index into the list, or for a variable, which
+/// is looked up only when a sample needs it, its module in the high half and its index in the low half.
+pub(crate) type ObjectId = u64;
+
+#[derive(Default)]
+struct List(Vec<Object>);
+
+impl List {
+    fn add(&mut self, name: Name, kind: ObjectKind, bytes: Option<u64>) -> ObjectId {
+        self.0.push(Object { name, kind, bytes });
+        self.0.len() as ObjectId
+    }
+
+    fn grow_to(&mut self, id: ObjectId, bytes: u64) {
+        let known = &mut self.0[id as usize - 1].bytes;
+        *known = Some(bytes).max(*known);
+    }
+}
+
+pub(crate) struct Objects {
+    list: List,
+    kernel: ObjectId,
+    /// By mapping: the object of whatever nothing else claims, and the regions named by their first touch.
+    of_mapping: Vec<(ObjectId, Spans<ObjectId>)>,
+    /// By space. Empty without `--heap`.
+    heaps: Vec<Spans<Option<ObjectId>>>,
+    /// The sampled faults that placed a page.
+    pub placed: Vec<Placed>,
+}
+
+/// The program's own code that touched or allocated something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Caller {
+    location: Location,
+    pub function: Option<Name>,
+    line: Option<Name>,
+}
+
+impl Caller {
+    fn find(recording: &Recording, space: SpaceId, time: Nanos, frames: impl Iterator<Item = u64>) -> Option<Self> {
+        let locations = frames.map(|ip| recording.timeline().location_at(space, ip, time));
+        let (location, Site { function, line, .. }) = recording.symbols().first_own(locations)?;
+        Some(Self { location, function, line })
+    }
+
+    /// `init (grid.c:12)`, or `solver+0x1a2b` in a stripped binary.
+    pub fn describe(&self, timeline: &Timeline) -> String {
+        match (self.function, self.line.map(Name::text)) {
+            (Some(function), Some(line)) => format!("{function} ({})", line.rsplit('/').next().unwrap_or_default()),
+            (Some(function), None) => function.to_string(),
+            (None, _) => format!("{}+{:#x}", timeline.modules[self.location.module.index()].name, self.location.offset),
+        }
+    }
+}
+
+impl Objects {
+    pub fn new(recording: &Recording) -> Self {
+        let timeline = recording.timeline();
+        let mut list = List::default();
+        let kernel = list.add(Name::new("[kernel]"), ObjectKind::Kernel, None);
+        let mut shared = HashMap::default();
+        let mut whole: Vec<ObjectId> =
+            timeline.mappings.iter().map(|mapping| whole_mapping(mapping, &mut list, &mut shared)).collect();
+        name_stacks(recording, &mut list, &mut whole);
+        let is_stack = |mapping: MappingId| list.0[whole[mapping.index()] as usize - 1].kind == ObjectKind::Stack;
+        let (claims, placed) = first_touch::sift(recording, is_stack);
+        let mut regions = first_touch::regions(timeline, claims, &mut list);
+        let of_mapping =
+            (0..).zip(whole).map(|(id, whole)| (whole, regions.remove(&MappingId(id)).unwrap_or_default()));
+        Self { kernel, of_mapping: of_mapping.collect(), heaps: heap::blocks(recording, &mut list), placed, list }
+    }
+
+    /// The object at an address, given the mapping that holds it.
+    #[inline]
+    pub fn at(
+        &self,
+        (timeline, symbols): (&Timeline, &Symbols),
+        space: SpaceId,
+        mapping: Option<MappingId>,
+        address: u64,
+        time: Nanos,
+    ) -> Option<ObjectId> {
+        if crate::ids::VirtAddr(address).is_kernel() {
+            return Some(self.kernel);
+        }
+        if !self.heaps.is_empty() {
+            let block = timeline
+                .tasks
+                .lineage(space, time)
+                .find_map(|(space, time)| self.heaps[space.index()].at(address, time));
+            if let Some(&Some(block)) = block {
+                return Some(block);
+            }
+        }
+        if let Some(image) = timeline.mapping(mapping?).image
+            && let Some(index) = symbols.global_at(image.module, address.wrapping_sub(image.start))
+        {
+            return Some(u64::from(image.module.0) << 32 | u64::from(index));
+        }
+        let (whole, regions) = &self.of_mapping[mapping?.index()];
+        Some(*regions.at(address, time).unwrap_or(whole))
+    }
+
+    pub fn get(&self, symbols: &Symbols, id: ObjectId) -> Option<Object> {
+        // Module 0 is the kernel, whose variables are not named.
+        match id >> 32 {
+            0 => self.list.0.get(id.checked_sub(1)? as usize).copied(),
+            module => {
+                let (name, bytes) = symbols.global(ModuleId(module as u32), id as u32);
+                Some(Object { name: Name::new(&name), kind: ObjectKind::Global, bytes: Some(bytes) })
+            }
+        }
+    }
+}
+
+impl Recording {
+    /// The object that a value of [`Column::Object`](crate::sample::Column::Object) stands for.
+    pub fn object(&self, id: u64) -> Option<Object> {
+        self.objects().get(self.symbols(), id)
+    }
+}
+
+/// `shared` has the objects that mappings of one file have in common.
+fn whole_mapping(
+    mapping: &Mapping,
+    list: &mut List,
+    shared: &mut HashMap<(Option<u32>, Option<ModuleId>), ObjectId>,
+) -> ObjectId {
+    if mapping.is_anonymous() {
+        let kind = if &*mapping.file.path == "[stack]" { ObjectKind::Stack } else { ObjectKind::Mapping };
+        return list.add(mapping.name, kind, Some(mapping.bytes()));
+    }
+    let id =
+        *shared.entry((mapping.shared, mapping.module.filter(|_| mapping.shared.is_none()))).or_insert_with(|| {
+            match mapping.shared {
+                None => list.add(mapping.name, ObjectKind::File, None),
+                Some(_) if mapping.file.is_file() => list.add(mapping.name, ObjectKind::Shared, None),
+                Some(_) => {
+                    list.add(Name::new(&format!("[shared memory {}]", mapping.file.inode)), ObjectKind::Shared, None)
+                }
+            }
+        });
+    list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
+    id
+}
+
+fn name_stacks(recording: &Recording, list: &mut List, whole: &mut [ObjectId]) {
+    let timeline = recording.timeline();
+    let mut owners = HashMap::default();
+    for note in recording.notes() {
+        let &Note::Stack { time, pid, tid, pointer } = note else { continue };
+        let Some(id) = timeline.mapping_at(timeline.tasks.space(pid, time), pointer, time) else { continue };
+        // Without a guard it may be a coroutine's stack inside a heap.
+        let mapping = timeline.mapping(id);
+        if mapping.is_guarded && mapping.is_anonymous() {
+            // The C library hands a finished thread's stack to the next one.
+            let is_reused = *owners.entry(id).or_insert(tid) != tid;
+            let name = if is_reused { "[thread stack]".to_owned() } else { format!("[stack of thread {tid}]") };
+            whole[id.index()] = list.add(Name::new(&name), ObjectKind::Stack, Some(mapping.bytes()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

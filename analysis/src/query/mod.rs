@@ -1,0 +1,25 @@
+//! Selects, groups and sums samples. Every report, chart and export gets its numbers from here.
+//!
+//! A [`Scan`] reads the samples that a [`Filter`] leaves, once, for any number of [`Query`] values. A query groups by
+//! columns; a [`Key`] gives columns the names and values that users see, and a [`Breakdown`] is the table of both.
+
+mod breakdown;
+mod condition;
+mod derive;
+mod filter;
+mod groups;
+mod key;
+mod scan;
+mod spread;
+mod sums;
+
+pub use breakdown::{Breakdown, FIGURES, figures};
+pub use condition::Condition;
+pub use filter::{BadTerm, Filter, Term};
+pub use groups::{Groups, Query};
+pub use key::{Key, Part, UnknownKey};
+pub use scan::{Mismatch, Scan, check_alike};
+pub use spread::Spread;
+pub use sums::Sums;
+
+pub(crate) use derive::LINE_BUCKETS;

@@ -1,0 +1,167 @@
+//! Reads recordings in parallel, a batch at a time.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::condition::Selector;
+use super::derive::{self, Deriver};
+use super::{Condition, Filter, Groups, Query};
+use crate::ids::Nanos;
+use crate::limits;
+use crate::recording::{ChunkReader, Recording};
+use crate::sample::{Batch, Column, Columns, Op};
+
+/// Recordings whose figures do not mean the same.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the recordings are not alike: one has {0} and another {1}")]
+pub struct Mismatch(String, String);
+
+/// Checks that the recordings have one source, threshold and kind of latency, so that they can be added or compared.
+pub fn check_alike<'a>(recordings: impl IntoIterator<Item = &'a Recording>) -> Result<(), Mismatch> {
+    let traits = recordings.into_iter().map(|Recording { header, .. }| {
+        [
+            format!("the source {}", header.source),
+            header.ldlat.map_or("no latency threshold".to_owned(), |cycles| format!("a threshold of {cycles} cycles")),
+            format!("latency in {}", header.latency_meaning().unwrap_or_default()),
+        ]
+    });
+    let differing = traits.tuple_windows().flat_map(|(a, b)| a.into_iter().zip(b)).find(|(a, b)| a != b);
+    differing.map_or(Ok(()), |(a, b)| Err(Mismatch(a, b)))
+}
+
+/// The samples of some recordings that a filter leaves.
+#[derive(Clone)]
+pub struct Scan<'a> {
+    /// The recordings, which should be [alike](check_alike).
+    pub recordings: &'a [Recording],
+    /// The user's `--where` terms.
+    pub filter: Filter,
+    /// The step of [`Column::Interval`].
+    pub interval: Nanos,
+}
+
+/// A recording and one of its chunks.
+type Piece = (usize, usize);
+
+/// One thread's reader.
+struct Worker<'a> {
+    scan: &'a Scan<'a>,
+    columns: Columns,
+    selector: Selector<'a>,
+    current: Option<(usize, Box<dyn ChunkReader + 'a>, Deriver<'a>)>,
+}
+
+impl<'a> Worker<'a> {
+    fn read(&mut self, (index, chunk): Piece, step: &mut dyn FnMut(&Batch, &[u32])) {
+        let recording = &self.scan.recordings[index];
+        self.current.take_if(|(current, ..)| *current != index);
+        let (_, reader, deriver) = self.current.get_or_insert_with(|| {
+            (index, recording.store.reader(), Deriver::new(recording, index, self.columns, self.scan.interval))
+        });
+        let read = reader.read(chunk, deriver.columns, &mut |batch| {
+            deriver.derive(batch);
+            step(batch, self.selector.select(batch, 0..batch.len as u32));
+        });
+        if read.is_none() {
+            recording.mark_unreadable(chunk);
+        }
+    }
+}
+
+impl<'a> Scan<'a> {
+    /// Every sample of these recordings, with time in steps of a second.
+    pub fn new(recordings: &'a [Recording]) -> Self {
+        Self { recordings, filter: Filter::default(), interval: 1_000_000_000 }
+    }
+
+    /// The test for loads, unless the filter chooses operations itself.
+    pub fn load_condition(&self) -> Option<Condition> {
+        (!self.filter.names_op).then(|| Condition::one_of(Column::Op, Op::LOADS.map(|op| op as u64)))
+    }
+
+    /// The query narrowed by [`Self::load_condition`].
+    pub fn loads(&self, query: Query) -> Query {
+        self.load_condition().into_iter().fold(query, Query::only)
+    }
+
+    /// Answers the queries in one pass.
+    pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
+        let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
+        let start = || queries.each_ref().map(|query| (Selector::new(&query.conditions), Groups::new(query)));
+        let parts = self.fold(columns, start, |states, batch, rows| {
+            for (selector, groups) in states {
+                groups.add(batch, selector.select(batch, rows.iter().copied()));
+            }
+        });
+        let mut parts = parts.into_iter().map(IntoIterator::into_iter).collect_vec();
+        queries.each_ref().map(|query| {
+            let parts = parts.iter_mut().filter_map(Iterator::next).map(|(_, groups)| groups).collect_vec();
+            parts.into_par_iter().reduce(|| Groups::new(query), Groups::merge)
+        })
+    }
+
+    /// Gives each thread a state, and steps it with each batch and the rows of it that the filter leaves.
+    pub fn fold<S: Send>(
+        &self,
+        columns: Columns,
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
+    ) -> Vec<S> {
+        let (columns, pieces) = self.prepare(columns);
+        let next = AtomicUsize::new(0);
+        let work = |_| {
+            let (mut state, mut worker) = (start(), self.worker(columns));
+            while let Some(&piece) = pieces.get(next.fetch_add(1, Ordering::Relaxed)) {
+                worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows));
+            }
+            state
+        };
+        (0..rayon::current_num_threads().min(pieces.len())).into_par_iter().map(work).collect()
+    }
+
+    /// For output that keeps the file's order: builds a `T` from each block's worth of samples, in parallel, and hands
+    /// them to `sink` one after another.
+    pub fn in_order<S, T: Send, E>(
+        &self,
+        columns: Columns,
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
+        finish: impl Fn(S) -> T + Sync,
+        mut sink: impl FnMut(T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (columns, pieces) = self.prepare(columns);
+        let samples = |&(recording, chunk): &Piece| self.recordings[recording].store.chunks()[chunk] as usize;
+        let mut in_run = 0;
+        let runs = pieces.chunk_by(|piece, next| {
+            in_run += samples(piece);
+            let goes_on = in_run + samples(next) + Batch::ROWS <= limits::BLOCK_SAMPLES;
+            in_run *= usize::from(goes_on);
+            goes_on
+        });
+        for runs in runs.collect_vec().chunks(2 * rayon::current_num_threads()) {
+            let build = |worker: &mut Worker, run: &&[Piece]| {
+                let mut state = start();
+                run.iter().for_each(|&piece| worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows)));
+                finish(state)
+            };
+            let built: Vec<T> = runs.par_iter().map_init(|| self.worker(columns), build).collect();
+            built.into_iter().try_for_each(&mut sink)?;
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, wanted: Columns) -> (Columns, Vec<Piece>) {
+        let columns = wanted | self.filter.conditions.iter().map(|condition| condition.column).collect();
+        self.recordings.iter().for_each(|recording| derive::prepare(recording, columns));
+        let chunks = |(index, recording): (usize, &Recording)| {
+            (0..recording.store.chunks().len()).map(move |chunk| (index, chunk))
+        };
+        (columns, self.recordings.iter().enumerate().flat_map(chunks).collect())
+    }
+
+    fn worker(&self, columns: Columns) -> Worker<'_> {
+        Worker { scan: self, columns, selector: Selector::new(&self.filter.conditions), current: None }
+    }
+}

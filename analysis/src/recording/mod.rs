@@ -1,0 +1,154 @@
+//! An opened recording, whichever format it came in.
+
+mod header;
+mod losses;
+mod note;
+mod open;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+pub use header::{EventInfo, Header, Rate, Source};
+pub use losses::Losses;
+pub use note::{Count, FileId, Frame, Global, Map, ModuleNames, Note, Origin, Placement, Protection, Residency, Touch};
+
+use crate::footprint::Footprint;
+use crate::ids::Nanos;
+use crate::objects::Objects;
+use crate::quantity::counted;
+use crate::sample::{Batch, Columns};
+use crate::symbols::{Binaries, ByBuildId, Symbols};
+use crate::timeline::Timeline;
+
+/// Samples on disk, in chunks that can be read independently.
+pub(crate) trait Store: Send + Sync {
+    /// How many samples each chunk holds.
+    fn chunks(&self) -> &[u32];
+    /// A reader for one thread.
+    fn reader(&self) -> Box<dyn ChunkReader + '_>;
+}
+
+pub(crate) trait ChunkReader {
+    /// Hands a chunk's samples to `each`. `None` means that the chunk is unreadable, and that it handed over nothing.
+    fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()>;
+}
+
+/// What a file format's reader finds.
+pub(crate) struct Contents {
+    pub header: Header,
+    pub notes: Vec<Note>,
+    pub store: Box<dyn Store>,
+}
+
+/// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
+pub struct Recording {
+    /// What was recorded.
+    pub header: Header,
+    /// By time.
+    notes: Vec<Note>,
+    pub(crate) store: Box<dyn Store>,
+    unreadable_chunks: Mutex<BTreeSet<usize>>,
+    binaries: Arc<dyn Binaries>,
+    timeline: OnceLock<Timeline>,
+    symbols: OnceLock<Symbols>,
+    objects: OnceLock<Objects>,
+    pub(crate) footprint: OnceLock<Footprint>,
+}
+
+impl Recording {
+    fn new(Contents { header, mut notes, store }: Contents) -> Self {
+        notes.sort_by_key(Note::time);
+        Self {
+            header,
+            notes,
+            store,
+            unreadable_chunks: Mutex::default(),
+            binaries: Arc::new(ByBuildId::new(Vec::new())),
+            timeline: OnceLock::new(),
+            symbols: OnceLock::new(),
+            objects: OnceLock::new(),
+            footprint: OnceLock::new(),
+        }
+    }
+
+    /// Looks in `binaries` for names that the recording does not hold. The default is [`ByBuildId`] with no folders.
+    pub fn with_binaries(self, binaries: Arc<dyn Binaries>) -> Self {
+        Self { binaries, ..self }
+    }
+
+    /// Everything but the samples, by time.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// Threads and mappings over time.
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.timeline.get_or_init(|| Timeline::new(&self.notes))
+    }
+
+    pub(crate) fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::new(&self.timeline().modules, &self.notes, self.binaries.clone()))
+    }
+
+    pub(crate) fn objects(&self) -> &Objects {
+        self.objects.get_or_init(|| Objects::new(self))
+    }
+
+    pub(crate) fn mark_unreadable(&self, chunk: usize) {
+        self.unreadable_chunks.lock().unwrap_or_else(PoisonError::into_inner).insert(chunk);
+    }
+
+    /// How many chunks turned out unreadable, and how many samples they held.
+    fn unreadable(&self) -> (u64, u64) {
+        let chunks = self.unreadable_chunks.lock().unwrap_or_else(PoisonError::into_inner);
+        (chunks.len() as u64, chunks.iter().map(|&chunk| u64::from(self.store.chunks()[chunk])).sum())
+    }
+
+    /// How many samples it holds, of every operation.
+    pub fn samples(&self) -> u64 {
+        self.store.chunks().iter().map(|&samples| u64::from(samples)).sum::<u64>() - self.unreadable().1
+    }
+
+    /// The sum of what `pick` finds in the notes, if it finds anything.
+    fn total(&self, pick: impl Fn(&Note) -> Option<u64>) -> Option<u64> {
+        self.notes.iter().filter_map(pick).reduce(u64::saturating_add)
+    }
+
+    /// How many samples were taken but never reached the file.
+    pub fn lost(&self) -> u64 {
+        let mut losses = Losses::default();
+        losses.extend(&self.notes);
+        losses.total()
+    }
+
+    /// How often the kernel paused sampling because it was too frequent.
+    pub fn throttled(&self) -> u64 {
+        self.total(|note| (*note == Note::Throttled).then_some(1)).unwrap_or(0)
+    }
+
+    /// The CPU time that the timer covered.
+    pub fn cpu_time(&self) -> Option<Nanos> {
+        self.total(|note| if let Note::CpuTime { nanos } = note { Some(*nanos) } else { None })
+    }
+
+    /// How long sampling lasted.
+    pub fn duration(&self) -> Option<Nanos> {
+        let end = self.notes.iter().rfind(|note| matches!(note, Note::Clock { .. }))?.time();
+        Some(end.saturating_sub(self.header.start?))
+    }
+
+    /// What the recorder wants a reader to know.
+    pub fn remarks(&self) -> impl Iterator<Item = &str> {
+        self.notes.iter().filter_map(|note| if let Note::Remark { text } = note { Some(&**text) } else { None })
+    }
+
+    /// What is missing from the file. Damaged samples show only once a query has read them.
+    pub fn defects(&self) -> Vec<String> {
+        let noted =
+            self.notes.iter().filter_map(|note| if let Note::Defect { text } = note { Some(text) } else { None });
+        let (chunks, samples) = self.unreadable();
+        let unreadable =
+            format!("{} in {} could not be read", counted(samples, "sample"), counted(chunks, "damaged block"));
+        noted.cloned().chain((chunks > 0).then_some(unreadable)).collect()
+    }
+}

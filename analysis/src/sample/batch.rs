@@ -1,0 +1,78 @@
+//! A run of samples, one vector per column. Batches are reused, so filling one allocates nothing.
+
+use std::ops::{Index, IndexMut, Range};
+
+use strum::EnumCount;
+
+use super::{Column, Columns};
+
+/// Samples in no particular order. Columns that were not asked for are empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    /// How many samples it holds.
+    pub len: usize,
+    columns: [Vec<u64>; Column::COUNT],
+    /// The return addresses of every sample's callers, innermost first, one sample after another.
+    pub frames: Vec<u64>,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { len: 0, columns: std::array::from_fn(|_| Vec::new()), frames: Vec::new() }
+    }
+}
+
+impl Batch {
+    /// Few enough samples that all their columns stay in the second-level cache.
+    pub const ROWS: usize = 2048;
+
+    /// Empties it and keeps its memory.
+    pub fn clear(&mut self) {
+        self.len = 0;
+        self.columns.iter_mut().for_each(Vec::clear);
+        self.frames.clear();
+    }
+
+    /// Adds one sample. Stored columns that `values` does not name are unknown, and the period is 1.
+    pub fn push(&mut self, values: &[(Column, u64)]) {
+        for column in Columns::STORED.iter() {
+            let given = values.iter().find(|(named, _)| *named == column);
+            self[column].push(given.map_or((column == Column::Period).into(), |&(_, value)| value));
+        }
+        self.len += 1;
+    }
+
+    /// Adds some rows of a batch that has every stored column.
+    pub fn append(&mut self, other: &Self, rows: Range<usize>) {
+        for column in Columns::STORED.iter() {
+            self[column].extend_from_slice(&other[column][rows.clone()]);
+        }
+        if !other.frames.is_empty() {
+            let frames_before = |row| other[Column::StackDepth][..row].iter().sum::<u64>() as usize;
+            self.frames.extend_from_slice(&other.frames[frames_before(rows.start)..frames_before(rows.end)]);
+        }
+        self.len += rows.len();
+    }
+
+    /// Each sample's callers. Needs [`Column::StackDepth`].
+    pub fn stacks(&self) -> impl Iterator<Item = &[u64]> {
+        let mut rest = self.frames.as_slice();
+        self[Column::StackDepth].iter().map(move |&depth| rest.split_off(..depth as usize).unwrap_or_default())
+    }
+}
+
+impl Index<Column> for Batch {
+    type Output = Vec<u64>;
+
+    #[inline]
+    fn index(&self, column: Column) -> &Vec<u64> {
+        &self.columns[column as usize]
+    }
+}
+
+impl IndexMut<Column> for Batch {
+    #[inline]
+    fn index_mut(&mut self, column: Column) -> &mut Vec<u64> {
+        &mut self.columns[column as usize]
+    }
+}

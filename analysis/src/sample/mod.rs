@@ -1,0 +1,9 @@
+//! Samples, as batches of columns.
+
+mod access;
+mod batch;
+mod column;
+
+pub use access::{Access, Level, Op, Reach, Snoop, Tlb};
+pub use batch::Batch;
+pub use column::{Column, Columns, from_id, to_id};

@@ -1,0 +1,184 @@
+//! Processes and threads through fork, exec, renaming and the reuse of ids.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::ids::{Nanos, Pid, Tid};
+use crate::name::Name;
+use crate::recording::Note;
+
+/// Memory is looked for in this many generations of forks without an exec.
+const ANCESTORS: usize = 256;
+
+/// An address space, from a fork or exec to the next exec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SpaceId(pub u32);
+
+impl SpaceId {
+    /// Stands for every process that the notes do not mention. It has no mappings.
+    pub const UNKNOWN: Self = Self(0);
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Space {
+    /// An index into the final names.
+    process: usize,
+    forked_from: Option<(SpaceId, Nanos)>,
+    last_fork: Nanos,
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    /// An index into the final names.
+    identity: usize,
+    name: Option<Name>,
+}
+
+/// What each id meant from some time on.
+struct History<T>(HashMap<u32, SmallVec<[(Nanos, T); 2]>>);
+
+impl<T: Copy> History<T> {
+    fn set(&mut self, id: u32, time: Nanos, value: T) {
+        self.0.entry(id).or_default().push((time, value));
+    }
+
+    #[inline]
+    fn at(&self, id: u32, time: Nanos) -> Option<T> {
+        let changes = self.0.get(&id)?;
+        changes[..changes.partition_point(|&(since, _)| since <= time)].last().map(|&(_, value)| value)
+    }
+
+    fn now(&self, id: u32) -> Option<T> {
+        self.at(id, Nanos::MAX)
+    }
+}
+
+pub struct Tasks {
+    spaces: Vec<Space>,
+    space_of_pid: History<SpaceId>,
+    threads: History<Thread>,
+    /// The last name of each process and thread. The first entry is for unknown ones.
+    final_names: Vec<Option<Name>>,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self {
+            spaces: vec![Space::default()],
+            space_of_pid: History(HashMap::default()),
+            threads: History(HashMap::default()),
+            final_names: vec![None],
+        }
+    }
+}
+
+impl Tasks {
+    /// Takes in the next note. If it forks a process, returns the child's space and the parent's.
+    pub(super) fn apply(&mut self, note: &Note) -> Option<(SpaceId, SpaceId)> {
+        match *note {
+            Note::Name { time, pid, tid, ref name, exec } => {
+                let name = Some(Name::new(name));
+                let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
+                self.threads.set(tid, time, Thread { identity, name });
+                self.final_names[identity] = name;
+                let space = self.current_space(pid);
+                let process = self.spaces[space.index()].process;
+                if pid == tid {
+                    self.final_names[process] = name;
+                }
+                if exec {
+                    self.add_space(pid, time, Space { process, ..Space::default() });
+                }
+                None
+            }
+            Note::Fork { time, pid, tid, parent_pid, parent_tid } => {
+                let name = self.command(parent_pid, parent_tid, time);
+                let identity = self.add_identity(name);
+                self.threads.set(tid, time, Thread { identity, name });
+                (pid != parent_pid).then(|| {
+                    let parent = self.current_space(parent_pid);
+                    self.spaces[parent.index()].last_fork = time;
+                    let process = self.add_identity(name);
+                    (
+                        self.add_space(
+                            pid,
+                            time,
+                            Space { process, forked_from: Some((parent, time)), last_fork: time },
+                        ),
+                        parent,
+                    )
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The latest space of a process. One that is new to the notes has been there from the start.
+    pub(super) fn current_space(&mut self, pid: Pid) -> SpaceId {
+        self.space_of_pid.now(pid).unwrap_or_else(|| {
+            let process = self.add_identity(None);
+            self.add_space(pid, 0, Space { process, ..Space::default() })
+        })
+    }
+
+    fn add_identity(&mut self, name: Option<Name>) -> usize {
+        self.final_names.push(name);
+        self.final_names.len() - 1
+    }
+
+    fn add_space(&mut self, pid: Pid, time: Nanos, space: Space) -> SpaceId {
+        let id = SpaceId(self.spaces.len() as u32);
+        self.spaces.push(space);
+        self.space_of_pid.set(pid, time, id);
+        id
+    }
+
+    pub fn spaces(&self) -> impl Iterator<Item = SpaceId> + use<> {
+        (0..self.spaces.len() as u32).map(SpaceId)
+    }
+
+    #[inline]
+    pub fn space(&self, pid: Pid, time: Nanos) -> SpaceId {
+        self.space_of_pid.at(pid, time).unwrap_or(SpaceId::UNKNOWN)
+    }
+
+    /// The space, then each space that it was copied from, with the time at which to look there.
+    #[inline]
+    pub fn lineage(&self, space: SpaceId, time: Nanos) -> impl Iterator<Item = (SpaceId, Nanos)> {
+        std::iter::successors(Some((space, time)), |(space, _)| self.spaces[space.index()].forked_from).take(ANCESTORS)
+    }
+
+    /// When the space was last shared by a fork, after which writes fault again.
+    pub fn last_fork(&self, space: SpaceId) -> Nanos {
+        self.spaces[space.index()].last_fork
+    }
+
+    /// The last name of the process that has this space.
+    #[inline]
+    pub fn process_name(&self, space: SpaceId) -> Option<Name> {
+        self.final_names[self.spaces[space.index()].process]
+    }
+
+    /// A thread that the notes do not mention goes by its process's first thread.
+    #[inline]
+    fn thread(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Thread> {
+        self.threads.at(tid, time).or_else(|| self.threads.at(pid, time))
+    }
+
+    /// A thread's name at `time`.
+    #[inline]
+    pub fn command(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Name> {
+        self.thread(pid, tid, time)?.name
+    }
+
+    /// The last name of the thread that had this id at `time`.
+    #[inline]
+    pub fn thread_name(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Name> {
+        self.final_names[self.thread(pid, tid, time)?.identity]
+    }
+}

@@ -1,0 +1,108 @@
+//! The arguments of every command that reads recordings.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use memlat_analysis::query::{self, Key, Scan, Term};
+use memlat_analysis::symbols::ByBuildId;
+use memlat_analysis::{Recording, quantity};
+use rayon::prelude::*;
+
+use crate::output::say;
+use crate::workload;
+
+pub const DEFAULT_RECORDING: &str = "memlat.mlat";
+/// Each thread of a query has buffers and tables of its own, and more would add more memory than speed.
+const MOST_THREADS: usize = 16;
+
+/// How to read recordings, and which of their samples.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Selection {
+    /// Keep only samples for which this holds: KEY=A,B, KEY!=A, KEY=unknown, 'latency>200' or 'time<5s'
+    #[arg(long = "where", value_name = "TERM")]
+    terms: Vec<Term>,
+    /// The step of the key `time`
+    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    pub interval: Option<Duration>,
+    /// Also look in DIR for binaries and debug files, by build id
+    #[arg(long, value_name = "DIR")]
+    symbols: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct InputArgs {
+    /// .mlat or perf.data files; - is standard input
+    #[arg(value_name = "FILE", default_value = DEFAULT_RECORDING)]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+fn positive_time(text: &str) -> Result<Duration> {
+    Some(quantity::parse_time(text)?).filter(|time| !time.is_zero()).context("it must be more than 0")
+}
+
+/// The help text of a `--by` option.
+pub fn by_help(purpose: &str) -> String {
+    format!("{purpose}: {}", Key::names())
+}
+
+impl InputArgs {
+    /// Opens the files, hands their samples to `command`, and then says what was missing from them.
+    pub fn with_scan<T>(&self, command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
+        self.selection.with_scan(&self.files, command)
+    }
+}
+
+impl Selection {
+    /// See [`InputArgs::with_scan`].
+    pub fn with_scan<T>(&self, files: &[PathBuf], command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
+        let recordings = self.open(files)?;
+        query::check_alike(&recordings)?;
+        let mut scan = Scan { filter: self.terms.iter().cloned().collect(), ..Scan::new(&recordings) };
+        scan.interval = self.interval.map_or(scan.interval, |step| step.as_nanos() as u64);
+        let result = command(&scan);
+        for (path, recording) in files.iter().zip(&recordings) {
+            recording
+                .defects()
+                .iter()
+                .for_each(|defect| say(format_args!("memlat: {} is incomplete: {defect}", path.display())));
+        }
+        result
+    }
+
+    fn open(&self, files: &[PathBuf]) -> Result<Vec<Recording>> {
+        if let Some(folder) = self.symbols.iter().find(|folder| !folder.is_dir()) {
+            bail!("--symbols: {} is not a folder", folder.display());
+        }
+        ensure!(
+            files.iter().filter(|path| *path == Path::new("-")).count() <= 1,
+            "standard input can be read only once"
+        );
+        // Every recording stays open, and a job can have thousands of ranks.
+        workload::raise_own_limits();
+        if std::env::var_os("RAYON_NUM_THREADS").is_none() {
+            let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+            // It fails only if an earlier step has started the threads already.
+            let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+        }
+        let binaries = Arc::new(ByBuildId::new(self.symbols.clone()));
+        let open = |path: &PathBuf| open_one(path).with_context(|| format!("cannot read {}", path.display()));
+        let opened: Vec<Result<Recording>> = files.par_iter().map(open).collect();
+        opened.into_iter().map(|recording| Ok(recording?.with_binaries(binaries.clone()))).collect()
+    }
+}
+
+fn open_one(path: &Path) -> Result<Recording> {
+    if path == Path::new("-") {
+        return Ok(Recording::from_file(io::stdin().as_fd().try_clone_to_owned()?.into())?);
+    }
+    if path == Path::new(DEFAULT_RECORDING) && !path.exists() {
+        bail!("there is no such file\n  try: memlat record -- COMMAND\n   or: name a .mlat or perf.data file");
+    }
+    Ok(Recording::open(path)?)
+}

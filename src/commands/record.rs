@@ -1,0 +1,147 @@
+//! `memlat record`.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{ArgGroup, ValueEnum};
+use memlat_analysis::ids::Pid;
+use memlat_analysis::quantity::{self, count, counted, parse_time};
+use memlat_analysis::recording::{Rate, Source};
+
+use super::input::DEFAULT_RECORDING;
+use crate::machine::Machine;
+use crate::output::say;
+use crate::record::sources::Request;
+use crate::record::{self, Config, Outcome, Target};
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat record -- ./solver in.dat
+  memlat record --ldlat 200 --stores -- ./solver     only very slow loads, and stores
+  memlat record -p $(pidof -s postgres) --duration 10s
+  mpirun memlat record -o 'run-%h-%r.mlat' -- ./solver";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum SourceChoice {
+    /// pebs or ibs if it works, else timer
+    Auto,
+    /// Intel's load latency
+    Pebs,
+    /// AMD's instruction-based sampling
+    Ibs,
+    /// Time at loads; needs no PMU
+    Timer,
+    /// Minor page faults
+    Faults,
+}
+
+impl SourceChoice {
+    pub fn source(self) -> Option<Source> {
+        match self {
+            Self::Auto => None,
+            Self::Pebs => Some(Source::Pebs),
+            Self::Ibs => Some(Source::Ibs),
+            Self::Timer => Some(Source::Timer),
+            Self::Faults => Some(Source::Faults),
+        }
+    }
+}
+
+/// Sample the loads of a command, running processes, a cgroup or the machine
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group(ArgGroup::new("what").required(true).multiple(true).args(["command", "pids", "cgroup", "all"])))]
+#[command(group(ArgGroup::new("running").args(["pids", "cgroup", "all"])))]
+pub struct Args {
+    /// The recording to write; %h is the host, %r the MPI rank and %p memlat's process id
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_RECORDING)]
+    output: PathBuf,
+    /// What takes the samples
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    source: SourceChoice,
+    /// Sample only loads slower than this [default: 30]
+    #[arg(long, value_name = "CYCLES", value_parser = within(quantity::parse_count, 3..=0xffff))]
+    ldlat: Option<u64>,
+    /// Take one sample every N events (nanoseconds, for the timer)
+    #[arg(short = 'c', long, value_name = "N", value_parser = within(quantity::parse_count, 1..=u32::MAX.into()))]
+    period: Option<u64>,
+    /// Take this many samples a second on each busy CPU
+    #[arg(short = 'F', long, value_name = "HZ", conflicts_with = "period", value_parser = within(quantity::parse_count, 1..=1_000_000))]
+    freq: Option<u64>,
+    /// Sample stores too, which `sharing` needs to see the writers
+    #[arg(long)]
+    stores: bool,
+    /// Record call stacks, by frame pointers
+    #[arg(short = 'g', long)]
+    call_stacks: bool,
+    /// Start sampling after this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    delay: Option<Duration>,
+    /// Stop sampling after this time; the workload goes on
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    duration: Option<Duration>,
+    /// The size of each CPU's ring; raise it if samples are lost
+    #[arg(long, value_name = "BYTES", value_parser = within(quantity::parse_size, 4096..=64 << 20))]
+    ring_size: Option<u64>,
+    /// Attach to these processes, with all their threads and descendants
+    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',', value_parser = |text: &str| text.trim().parse::<Pid>())]
+    pids: Vec<Pid>,
+    /// Record a cgroup, such as a container or a systemd unit
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Record the whole machine
+    #[arg(short, long)]
+    all: bool,
+    /// The command to run. With -p, --cgroup or -a, recording lasts as long as it does
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// A parser that also checks a range.
+fn within(
+    parse: fn(&str) -> Result<u64, quantity::BadQuantity>,
+    range: RangeInclusive<u64>,
+) -> impl Fn(&str) -> Result<u64, String> + Clone {
+    move |text| {
+        let number = parse(text).map_err(|error| error.to_string())?;
+        let refusal =
+            || format!("it is out of range: it must be from {} to {}", count(*range.start()), count(*range.end()));
+        range.contains(&number).then_some(number).ok_or_else(refusal)
+    }
+}
+
+pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
+    let machine = Machine::read(sysroot)?;
+    let config = Config {
+        output: record::output_path(&args.output)?,
+        source: args.source.source(),
+        request: Request {
+            ldlat: args.ldlat,
+            rate: args.period.map(Rate::Period).or(args.freq.map(Rate::Frequency)),
+            stores: args.stores,
+            call_stacks: args.call_stacks,
+            events: Vec::new(),
+        },
+        target: match args.cgroup {
+            Some(path) => Target::Cgroup(path),
+            None if args.all => Target::Machine,
+            None if args.pids.is_empty() => Target::Command,
+            None => Target::Processes(args.pids),
+        },
+        command: args.command,
+        delay: args.delay.unwrap_or_default(),
+        duration: args.duration,
+        ring_bytes: args.ring_size,
+    };
+    record::record(&config, &machine, announce)
+}
+
+pub fn announce(Outcome { path, samples, lost, bytes }: Outcome) {
+    let name = path.to_string_lossy();
+    let argument = if name == DEFAULT_RECORDING { String::new() } else { format!(" {}", shell_words::quote(&name)) };
+    let (samples, lost, size) = (counted(samples, "sample"), count(lost), quantity::size(bytes));
+    say(format_args!("memlat: {samples}, {lost} lost, {size} in {name}; next: memlat report{argument}"));
+}

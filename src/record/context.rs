@@ -1,0 +1,123 @@
+//! Notes what explains the samples: where processes may run, where their memory lies, and what the kernel migrates.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use memlat_analysis::id_list;
+use memlat_analysis::ids::{CpuId, NodeId, Pid};
+use memlat_analysis::recording::{Count, Note, Origin, Placement, Residency};
+
+use super::{existing, now};
+use crate::machine::{Folder, field};
+use crate::processes;
+
+const COUNT_INTERVAL: Duration = Duration::from_secs(1);
+const KERNEL_COUNTERS: [&str; 3] = ["numa_hint_faults", "numa_pages_migrated", "pgmigrate_success"];
+/// Placements are read early, for short programs, and then ever more rarely.
+const FIRST_PLACEMENT: Duration = Duration::from_millis(50);
+const RAREST_PLACEMENT: Duration = Duration::from_secs(30);
+/// The kernel walks a process's page tables under its lock to answer, so this much quiet follows each moment of that.
+const REST_FACTOR: u32 = 100;
+const LONGEST_PLACEMENT: Duration = Duration::from_millis(200);
+const LARGE_MAPPING_BYTES: u64 = 4 << 20;
+
+/// Gives the values of some counters since it was last called.
+pub type Counters = Box<dyn FnMut() -> Vec<Count> + Send>;
+
+/// The machine's counts of NUMA faults and migrated pages.
+pub fn kernel_counters() -> Counters {
+    let read = || {
+        let vmstat = Folder::new("/proc").text("vmstat").unwrap_or_default();
+        KERNEL_COUNTERS.map(|name| field(&vmstat, name).and_then(|count| count.parse::<u64>().ok()))
+    };
+    let mut last = read();
+    Box::new(move || {
+        let before = std::mem::replace(&mut last, read());
+        let count = |(name, before, after): (&str, Option<u64>, Option<u64>)| {
+            Some(Count {
+                name: name.to_owned(),
+                socket: None,
+                value: Some(after?.saturating_sub(before?) as f64),
+                unit: "pages".to_owned(),
+            })
+        };
+        itertools::izip!(KERNEL_COUNTERS, before, last).filter_map(count).collect()
+    })
+}
+
+/// Runs until `sampled`, which brings the processes that have had samples, is closed.
+pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>, mut counters: Vec<Counters>) {
+    let started = Instant::now();
+    let (mut next_counts, mut next_placements) = (started + COUNT_INTERVAL, started + FIRST_PLACEMENT);
+    let mut pids = BTreeSet::new();
+    loop {
+        let received = sampled.recv_timeout(next_counts.saturating_duration_since(Instant::now()));
+        let is_last = received == Err(RecvTimeoutError::Disconnected);
+        pids.extend(received.unwrap_or_default());
+        let mut found = Vec::new();
+        if is_last || Instant::now() >= next_counts {
+            next_counts = Instant::now() + COUNT_INTERVAL;
+            found.push(Note::Counts { time: now(), values: counters.iter_mut().flat_map(|read| read()).collect() });
+        }
+        if is_last || Instant::now() >= next_placements && !pids.is_empty() {
+            let began = Instant::now();
+            let in_time = std::mem::take(&mut pids).into_iter().take_while(|_| began.elapsed() < LONGEST_PLACEMENT);
+            found.extend(in_time.filter_map(placement).map(Note::Placement));
+            next_placements =
+                Instant::now() + started.elapsed().min(RAREST_PLACEMENT).max(began.elapsed() * REST_FACTOR);
+        }
+        if found.into_iter().any(|note| notes.send(note).is_err()) || is_last {
+            return;
+        }
+    }
+}
+
+fn placement(pid: Pid) -> Option<Placement> {
+    let process = processes::folder(pid);
+    let allowed = |task: Folder, name| id_list::parse(field(&task.text("status")?, name)?).ok();
+    let cpus = processes::threads(pid)
+        .into_iter()
+        .filter_map(|tid| allowed(process.join(format!("task/{tid}")), "Cpus_allowed_list"));
+    let cpus: BTreeSet<CpuId> = cpus.flatten().map(CpuId).collect();
+    let ends: BTreeMap<u64, u64> =
+        existing::maps(pid, 0, Origin::Existing).into_iter().map(|map| (map.start, map.end)).collect();
+    let residencies = process.text("numa_maps").unwrap_or_default();
+    let large = residencies
+        .lines()
+        .filter_map(|line| residency(line, &ends))
+        .filter(|mapping| mapping.end - mapping.start >= LARGE_MAPPING_BYTES);
+    let nodes = allowed(process, "Mems_allowed_list").unwrap_or_default().into_iter().map(NodeId).collect();
+    // A process that exits meanwhile gives a truncated answer.
+    Some(Placement { time: now(), pid, cpus: cpus.into_iter().collect(), nodes, mappings: large.collect() })
+        .filter(|_| !ends.is_empty() && processes::is_running(pid))
+}
+
+/// One line of `numa_maps`, if any of its pages are in memory.
+fn residency(line: &str, ends: &BTreeMap<u64, u64>) -> Option<Residency> {
+    let (start, rest) = line.split_once(' ')?;
+    let start = u64::from_str_radix(start, 16).ok()?;
+    let words = || rest.split(' ');
+    let page_bytes = words().find_map(|word| word.strip_prefix("kernelpagesize_kB=")?.parse::<u64>().ok())? * 1024;
+    let pages = words().filter_map(|word| word.strip_prefix('N')?.split_once('='));
+    let resident =
+        pages.filter_map(|(node, pages)| Some((NodeId(node.parse().ok()?), pages.parse::<u64>().ok()? * page_bytes)));
+    // Two policies have a space in their names: `prefer (many):0-1` and `weighted interleave:0-1`.
+    let policy_words = if rest.starts_with("prefer (") || rest.starts_with("weighted ") { 2 } else { 1 };
+    let policy = words().take(policy_words).collect::<Vec<_>>().join(" ");
+    Some(Residency { start, end: *ends.get(&start)?, policy, resident_bytes: resident.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn residency_counts_in_the_mappings_own_page_size() {
+        let line = "7f00 weighted interleave:0,8 file=/N9\\0751 huge dirty=3 N0=1 N8=2 kernelpagesize_kB=2048";
+        let found = residency(line, &BTreeMap::from([(0x7f00, 0x9000)])).unwrap();
+        assert_eq!(found.policy, "weighted interleave:0,8");
+        assert_eq!(found.resident_bytes, BTreeMap::from([(NodeId(0), 2 << 20), (NodeId(8), 4 << 20)]));
+    }
+}

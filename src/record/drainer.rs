@@ -1,0 +1,216 @@
+//! Empties the rings of one node's CPUs and turns their records into blocks and notes.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+use itertools::izip;
+use memlat_analysis::decode::{Decoder, Row, Scratch};
+use memlat_analysis::ids::{CpuId, NodeId, Pid, Tid};
+use memlat_analysis::mlat::{Block, Encoder};
+use memlat_analysis::recording::Note;
+use memlat_analysis::sample::{Access, Batch, Column, Columns, to_id};
+
+use super::address_spaces::AddressSpaces;
+use super::duplicates::Duplicates;
+use super::first_touch::FirstTouches;
+use super::homes::{self, Lookups, Sighting};
+use super::plan::Plan;
+use super::ring::Buffer;
+use super::sources::{Interpreter, Role, STACK_POINTER};
+use crate::numa;
+
+/// What a drainer has for the session after a round.
+#[derive(Default)]
+pub struct Harvest {
+    pub blocks: Vec<Block>,
+    pub notes: Vec<Note>,
+    pub unexplained: Vec<Sighting>,
+    pub sampled: HashSet<Pid>,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// The source's samples, before its own filter.
+    pub taken: u64,
+    pub kept: u64,
+    pub any_address: bool,
+    pub any_latency: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: Self) {
+        self.taken += other.taken;
+        self.kept += other.kept;
+        self.any_address |= other.any_address;
+        self.any_latency |= other.any_latency;
+    }
+}
+
+pub struct Drainer<'a> {
+    plan: &'a Plan,
+    decoder: &'a Decoder,
+    /// By the decoder's event.
+    roles: Vec<Role>,
+    rings: Vec<(CpuId, &'a Buffer)>,
+    /// The CPUs that have had records since the last flush.
+    busy: BTreeSet<CpuId>,
+    bytes: Vec<u8>,
+    rows: Vec<Row>,
+    touch_rows: Vec<Row>,
+    scratch: Scratch,
+    /// The last round's samples, which wait for this round's notes.
+    pending: Batch,
+    duplicates: Option<Duplicates>,
+    interpreter: Option<Box<dyn Interpreter>>,
+    first_touches: FirstTouches,
+    lookups: Lookups,
+    /// The threads whose stack has been noted.
+    known_stacks: HashSet<Tid>,
+    encoder: Encoder,
+}
+
+impl<'a> Drainer<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        decoder: &'a Decoder,
+        rings: Vec<(CpuId, &'a Buffer)>,
+        only_node: Option<NodeId>,
+        may_duplicate: bool,
+    ) -> Self {
+        Self {
+            plan,
+            decoder,
+            roles: plan.events().map(|event| event.role).collect(),
+            rings,
+            busy: BTreeSet::new(),
+            bytes: Vec::new(),
+            rows: Vec::new(),
+            touch_rows: Vec::new(),
+            scratch: Scratch::default(),
+            pending: Batch::default(),
+            duplicates: may_duplicate.then(Duplicates::default),
+            interpreter: plan.design.interpreter.map(|new| new()),
+            first_touches: FirstTouches::default(),
+            lookups: Lookups::new(only_node),
+            known_stacks: HashSet::default(),
+            encoder: Encoder::default(),
+        }
+    }
+
+    /// The first half of a round: frees the rings, and returns the notes that they held.
+    pub fn drain(&mut self) -> Vec<Note> {
+        self.bytes.clear();
+        self.busy
+            .extend(self.rings.iter().filter(|(_, buffer)| buffer.drain_into(&mut self.bytes)).map(|(cpu, _)| cpu));
+        let mut notes = Vec::new();
+        self.rows.clear();
+        let split = self
+            .decoder
+            .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| notes.extend(self.decoder.note(record)));
+        notes.extend((split.unreadable > 0).then_some(Note::Dropped { samples: split.unreadable }));
+        notes
+    }
+
+    /// The second half, once `spaces` has taken in every drainer's `notes`. With `flush`, no finished sample stays behind.
+    pub fn digest(&mut self, notes: &[Note], spaces: &AddressSpaces, flush: bool) -> Harvest {
+        let mut harvest = Harvest::default();
+        self.lookups.verify(&mut self.pending, spaces);
+        homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
+        self.encoder.push(&self.pending, &mut harvest.blocks);
+
+        self.drop_duplicates(notes);
+        self.touch_rows.clear();
+        self.rows.retain(|&row| match self.roles[row.event as usize] {
+            Role::Samples(_) => true,
+            role => {
+                self.touch_rows.extend((role == Role::FirstTouches).then_some(row));
+                false
+            }
+        });
+        self.note_first_touches(spaces, &mut harvest);
+        self.take_samples(spaces, &mut harvest);
+        for note in notes {
+            if let Note::Exit { tid, .. } = note {
+                self.known_stacks.remove(tid);
+            }
+        }
+        if flush {
+            harvest.blocks.extend(self.encoder.flush());
+        }
+        harvest
+    }
+
+    fn drop_duplicates(&mut self, notes: &[Note]) {
+        let Some(duplicates) = &mut self.duplicates else { return };
+        self.decoder.fill(
+            &self.bytes,
+            &self.rows,
+            Columns::of(&[Column::Tid, Column::Cpu]),
+            &mut self.scratch,
+            &mut self.pending,
+        );
+        let mut places = izip!(&self.pending[Column::Tid], &self.pending[Column::Cpu]);
+        self.rows.retain(|&row| {
+            let copy =
+                places.next().and_then(|(&tid, &cpu)| Some((to_id(tid)?, cpu, self.decoder.id(&self.bytes, row)?)));
+            copy.is_none_or(|(tid, cpu, id)| duplicates.is_first_copy(tid, cpu, row.event, id))
+        });
+        notes.iter().for_each(|note| duplicates.apply(note));
+    }
+
+    fn note_first_touches(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
+        self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.pending);
+        homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
+        for (index, &row) in self.touch_rows.iter().enumerate() {
+            let variable = self.decoder.variable(&self.bytes, row);
+            harvest.notes.extend(self.first_touches.touch(&self.pending, index, variable, spaces).map(Note::Touch));
+        }
+    }
+
+    fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
+        let Self { decoder, bytes, rows, scratch, pending: batch, .. } = self;
+        let any = |batch: &Batch, column| batch[column].iter().any(|&value| value != 0);
+        decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
+        harvest.tally = Tally {
+            taken: batch.len as u64,
+            kept: 0,
+            any_address: any(batch, Column::Address),
+            any_latency: any(batch, Column::Latency),
+        };
+        if let Some(keep) = &self.plan.design.keep {
+            let mut kept = izip!(&batch[Column::Access], &batch[Column::Latency])
+                .map(|(&access, &latency)| keep(Access(access), latency));
+            rows.retain(|_| kept.next() == Some(true));
+            decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
+        }
+        harvest.tally.kept = batch.len as u64;
+        if let Some(interpreter) = &mut self.interpreter {
+            interpreter.interpret(batch, &mut rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
+        }
+        self.lookups.ask(batch);
+
+        let mut index = 0;
+        for run in batch[Column::Tid].chunk_by(|a, b| a == b) {
+            if let Some((pid, tid)) = to_id(batch[Column::Pid][index]).zip(to_id(run[0])) {
+                harvest.sampled.insert(pid);
+                // The kernel names only the first thread's stack.
+                if tid != pid && self.known_stacks.insert(tid) {
+                    let (time, pointer) =
+                        (batch[Column::Time][index], decoder.variable(bytes, rows[index]).register(STACK_POINTER));
+                    harvest.notes.extend(pointer.map(|pointer| Note::Stack { time, pid, tid, pointer }));
+                }
+            }
+            index += run.len();
+        }
+    }
+
+    /// Moves the calling thread to those of its node's `allowed` CPUs that the workload has left alone, if there are any.
+    pub fn keep_out_of_the_way(&mut self, allowed: &[CpuId]) {
+        let busy = std::mem::take(&mut self.busy);
+        let own: Vec<CpuId> = self.rings.iter().map(|&(cpu, _)| cpu).filter(|cpu| allowed.contains(cpu)).collect();
+        let quiet: Vec<CpuId> = own.iter().copied().filter(|cpu| !busy.contains(cpu)).collect();
+        // Where it runs is a courtesy, so a refusal changes nothing.
+        let _ = [quiet, own].iter().find(|cpus| !cpus.is_empty()).map(|cpus| numa::pin_this_thread(cpus));
+    }
+}

@@ -1,0 +1,144 @@
+//! Opens a plan's events on each subject and CPU, and sends each CPU's records to one ring.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use memlat_analysis::decode::{Decoder, EventFormat, Homes};
+use memlat_analysis::ids::CpuId;
+use memlat_analysis::recording::{Note, Rate, Source};
+use nix::errno::Errno;
+
+use super::plan::Plan;
+use super::ring::Ring;
+use super::sources::{Group, Role};
+use crate::kernel::refusal::Refusal;
+use crate::kernel::{Attr, Event, Kernel, Linux, LinuxEvent, Scope, Subject};
+use crate::machine::Machine;
+
+/// Opens a group, disabled. With `on_exec` it starts when its subject next runs a program.
+pub fn open_group<K: Kernel>(
+    kernel: &K,
+    group: &Group,
+    scope: Scope,
+    on_exec: bool,
+) -> Result<Vec<K::Event>, Box<Refusal>> {
+    let mut opened = Vec::new();
+    for event in &group.events {
+        let attr = Attr {
+            // Members follow their leader.
+            disabled: opened.is_empty(),
+            enable_on_exec: opened.is_empty() && on_exec,
+            inherit: matches!(scope.subject, Subject::Thread(_)),
+            ..event.attr.clone()
+        };
+        let result = kernel.open(&attr, scope, opened.first());
+        opened.push(result.map_err(|errno| Refusal { event: event.name.clone(), attr, scope, errno })?);
+    }
+    Ok(opened)
+}
+
+/// When events start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// All at the subject's exec.
+    Exec,
+    /// The recorder's own at the exec, and sampling when it is enabled.
+    ExecThenSampling,
+    /// The recorder's own at once, and sampling when it is enabled.
+    NowThenSampling,
+}
+
+struct Open {
+    event: LinuxEvent,
+    role: Role,
+    /// It leads a group that takes the recording's samples.
+    leads_sampling: bool,
+}
+
+pub struct Events<'a> {
+    plan: &'a Plan,
+    machine: &'a Machine,
+    open: Vec<Open>,
+    pub decoder: Decoder,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(plan: &'a Plan, machine: &'a Machine) -> Self {
+        let format = |attr: &Attr, role| EventFormat {
+            sample_type: attr.sample_type,
+            sample_regs_user: attr.sample_regs_user,
+            sample_id_all: true,
+            period: if let Some(Rate::Period(period)) = attr.rate { period } else { 1 },
+            op: if let Role::Samples(op) = role { Some(op) } else { None },
+            ..EventFormat::default()
+        };
+        let formats: Vec<_> = plan.events().map(|event| format(&event.attr, event.role)).collect();
+        let homes = Homes::new(&machine.topology, || machine.physical_memory());
+        Self { plan, machine, open: Vec::new(), decoder: Decoder::new(&formats, homes) }
+    }
+
+    /// Opens every event on `subject`. Returns false if that thread has gone.
+    pub fn attach(&mut self, subject: Subject, start: Start, rings: &BTreeMap<CpuId, Ring>) -> Result<bool> {
+        let mut first_index = 0;
+        for group in &self.plan.design.groups {
+            let samples = group.events.iter().any(|event| matches!(event.role, Role::Samples(_)));
+            let on_exec = start == Start::Exec || start == Start::ExecThenSampling && !samples;
+            for (&cpu, ring) in group.cpus.iter().filter_map(|cpu| rings.get_key_value(cpu)) {
+                let opened = match open_group(&Linux, group, Scope { subject, cpu: Some(cpu) }, on_exec) {
+                    Ok(opened) => opened,
+                    Err(refusal) if refusal.errno == Errno::ESRCH => return Ok(false),
+                    // The CPU has just gone offline.
+                    Err(refusal) if refusal.errno == Errno::ENODEV => continue,
+                    Err(refusal) => return Err(refusal.explain(self.machine).into()),
+                };
+                for ((index, event), planned) in opened.into_iter().enumerate().zip(&group.events) {
+                    event
+                        .write_to_ring_of(&ring.owner)
+                        .with_context(|| format!("cannot connect {} to CPU {cpu}'s ring", planned.name))?;
+                    self.decoder.add_id(event.id()?, first_index + index);
+                    if start == Start::NowThenSampling && !samples {
+                        event.enable()?;
+                    }
+                    self.open.push(Open { event, role: planned.role, leads_sampling: samples && index == 0 });
+                }
+            }
+            first_index += group.events.len();
+        }
+        Ok(true)
+    }
+
+    pub fn start_sampling(&self) -> Result<()> {
+        self.open
+            .iter()
+            .filter(|open| open.leads_sampling)
+            .try_for_each(|open| open.event.enable())
+            .context("cannot start sampling")
+    }
+
+    /// Stops all events, and returns what only their final counts can tell.
+    pub fn stop(&self, follows_threads: bool) -> Vec<Note> {
+        // An event that cannot be stopped or read has gone with its CPU, and has nothing to add.
+        for open in &self.open {
+            let _ = open.event.disable();
+        }
+        let sum = |is_wanted: fn(Role) -> bool| {
+            let counts = self.open.iter().filter(|open| is_wanted(open.role)).map(|open| {
+                let mut count_and_lost = [0; 2];
+                let _ = open.event.read(&mut count_and_lost);
+                count_and_lost
+            });
+            counts.fold([0, 0], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]])
+        };
+        let [count, samples] = sum(|role| matches!(role, Role::Samples(_)));
+        let [_, lost_records] = sum(|role| role == Role::Tasks);
+        let text =
+            format!("{lost_records} records of mappings and threads were lost, so some names may be missing or stale");
+        let notes = [
+            self.plan.abilities.lost_counts.then_some(Note::LostTotal { samples }),
+            // On a whole CPU the clock also counts idle time.
+            (self.plan.design.source == Source::Timer && follows_threads).then_some(Note::CpuTime { nanos: count }),
+            (lost_records > 0).then_some(Note::Remark { text }),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,71 @@
+//! Reads a running process's threads and mappings, which the kernel's records do not repeat.
+
+use itertools::Itertools;
+use memlat_analysis::ids::{Nanos, Pid};
+use memlat_analysis::recording::{FileId, Map, Note, Origin, Protection};
+
+use crate::processes;
+
+/// What a process has had since before the recording.
+pub fn snapshot(pid: Pid) -> impl Iterator<Item = Note> {
+    let names = processes::threads(pid).into_iter().filter_map(move |tid| {
+        let name = processes::folder(pid).text(&format!("task/{tid}/comm"))?;
+        Some(Note::Name { time: 0, pid, tid, name, exec: false })
+    });
+    names.chain(maps(pid, 0, Origin::Existing).into_iter().map(Note::Map))
+}
+
+/// The process's mappings now. There are none if it has gone.
+pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<Map> {
+    // Once the first thread has exited, only the others have the maps.
+    let mut texts =
+        std::iter::once(pid).chain(processes::threads(pid)).filter_map(|tid| processes::folder(tid).text("maps"));
+    let text = texts.find(|text| !text.is_empty()).unwrap_or_default();
+    text.lines().filter_map(|line| parse(line, pid, time, origin)).collect()
+}
+
+fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<Map> {
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let mut fields = line.splitn(6, ' ');
+    let (range, rights, offset, device, inode) = fields.next_tuple()?;
+    let ((start, end), (major, minor)) = (range.split_once('-')?, device.split_once(':')?);
+    // The kernel's records do not carry the names that a program gives its anonymous memory.
+    let path = fields.next().map(str::trim_start).filter(|path| !path.is_empty() && !path.starts_with("[anon:"));
+    let protection = rights.bytes().take(3).enumerate().map(|(bit, right)| u8::from(right != b'-') << bit).sum();
+    Some(Map {
+        time,
+        pid,
+        start: hex(start)?,
+        end: hex(end)?,
+        offset: hex(offset)?,
+        file: FileId {
+            path: path.unwrap_or(FileId::ANONYMOUS).into(),
+            device: (hex(major)? as u32, hex(minor)? as u32),
+            inode: inode.parse().ok()?,
+        },
+        build_id: None,
+        protection: Protection(protection),
+        shared: rights.ends_with('s'),
+        origin,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_keeps_its_spaces() {
+        let map =
+            parse("7f00-9000 r-xs 00001000 fe:01 42       /srv/my lib.so (deleted)", 7, 0, Origin::Existing).unwrap();
+        assert_eq!(map.file, FileId { path: "/srv/my lib.so (deleted)".into(), device: (0xfe, 1), inode: 42 });
+        assert_eq!(
+            (map.start, map.end, map.offset, map.protection, map.shared),
+            (0x7f00, 0x9000, 0x1000, Protection::CODE, true)
+        );
+        assert_eq!(
+            &*parse("1000-2000 rw-p 00000000 00:00 0 ", 7, 0, Origin::Existing).unwrap().file.path,
+            FileId::ANONYMOUS
+        );
+    }
+}

@@ -1,0 +1,92 @@
+//! Asks the kernel where sampled pages live, for samples whose physical address does not say.
+//!
+//! The answer is about the address now, not when it was sampled. So [`Lookups::ask`] runs as soon as a ring is drained, and
+//! [`Lookups::verify`] takes an answer back if the next round's records show that the memory had been replaced.
+
+use itertools::izip;
+use memlat_analysis::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
+use memlat_analysis::sample::{Batch, Column, from_id, to_id};
+
+use super::address_spaces::{AddressSpaces, Fate};
+use crate::numa;
+
+pub struct Lookups {
+    only_node: Option<NodeId>,
+    /// The process, page and row of each sample that was asked about, sorted.
+    asked: Vec<(Pid, u64, usize)>,
+}
+
+/// A sampled address in a process, at a time.
+pub type Sighting = (Pid, u64, Nanos);
+
+impl Lookups {
+    pub fn new(only_node: Option<NodeId>) -> Self {
+        Self { only_node, asked: Vec::new() }
+    }
+
+    /// Fills in the homes that `batch` lacks.
+    pub fn ask(&mut self, batch: &mut Batch) {
+        let mut homes = std::mem::take(&mut batch[Column::Home]);
+        self.asked.clear();
+        if let Some(node) = self.only_node {
+            for (home, &address) in homes.iter_mut().zip(&batch[Column::Address]) {
+                *home = from_id((address != 0).then_some(node));
+            }
+        } else {
+            for (row, (&home, &address, &pid)) in
+                izip!(&homes, &batch[Column::Address], &batch[Column::Pid]).enumerate()
+            {
+                // To move_pages, process 0 would be memlat itself.
+                let can_ask = |&pid: &Pid| home == 0 && address != 0 && pid != 0 && !VirtAddr(address).is_kernel();
+                self.asked.extend(to_id(pid).filter(can_ask).map(|pid| (pid, address - address % PAGE_BYTES, row)));
+            }
+            self.asked.sort_unstable();
+        }
+        for of_process in self.asked.chunk_by(|a, b| a.0 == b.0) {
+            let of_pages = || of_process.chunk_by(|a, b| a.1 == b.1);
+            let pages: Vec<u64> = of_pages().map(|of_page| of_page[0].1).collect();
+            let (pid, _, row) = of_process[0];
+            // Once the first thread has exited, only another one can answer.
+            let ids = [Some(pid), to_id(batch[Column::Tid][row])].into_iter().flatten();
+            let nodes = ids.filter_map(|id| numa::page_nodes(id, &pages).ok()).next().unwrap_or_default();
+            for (of_page, node) in of_pages().zip(nodes) {
+                of_page.iter().for_each(|&(.., row)| homes[row] = from_id(node));
+            }
+        }
+        batch[Column::Home] = homes;
+    }
+
+    /// Checks the batch last given to [`Self::ask`], once `spaces` knows all that happened before the asking.
+    pub fn verify(&self, batch: &mut Batch, spaces: &AddressSpaces) {
+        for &(pid, page, row) in &self.asked {
+            if matches!(spaces.fate(pid, page, batch[Column::Time][row]), Fate::Replaced) {
+                batch[Column::Home][row] = 0;
+            }
+        }
+    }
+}
+
+/// Adds some of the batch's code and data addresses that no known mapping holds.
+pub fn find_unexplained(batch: &Batch, spaces: &AddressSpaces, found: &mut Vec<Sighting>) {
+    /// One address speaks for its neighbourhood.
+    const NEIGHBOURHOOD: u64 = 64 << 10;
+    for column in [Column::Ip, Column::Address] {
+        // Most samples fall where the one before did.
+        let mut settled = (0, 0..0);
+        for (&address, &pid, &time) in izip!(&batch[column], &batch[Column::Pid], &batch[Column::Time]) {
+            if pid == settled.0 && settled.1.contains(&address) || address == 0 || VirtAddr(address).is_kernel() {
+                continue;
+            }
+            let Some(process) = to_id(pid).filter(|&process| process != 0) else { continue };
+            let around = address.saturating_sub(NEIGHBOURHOOD)..address + NEIGHBOURHOOD;
+            settled = match spaces.fate(process, address, time) {
+                Fate::Mapped(range, _) => (pid, range.clone()),
+                Fate::Replaced => (pid, around),
+                Fate::Unexplained => {
+                    found.push((process, address, time));
+                    (pid, around)
+                }
+            };
+        }
+    }
+}

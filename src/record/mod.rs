@@ -1,0 +1,36 @@
+//! The recorder. In the order in which things happen:
+//!
+//! 1. `sources` says which events a source needs, and `plan` fits them to what this kernel and user allow.
+//! 2. `target` finds what to record, and `events` opens the plan on it, with one `ring` per CPU.
+//! 3. `session` runs the `rounds` in which each `drainer` empties its rings, and `file` appends the blocks.
+//! 4. `address_spaces` and `mapped_files` keep up with the processes, for `homes`, `first_touch` and the final names.
+
+mod address_spaces;
+mod context;
+mod drainer;
+mod duplicates;
+mod events;
+mod existing;
+mod file;
+mod first_touch;
+mod homes;
+mod mapped_files;
+pub mod plan;
+mod ring;
+mod rounds;
+mod session;
+mod setup;
+pub mod sources;
+mod target;
+
+pub use file::output_path;
+use memlat_analysis::ids::Nanos;
+use nix::time::ClockId;
+pub use session::{Outcome, record};
+pub use setup::Config;
+pub use target::Target;
+
+/// The time on the clock that stamps every record.
+fn now() -> Nanos {
+    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as Nanos)
+}

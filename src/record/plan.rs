@@ -1,0 +1,109 @@
+//! Chooses a source and fits its events to what this kernel and this user allow, by trying them.
+
+use memlat_analysis::recording::Source;
+use nix::errno::Errno;
+use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
+
+use super::events::open_group;
+use super::first_touch;
+use super::sources::{self, Abilities, Design, PlannedEvent, Request, Role, Setting};
+use crate::kernel::refusal::Refusal;
+use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
+use crate::machine::Machine;
+use crate::problem::Problem;
+
+/// Events that the kernel has accepted once.
+pub struct Plan {
+    /// Its groups include the recorder's own events.
+    pub design: Design,
+    pub abilities: Abilities,
+}
+
+impl Plan {
+    /// Every event, in the order of the groups.
+    pub fn events(&self) -> impl Iterator<Item = &PlannedEvent> {
+        self.design.groups.iter().flat_map(|group| &group.events)
+    }
+
+    /// The events that take the recording's samples.
+    pub fn sampling_events(&self) -> impl Iterator<Item = &PlannedEvent> {
+        self.events().filter(|event| matches!(event.role, Role::Samples(_)))
+    }
+}
+
+/// Tries plans on one subject.
+pub struct Planner<'a, K> {
+    pub kernel: &'a K,
+    pub machine: &'a Machine,
+    pub subject: Subject,
+}
+
+impl<K: Kernel> Planner<'_, K> {
+    /// The best source that works. If that is not the processor's own, also what stands in that one's way.
+    pub fn choose(&self, request: &Request) -> Result<(Plan, Option<Problem>), Problem> {
+        let hardware = if self.machine.processor.is_amd() { Source::Ibs } else { Source::Pebs };
+        match self.fit(hardware, request) {
+            Ok(plan) => Ok((plan, None)),
+            // Another source would not give what was asked for, and would hide a mistake in the options.
+            Err(problem) if !request.events.is_empty() || self.fit(hardware, &Request::default()).is_ok() => {
+                Err(problem)
+            }
+            Err(problem) => Ok((self.fit(Source::Timer, request)?, Some(problem))),
+        }
+    }
+
+    pub fn fit(&self, source: Source, request: &Request) -> Result<Plan, Problem> {
+        let mut abilities = Abilities {
+            sees_kernel: true,
+            exact_ip: true,
+            lost_counts: true,
+            weight_struct: true,
+            page_sizes: true,
+            physical_addresses: self.machine.topology.only_memory_node().is_none(),
+        };
+        loop {
+            let mut design = sources::design(source, request, self.machine, abilities)?;
+            let setting = Setting { request, machine: self.machine, abilities };
+            let tasks = Attr {
+                track_tasks: true,
+                exclude_kernel: true,
+                exclude_hv: true,
+                ..setting.base_attr(Encoding::software(PERF_COUNT_SW_DUMMY))
+            };
+            design.groups.push(first_touch::group(setting, &design));
+            design.groups.push(setting.alone("task tracking", tasks, Role::Tasks));
+            let Err(refusal) = self.try_out(&design) else { return Ok(Plan { design, abilities }) };
+
+            let Abilities { sees_kernel, exact_ip, lost_counts, weight_struct, page_sizes, physical_addresses } =
+                &mut abilities;
+            let suspects = match refusal.errno {
+                Errno::EACCES | Errno::EPERM => vec![sees_kernel],
+                Errno::EOPNOTSUPP => vec![exact_ip],
+                // The kernel does not say which field it does not know, so the newest goes first.
+                Errno::EINVAL => vec![lost_counts, weight_struct, page_sizes, physical_addresses],
+                _ => Vec::new(),
+            };
+            match suspects.into_iter().find(|able| **able) {
+                Some(able) => *able = false,
+                None => return Err(self.explain(source, &refusal)),
+            }
+        }
+    }
+
+    fn try_out(&self, design: &Design) -> Result<(), Box<Refusal>> {
+        let mut placed = design.groups.iter().filter_map(|group| Some((group, *group.cpus.first()?)));
+        placed.try_for_each(|(group, cpu)| {
+            open_group(self.kernel, group, Scope { subject: self.subject, cpu: Some(cpu) }, false).map(drop)
+        })
+    }
+
+    fn explain(&self, source: Source, refusal: &Refusal) -> Problem {
+        let problem = refusal.explain(self.machine);
+        match (source, refusal.errno, self.subject) {
+            (Source::Ibs, Errno::EINVAL, Subject::Thread(_)) => {
+                problem.remedy("-a: before Linux 6.2, IBS cannot follow a process")
+            }
+            _ => problem,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Drains every ring in rounds, with one thread per node.
+//!
+//! Rings are not ordered against each other: a sample can be drained before the mapping that it is in. So all drainers first
+//! give up their notes, the notes are applied in the order of their times, and only then are the samples looked at.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use foldhash::HashSet;
+use itertools::Itertools;
+use memlat_analysis::decode::Decoder;
+use memlat_analysis::ids::{CpuId, Pid};
+use memlat_analysis::mlat::Block;
+use memlat_analysis::recording::Note;
+use memlat_analysis::topology::Topology;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::address_spaces::AddressSpaces;
+use super::drainer::{Drainer, Tally};
+use super::now;
+use super::plan::Plan;
+use super::ring::Ring;
+use crate::numa;
+
+pub struct Rounds<'a> {
+    threads: ThreadPool,
+    /// One for each of `threads`.
+    drainers: Vec<Mutex<Drainer<'a>>>,
+    allowed_cpus: Vec<CpuId>,
+    pub spaces: AddressSpaces,
+    pub tally: Tally,
+}
+
+/// What a round adds to the recording.
+#[derive(Default)]
+pub struct Round {
+    pub notes: Vec<Note>,
+    pub blocks: Vec<Block>,
+    pub sampled: HashSet<Pid>,
+}
+
+impl<'a> Rounds<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        decoder: &'a Decoder,
+        rings: &'a BTreeMap<CpuId, Ring>,
+        topology: &Topology,
+        may_duplicate: bool,
+    ) -> Result<Self> {
+        let by_node =
+            rings.iter().map(|(&cpu, ring)| (cpu, &ring.buffer)).into_group_map_by(|&(cpu, _)| topology.node_of(cpu));
+        let drainer =
+            |rings| Mutex::new(Drainer::new(plan, decoder, rings, topology.only_memory_node(), may_duplicate));
+        let drainers = by_node.into_values().map(drainer).collect_vec();
+        Ok(Self {
+            threads: ThreadPoolBuilder::new()
+                .num_threads(drainers.len())
+                .thread_name(|_| "memlat-drain".to_owned())
+                .build()?,
+            drainers,
+            allowed_cpus: numa::allowed_cpus()?,
+            spaces: AddressSpaces::default(),
+            tally: Tally::default(),
+        })
+    }
+
+    fn on_each<T: Send>(&self, work: impl Fn(&mut Drainer) -> T + Sync) -> Vec<T> {
+        self.threads
+            .broadcast(|thread| work(&mut self.drainers[thread.index()].lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// A sample is finished in the round after the one that drains it. With `flush`, all finished ones go into blocks.
+    pub fn run(&mut self, flush: bool) -> Round {
+        let notes =
+            self.on_each(|drainer| drainer.drain()).into_iter().flatten().sorted_by_key(Note::time).collect_vec();
+        notes.iter().for_each(|note| self.spaces.apply(note));
+        let harvests = self.on_each(|drainer| {
+            if flush {
+                drainer.keep_out_of_the_way(&self.allowed_cpus);
+            }
+            drainer.digest(&notes, &self.spaces, flush)
+        });
+        let mut round = Round { notes, ..Round::default() };
+        for harvest in harvests {
+            round.notes.extend(harvest.notes);
+            round.blocks.extend(harvest.blocks);
+            round.sampled.extend(harvest.sampled);
+            harvest
+                .unexplained
+                .into_iter()
+                .for_each(|(pid, address, time)| self.spaces.add_unexplained(pid, address, time));
+            self.tally.add(harvest.tally);
+        }
+        round.notes.extend(self.spaces.explain(now()));
+        round.notes.append(&mut self.spaces.files.notes);
+        if flush {
+            self.spaces.forget_old(now());
+        }
+        round
+    }
+}

@@ -1,0 +1,197 @@
+//! One recording from start to end.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use anyhow::Result;
+use foldhash::HashSet;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use memlat_analysis::ids::{CpuId, Nanos, Pid};
+use memlat_analysis::quantity::counted;
+use memlat_analysis::recording::{Losses, Note, Source};
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use super::drainer::Tally;
+use super::events::Events;
+use super::file::{Draft, RecordingFile};
+use super::ring::{self, Ring};
+use super::rounds::{Round, Rounds};
+use super::setup::Config;
+use super::target::Found;
+use super::{context, existing, now};
+use crate::machine::Machine;
+use crate::output::say;
+use crate::workload::{self, Interrupt, Running, Signals, Suspended};
+
+/// Rings are drained this often even when they are far from full: pages migrate, and processes exit.
+const ROUND_INTERVAL: Nanos = 20_000_000;
+/// Killing the recorder loses about this much.
+const FLUSH_INTERVAL: Nanos = 500_000_000;
+/// So many samples without a single address or latency are not chance.
+const ENOUGH_TO_JUDGE: u64 = 50;
+
+/// A finished recording.
+pub struct Outcome {
+    pub path: PathBuf,
+    pub samples: u64,
+    pub lost: u64,
+    pub bytes: u64,
+}
+
+/// Records, hands the outcome to `done` as soon as the file is whole, and returns the status to exit with.
+pub fn record(config: &Config, machine: &Machine, done: impl FnOnce(Outcome)) -> Result<u8> {
+    let signals = Signals::catch()?;
+    workload::raise_own_limits();
+    // The fork comes first, while memlat has one thread and nothing open.
+    let suspended = (!config.command.is_empty()).then(|| Suspended::start(&config.command, &[], &[])).transpose()?;
+    let mut ending = Ending { signals, command: None, interrupt: None };
+    let recorded = run(config, machine, suspended, &mut ending).map(done);
+    let Some(command) = &mut ending.command else { return recorded.map(|()| 0) };
+    if recorded.is_err() && command.status().is_none() {
+        say("memlat: recording has failed; waiting for the command to end");
+    }
+    let status = ending.signals.outlast(command, ending.interrupt);
+    recorded.map(|()| status)
+}
+
+/// What ends a recording early, and outlives it.
+struct Ending {
+    signals: Signals,
+    command: Option<Running>,
+    interrupt: Option<Interrupt>,
+}
+
+impl Ending {
+    /// Sleeps until a ring is half full or `until`, and returns whether to stop.
+    fn wait(&mut self, rings: &BTreeMap<CpuId, Ring>, until: Nanos) -> bool {
+        let sources = rings.values().map(|ring| ring.owner.as_fd()).chain([self.signals.as_fd()]);
+        let mut sources: Vec<PollFd> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        // An interrupted wait is only a short one.
+        let _ = ppoll(&mut sources, Some(Duration::from_nanos(until.saturating_sub(now())).into()), None);
+        self.interrupt = self.signals.take();
+        self.interrupt.is_some() || self.command.as_mut().is_some_and(|command| command.status().is_some())
+    }
+}
+
+fn run(config: &Config, machine: &Machine, suspended: Option<Suspended>, ending: &mut Ending) -> Result<Outcome> {
+    let target = Found::new(&config.target, suspended.as_ref())?;
+    let draft = Draft::create(&config.output)?;
+    let plan = config.plan(machine, &target)?;
+    let rings = ring::open_rings(machine, config.ring_sizes(machine, &plan)?)?;
+    let mut events = Events::new(&plan, machine);
+    let may_duplicate = target.attach(&mut events, &rings, !config.delay.is_zero())?;
+    let mut rounds = Rounds::new(&plan, &events.decoder, &rings, &machine.topology, may_duplicate)?;
+    let mut notes: Vec<Note> = target.existing().into_iter().flat_map(existing::snapshot).collect();
+    notes.iter().for_each(|note| rounds.spaces.apply(note));
+    notes.extend(plan.design.remarks.iter().cloned().map(remark));
+
+    let start = now() + config.delay.as_nanos() as Nanos;
+    let writer = draft.begin(&config.header(machine, &plan, &target, start))?;
+    let mut is_sampling = matches!(target, Found::Command(_)) && config.delay.is_zero();
+    if !is_sampling && config.delay.is_zero() {
+        events.start_sampling()?;
+        is_sampling = true;
+    }
+    let counters = vec![context::kernel_counters()];
+    ending.command = suspended.map(Suspended::release).transpose()?;
+    let mut log = Log::new(draft.publish(writer)?, notes, counters);
+
+    let stop = config.duration.map_or(Nanos::MAX, |duration| start + duration.as_nanos() as Nanos);
+    let mut next_flush = now() + FLUSH_INTERVAL;
+    let progress = progress_bar();
+    while !ending.wait(&rings, (now() + ROUND_INTERVAL).min(if is_sampling { stop } else { start })) && now() < stop {
+        if !is_sampling && now() >= start {
+            events.start_sampling()?;
+            is_sampling = true;
+        }
+        let flush = now() >= next_flush;
+        if !log.add(rounds.run(flush), flush) || target.has_ended() {
+            break;
+        }
+        if flush {
+            next_flush = now() + FLUSH_INTERVAL;
+            progress.set_message(format!("{}, {} lost", counted(rounds.tally.kept, "sample"), log.losses.total()));
+        }
+    }
+    drop(progress);
+
+    let mut closing = events.stop(matches!(target, Found::Command(_) | Found::Processes(_)));
+    log.add(rounds.run(false), false);
+    closing.extend(empty_samples(plan.design.source, rounds.tally).map(remark));
+    let mut last = rounds.run(true);
+    last.notes.extend(closing);
+    let (file, lost) = log.close(last);
+    let path = file.path.clone();
+    Ok(Outcome { path, samples: rounds.tally.kept, lost, bytes: file.finish(Arc::new(rounds.spaces.files))? })
+}
+
+/// Tells the user now, and the report's reader later.
+fn remark(text: String) -> Note {
+    say(format_args!("memlat: {text}"));
+    Note::Remark { text }
+}
+
+/// Some hypervisors let the event open and then return records with nothing in them.
+fn empty_samples(source: Source, tally: Tally) -> Option<String> {
+    let missing = match (tally.any_address, tally.any_latency) {
+        _ if !source.is_hardware() || tally.taken < ENOUGH_TO_JUDGE => return None,
+        (true, true) => return None,
+        (true, false) => "a latency",
+        (false, true) => "an address",
+        (false, false) => "an address or a latency",
+    };
+    Some(format!(
+        "none of the {} that {source} took has {missing}, as happens under some hypervisors and older kernels; try --source timer",
+        counted(tally.taken, "sample")
+    ))
+}
+
+fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("memlat: recording for {elapsed}: {msg}").expect("the template is valid");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Passes each round on to the file and to the thread that watches the context.
+struct Log {
+    file: RecordingFile,
+    /// Notes wait for a flush or a block of samples, so that they compress together.
+    notes: Vec<Note>,
+    losses: Losses,
+    sampled: Sender<HashSet<Pid>>,
+    context: Receiver<Note>,
+}
+
+impl Log {
+    fn new(file: RecordingFile, notes: Vec<Note>, counters: Vec<context::Counters>) -> Self {
+        let ((sampled, to_watch), (watched, context)) = (mpsc::channel(), mpsc::channel());
+        std::thread::spawn(move || context::watch(to_watch, watched, counters));
+        Self { file, notes, losses: Losses::default(), sampled, context }
+    }
+
+    /// Returns false once the file cannot be written.
+    fn add(&mut self, round: Round, flush: bool) -> bool {
+        self.losses.extend(&round.notes);
+        self.notes.extend(round.notes.into_iter().chain(self.context.try_iter()));
+        if !round.sampled.is_empty() {
+            // The recording is whole without its context.
+            let _ = self.sampled.send(round.sampled);
+        }
+        if !flush && round.blocks.is_empty() {
+            return true;
+        }
+        self.notes.push(Note::Clock { time: now() });
+        self.file.append(std::mem::take(&mut self.notes), round.blocks)
+    }
+
+    /// Returns the file and the number of lost samples.
+    fn close(mut self, last: Round) -> (RecordingFile, u64) {
+        self.add(last, true);
+        drop(self.sampled);
+        self.file.append(self.context.iter().collect(), Vec::new());
+        (self.file, self.losses.total())
+    }
+}

@@ -1,0 +1,103 @@
+//! Turns what the user asked for into a plan, ring sizes and the recording's header.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use memlat_analysis::ids::{CpuId, Nanos, PAGE_BYTES};
+use memlat_analysis::recording::{EventInfo, Header, Rate, Source};
+
+use super::file;
+use super::plan::{Plan, Planner};
+use super::sources::Request;
+use super::target::{Found, Target};
+use crate::kernel::Linux;
+use crate::machine::{Folder, Machine};
+use crate::numa;
+use crate::output::say;
+
+/// What the kernel lets any user lock per CPU.
+const USUAL_RING_BYTES: u64 = 512 << 10;
+/// A fixed period can bring millions of samples a second.
+const LARGE_RING_BYTES: u64 = 4 << 20;
+const ALL_LARGE_RINGS_BYTES: u64 = 128 << 20;
+
+pub struct Config {
+    pub output: PathBuf,
+    /// `None` takes the best that works.
+    pub source: Option<Source>,
+    pub request: Request,
+    pub target: Target,
+    /// With a target other than the command, it only says how long to record.
+    pub command: Vec<OsString>,
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+    pub ring_bytes: Option<u64>,
+}
+
+impl Config {
+    /// Finds the events to open, and says which source that is if the user left it open.
+    pub(super) fn plan(&self, machine: &Machine, target: &Found) -> Result<Plan> {
+        let planner = Planner { kernel: &Linux, machine, subject: target.subject() };
+        if let Some(source) = self.source {
+            return planner.fit(source, &self.request).map_err(|problem| {
+                let has_other = source.is_hardware()
+                    && planner.fit(Source::Timer, &Request::default()).is_ok()
+                    && planner.fit(source, &Request::default()).is_err();
+                let remedy = has_other.then_some("--source timer, which finds slow data and its node without a PMU");
+                remedy.into_iter().fold(problem, |problem, remedy| problem.remedy(remedy)).into()
+            });
+        }
+        let (plan, obstacle) = planner.choose(&self.request)?;
+        match obstacle {
+            Some(problem) => say(format_args!(
+                "memlat: using the timer source, which measures time at loads but no latency: {}",
+                problem.cause
+            )),
+            None => say(format_args!(
+                "memlat: using the {} source, since this processor can sample load latency",
+                plan.design.source
+            )),
+        }
+        Ok(plan)
+    }
+
+    pub(super) fn ring_sizes(&self, machine: &Machine, plan: &Plan) -> Result<impl Fn(CpuId) -> u64 + use<>> {
+        let is_dense = plan.sampling_events().any(|event| matches!(event.attr.rate, Some(Rate::Period(_))))
+            || self.request.call_stacks;
+        let share = ALL_LARGE_RINGS_BYTES / (machine.topology.cpus.len() as u64).next_power_of_two();
+        let usual = if is_dense { share.clamp(USUAL_RING_BYTES, LARGE_RING_BYTES) } else { USUAL_RING_BYTES };
+        let bytes = self.ring_bytes.unwrap_or(usual);
+        // Each rank has a recorder, and they share one user's locked memory. A rank rarely leaves the CPUs that it was given.
+        let is_rank = file::rank().is_some() && matches!(self.target, Target::Command) && self.ring_bytes.is_none();
+        let own_cpus = is_rank.then(numa::allowed_cpus).transpose()?;
+        Ok(move |cpu| if own_cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)) { bytes } else { 2 * PAGE_BYTES })
+    }
+
+    pub(super) fn header(&self, machine: &Machine, plan: &Plan, target: &Found, start: Nanos) -> Header {
+        let events = plan.sampling_events().filter_map(|event| {
+            Some(EventInfo { name: event.name.clone(), config: event.attr.encoding.config, rate: event.attr.rate? })
+        });
+        // These act on the live processes, whatever --sysroot says.
+        let live = Folder::new("/");
+        let huge_pages = live.text("sys/kernel/mm/transparent_hugepage/enabled");
+        Header {
+            source: plan.design.source,
+            events: events.collect(),
+            ldlat: plan.design.ldlat,
+            sampled_kernel: plan.abilities.sees_kernel,
+            from_perf: false,
+            target: Some(target.describe(&self.command)),
+            start: Some(start),
+            host: file::host(),
+            rank: file::rank(),
+            kernel: live.text("proc/sys/kernel/osrelease"),
+            processor: machine.processor.clone(),
+            topology: machine.topology.clone(),
+            huge_pages: huge_pages.and_then(|modes| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned())),
+            // A kernel that lacks the setting cannot balance.
+            numa_balancing: Some(live.number("proc/sys/kernel/numa_balancing").unwrap_or(0)),
+        }
+    }
+}

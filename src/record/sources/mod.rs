@@ -1,0 +1,184 @@
+//! One file per source. Each says which events to open and what its samples mean; nothing else knows its quirks.
+
+mod faults;
+mod ibs;
+mod pebs;
+mod timer;
+
+use memlat_analysis::decode::{Variable, bits};
+use memlat_analysis::ids::CpuId;
+use memlat_analysis::recording::{Rate, Source};
+use memlat_analysis::sample::{Access, Batch, Op};
+pub use pebs::CustomEvent;
+
+use super::address_spaces::AddressSpaces;
+use crate::kernel::{Attr, Encoding};
+use crate::machine::Machine;
+use crate::problem::Problem;
+
+/// The kernel's number for the stack pointer among the sampled registers.
+pub const STACK_POINTER: u32 = 7;
+pub const DEFAULT_LDLAT: u64 = 30;
+
+/// What the user asked to sample.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub ldlat: Option<u64>,
+    pub rate: Option<Rate>,
+    pub stores: bool,
+    pub call_stacks: bool,
+    /// Replaces the load-latency event.
+    pub events: Vec<CustomEvent>,
+}
+
+/// What the kernel and the user's rights are taken to allow. Each refusal clears one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Abilities {
+    /// Samples in the kernel, and physical addresses.
+    pub sees_kernel: bool,
+    /// The sample names its own instruction, not the next.
+    pub exact_ip: bool,
+    /// Linux 6.0.
+    pub lost_counts: bool,
+    /// Linux 5.12.
+    pub weight_struct: bool,
+    /// Linux 5.11.
+    pub page_sizes: bool,
+    /// Linux 4.14. There is no use for them where only one node has memory.
+    pub physical_addresses: bool,
+}
+
+/// What the recorder does with an event's records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// They are the recording's samples. The operation is for those that name none.
+    Samples(Op),
+    FirstTouches,
+    /// Mappings, forks and names.
+    Tasks,
+    /// It only has to be there.
+    Auxiliary,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedEvent {
+    pub name: String,
+    pub attr: Attr,
+    pub role: Role,
+}
+
+/// Events that are opened together, the leader first, on each of some CPUs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub cpus: Vec<CpuId>,
+    pub events: Vec<PlannedEvent>,
+}
+
+/// Completes samples whose address the kernel does not supply. Each draining thread has its own.
+pub trait Interpreter: Send {
+    /// `variable` has the registers of each row of `batch`.
+    fn interpret(&mut self, batch: &mut Batch, variable: &mut dyn Iterator<Item = Variable>, spaces: &AddressSpaces);
+}
+
+/// Whether to keep a sample, given its access and latency.
+pub type Keep = Box<dyn Fn(Access, u64) -> bool + Send + Sync>;
+
+/// A source, worked out for one machine and request.
+pub struct Design {
+    pub source: Source,
+    pub groups: Vec<Group>,
+    pub ldlat: Option<u64>,
+    /// What the user should know about these samples.
+    pub remarks: Vec<String>,
+    pub keep: Option<Keep>,
+    pub interpreter: Option<fn() -> Box<dyn Interpreter>>,
+}
+
+pub fn design(source: Source, request: &Request, machine: &Machine, abilities: Abilities) -> Result<Design, Problem> {
+    let setting = Setting { request, machine, abilities };
+    let mut design = match source {
+        Source::Pebs => pebs::design(setting),
+        _ if !request.events.is_empty() => Err(Problem::new("-e needs the pebs source, which samples precise events")),
+        Source::Ibs => ibs::design(setting),
+        Source::Timer => timer::design(setting),
+        Source::Faults => Ok(faults::design(setting)),
+    }?;
+    if request.ldlat.is_some() && design.ldlat.is_none() {
+        design.remarks.push("--ldlat had no effect: these samples have no latency threshold".to_owned());
+    }
+    Ok(design)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub request: &'a Request,
+    pub machine: &'a Machine,
+    pub abilities: Abilities,
+}
+
+impl Setting<'_> {
+    /// A frequency that the kernel allows. It lowers its limit by itself when interrupts are slow.
+    pub fn frequency(&self, wanted: u64) -> Rate {
+        let limit = self.machine.sysctl("perf_event_max_sample_rate").and_then(|limit| limit.try_into().ok());
+        Rate::Frequency(limit.map_or(wanted, |limit| wanted.min(limit)))
+    }
+
+    /// What every event of a recording has.
+    pub fn base_attr(&self, encoding: Encoding) -> Attr {
+        Attr {
+            encoding,
+            sample_type: bits::IDENTIFIER | bits::TID | bits::TIME | bits::CPU,
+            read_format: if self.abilities.lost_counts { bits::FORMAT_LOST } else { 0 },
+            exclude_kernel: !self.abilities.sees_kernel,
+            exclude_hv: !self.abilities.sees_kernel,
+            timestamps: true,
+            ..Attr::default()
+        }
+    }
+
+    /// An event that takes samples of instructions.
+    pub fn sampling_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
+        let mut attr = Attr { rate: Some(rate), sample_regs_user: 1 << STACK_POINTER, ..self.base_attr(encoding) };
+        attr.sample_type |= bits::IP | bits::REGS_USER;
+        // Given a fixed period and this bit, a software event would sample every time.
+        if matches!(rate, Rate::Frequency(_)) {
+            attr.sample_type |= bits::PERIOD;
+        }
+        if self.request.call_stacks {
+            attr.sample_type |= bits::CALLCHAIN;
+        }
+        attr
+    }
+
+    /// The same, with the data's address and page.
+    fn address_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
+        let Abilities { sees_kernel, physical_addresses, page_sizes, .. } = self.abilities;
+        let mut attr = self.sampling_attr(encoding, rate);
+        attr.sample_type |= bits::ADDR;
+        attr.sample_type |= if sees_kernel && physical_addresses { bits::PHYS_ADDR } else { 0 };
+        attr.sample_type |= if page_sizes { bits::DATA_PAGE_SIZE } else { 0 };
+        attr
+    }
+
+    /// The same, with latency and data source.
+    fn latency_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
+        let mut attr = self.address_attr(encoding, rate);
+        attr.sample_type |=
+            bits::DATA_SRC | if self.abilities.weight_struct { bits::WEIGHT_STRUCT } else { bits::WEIGHT };
+        attr
+    }
+
+    /// A group of one event, on every CPU.
+    pub fn alone(&self, name: &str, attr: Attr, role: Role) -> Group {
+        Group { cpus: self.machine.online_cpus(), events: vec![PlannedEvent { name: name.to_owned(), attr, role }] }
+    }
+}
+
+impl Design {
+    fn new(source: Source, groups: Vec<Group>) -> Self {
+        Self { source, groups, ldlat: None, remarks: Vec::new(), keep: None, interpreter: None }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! Intel's PEBS load latency. Every encoding comes from sysfs, so a processor newer than memlat works too.
+
+use memlat_analysis::recording::Source;
+use memlat_analysis::sample::Op;
+
+use super::{DEFAULT_LDLAT, Design, Group, PlannedEvent, Role, Setting};
+use crate::kernel::{Attr, Encoding, refusal};
+use crate::machine::pmu::{EncodingError, Pmu};
+use crate::problem::Problem;
+
+/// The kernel adapts the period to this, which suits rare slow loads and constant ones alike.
+const FREQUENCY: u64 = 4000;
+
+/// A precise event of one core PMU, named by `record -e`.
+#[derive(Clone, Debug)]
+pub struct CustomEvent {
+    pub name: String,
+    pub pmu: Pmu,
+    pub encoding: Encoding,
+    pub exclude_user: bool,
+    pub exclude_kernel: bool,
+    pub precise_ip: Option<u8>,
+}
+
+pub fn design(setting: Setting) -> Result<Design, Problem> {
+    let Setting { request, machine, .. } = setting;
+    if machine.processor.is_amd() {
+        return Err(Problem::new("PEBS is Intel's, and this processor is AMD's"));
+    }
+    if machine.core_pmus().is_empty() {
+        return Err(refusal::no_pmu(machine));
+    }
+    let mut design = Design::new(Source::Pebs, Vec::new());
+    for pmu in machine.core_pmus() {
+        if pmu.max_precise() == Some(0) {
+            return Err(no_pebs(setting, format!("{}/caps/max_precise is 0", pmu.folder.path().display())));
+        }
+        let chosen =
+            if request.events.is_empty() { usual_events(setting, &pmu)? } else { custom_events(setting, &pmu) };
+        for event in chosen {
+            let threshold = load_threshold(&pmu, event.attr.encoding)?;
+            design.ldlat = design.ldlat.or(threshold);
+            // Without this leader the kernel refuses to report a load's data source on Sapphire Rapids and Alder Lake.
+            let auxiliary = pmu.alias("mem-loads-aux")?.filter(|_| threshold.is_some()).map(|encoding| PlannedEvent {
+                name: format!("{}/mem-loads-aux/", pmu.name),
+                attr: Attr { encoding, ..event.attr.clone() },
+                role: Role::Auxiliary,
+            });
+            design
+                .groups
+                .push(Group { cpus: machine.cpus_of(&pmu), events: auxiliary.into_iter().chain([event]).collect() });
+        }
+    }
+    if design.groups.iter().flat_map(|group| &group.events).any(|event| event.attr.precise_ip == 1) {
+        design
+            .remarks
+            .push("this PMU reports the instruction after each load, so a source line can be one late".to_owned());
+    }
+    Ok(design)
+}
+
+fn usual_events(setting: Setting, pmu: &Pmu) -> Result<Vec<PlannedEvent>, Problem> {
+    let unlisted = |alias| format!("{}/events has no {alias}", pmu.folder.path().display());
+    let mut loads = pmu.alias("mem-loads")?.ok_or_else(|| no_pebs(setting, unlisted("mem-loads")))?;
+    let ldlat = setting.request.ldlat.unwrap_or(DEFAULT_LDLAT);
+    pmu.set(&mut loads, "ldlat", ldlat)?;
+    let planned =
+        |name, encoding, op| PlannedEvent { name, attr: precise_attr(setting, pmu, encoding), role: Role::Samples(op) };
+    let mut events = vec![planned(format!("{}/mem-loads,ldlat={ldlat}/", pmu.name), loads, Op::Load)];
+    if setting.request.stores {
+        let missing = || {
+            Problem::new("this processor cannot sample stores")
+                .seen(unlisted("mem-stores"))
+                .remedy("leave out --stores")
+        };
+        events.push(planned(
+            format!("{}/mem-stores/", pmu.name),
+            pmu.alias("mem-stores")?.ok_or_else(missing)?,
+            Op::Store,
+        ));
+    }
+    Ok(events)
+}
+
+fn custom_events(setting: Setting, pmu: &Pmu) -> Vec<PlannedEvent> {
+    let planned = |event: &CustomEvent| {
+        let mut attr = precise_attr(setting, pmu, event.encoding);
+        attr.precise_ip = event.precise_ip.unwrap_or(attr.precise_ip);
+        attr.exclude_user = event.exclude_user;
+        attr.exclude_kernel |= event.exclude_kernel;
+        // The user chose this event, so its samples belong in the tables even if it names no operation.
+        PlannedEvent { name: event.name.clone(), attr, role: Role::Samples(Op::Load) }
+    };
+    setting.request.events.iter().filter(|event| event.pmu.name == pmu.name).map(planned).collect()
+}
+
+fn precise_attr(setting: Setting, pmu: &Pmu, encoding: Encoding) -> Attr {
+    // 3 would need counter 0, on which the newer cores cannot count loads.
+    let precise_ip = if setting.abilities.exact_ip { pmu.max_precise().unwrap_or(2).min(2) } else { 1 };
+    Attr { precise_ip, ..setting.latency_attr(encoding, setting.request.rate.unwrap_or(setting.frequency(FREQUENCY))) }
+}
+
+/// The threshold, if this is the PMU's load-latency event.
+fn load_threshold(pmu: &Pmu, encoding: Encoding) -> Result<Option<u64>, EncodingError> {
+    Ok(pmu.alias("mem-loads")?.filter(|loads| loads.config[0] == encoding.config[0]).map(|_| encoding.config[1]))
+}
+
+fn no_pebs(setting: Setting, evidence: String) -> Problem {
+    let cause = match setting.machine.is_virtual {
+        true => "the hypervisor does not pass PEBS through to this virtual machine",
+        false => "this processor's PMU has no PEBS load-latency event",
+    };
+    Problem::new(cause).seen(evidence)
+}

@@ -1,0 +1,21 @@
+//! The CPU clock, with each sample's data address computed from its registers. It needs no PMU.
+
+use memlat_analysis::recording::Source;
+use memlat_analysis::sample::Op;
+use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
+
+use super::{Design, Role, Setting};
+use crate::kernel::{Attr, Encoding};
+use crate::problem::Problem;
+
+/// Not a round number, so that sampling does not fall in step with the program's own timers.
+const FREQUENCY: u64 = 997;
+/// AX to FLAGS and R8 to R15. The kernel refuses most of the segment registers between them.
+const REGISTERS: u64 = 0xff_03ff;
+
+pub fn design(setting: Setting) -> Result<Design, Problem> {
+    let rate = setting.request.rate.unwrap_or(setting.frequency(FREQUENCY));
+    let attr = setting.sampling_attr(Encoding::software(PERF_COUNT_SW_CPU_CLOCK), rate);
+    let attr = Attr { sample_regs_user: REGISTERS, exclude_idle: true, ..attr };
+    Ok(Design::new(Source::Timer, vec![setting.alone("cpu-clock", attr, Role::Samples(Op::Other))]))
+}

@@ -1,0 +1,133 @@
+//! What the tests of the binary share.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use memlat_fixtures::{Format, Machine, PerfData};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const MEMLAT: &str = env!("CARGO_BIN_EXE_memlat");
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A file of the shared material beside the checkout. A test that uses it must be ignored by default.
+pub fn shared(path: &str) -> String {
+    project("../shared").join(path).to_str().unwrap().to_owned()
+}
+
+pub fn stdout(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+#[track_caller]
+pub fn succeeded(output: Output) -> Output {
+    assert!(output.status.success(), "{}\n{}{}", output.status, stdout(&output), stderr(&output));
+    output
+}
+
+/// Whether this user may sample at all. If not, it says that the calling test is skipped.
+pub fn may_sample() -> bool {
+    let output = Sandbox::new().run(&["record", "--source", "faults", "--", "true"]);
+    let is_forbidden =
+        ["perf_event_paranoid", "seccomp", "no perf_event_open"].iter().any(|cause| stderr(&output).contains(cause));
+    if is_forbidden {
+        eprintln!("skipped: {}", stderr(&output));
+    }
+    !is_forbidden
+}
+
+/// The sum of a column over the rows that `keep` accepts.
+pub fn sum(rows: &[Value], column: &str, keep: impl Fn(&Value) -> bool) -> f64 {
+    rows.iter().filter(|row| keep(row)).map(|row| row[column].as_f64().unwrap()).sum()
+}
+
+/// An empty folder in which commands run.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path());
+        command
+    }
+
+    /// Runs memlat.
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(MEMLAT).args(arguments).output().unwrap()
+    }
+
+    /// Runs memlat, which must succeed, and returns its standard output.
+    #[track_caller]
+    pub fn text(&self, arguments: &[&str]) -> String {
+        stdout(&succeeded(self.run(arguments)))
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.text(&[arguments, &["--format", "json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn rows(&self, arguments: &[&str]) -> Vec<Value> {
+        self.json(arguments)["rows"].as_array().unwrap().clone()
+    }
+
+    /// Runs memlat, which must fail with this status and say `cause`.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &[&str], status: i32, cause: &str) {
+        let output = self.run(arguments);
+        assert!(stderr(&output).contains(cause), "{arguments:?} said: {}", stderr(&output));
+        assert_eq!(output.status.code(), Some(status), "{arguments:?} said: {}", stderr(&output));
+    }
+
+    /// Builds a C or C++ program of fixtures/programs, and returns the path of the binary.
+    #[track_caller]
+    pub fn compile(&self, source: &str, flags: &[&str]) -> String {
+        let (name, language) = source.split_once('.').unwrap();
+        let mut compiler = self.command(if language == "c" { "cc" } else { "c++" });
+        succeeded(
+            compiler
+                .arg(project("fixtures/programs").join(source))
+                .args(["-pthread", "-o", name])
+                .args(flags)
+                .output()
+                .unwrap(),
+        );
+        self.path(name).to_str().unwrap().to_owned()
+    }
+
+    /// Starts a generated perf.data file here.
+    pub fn perf_data(&self, name: &str, machine: Machine, format: Format) -> PerfData<BufWriter<File>> {
+        PerfData::new(self.create(name), machine, format)
+    }
+
+    pub fn create(&self, name: &str) -> BufWriter<File> {
+        BufWriter::new(File::create(self.path(name)).unwrap())
+    }
+
+    /// Runs a script in the three-node guest, with memlat and these programs. What it leaves in /out lands here.
+    #[track_caller]
+    pub fn in_guest(&self, programs: &[&str], script: &str) -> String {
+        let mut guest = self.command(shared("tools/numa-vm"));
+        guest.args([MEMLAT].iter().chain(programs).flat_map(|program| ["--with", program]));
+        stdout(&succeeded(guest.args(["--out", ".", "--", &format!("set -e\n{script}")]).output().unwrap()))
+    }
+}
