@@ -89,9 +89,9 @@ impl Count {
 
 /// The mean of each count over runs of the same events. One that a run lacks has no mean.
 pub fn mean_of_runs(runs: &[Vec<Count>]) -> Vec<Count> {
-    let mean = |first: &Count| {
+    let mean = |(index, first): (usize, &Count)| {
         let is_same = |count: &&Count| count.name == first.name && count.place == first.place;
-        let same: Vec<&Count> = runs.iter().filter_map(|run| run.iter().find(is_same)).collect();
+        let same: Vec<&Count> = runs.iter().filter_map(|run| run.get(index).filter(is_same)).collect();
         let worst = same.iter().copied().max_by_key(|count| count.status).unwrap_or(first);
         let Some(values) = same.iter().map(|count| count.number()).collect::<Option<Vec<f64>>>() else {
             return worst.clone();
@@ -110,7 +110,7 @@ pub fn mean_of_runs(runs: &[Vec<Count>]) -> Vec<Count> {
             ..worst.clone()
         }
     };
-    runs.first().into_iter().flatten().map(mean).collect()
+    runs.first().into_iter().flatten().enumerate().map(mean).collect()
 }
 
 /// A column that says where a count belongs.

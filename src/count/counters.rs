@@ -24,6 +24,8 @@ const ATTACH_ATTEMPTS: usize = 8;
 const READ_ATTEMPTS: usize = 1000;
 /// Before Linux 6.2 software and hardware events keep separate clocks, which drift a little at each context switch.
 const CLOCK_DRIFT: f64 = 0.01;
+/// A pinned group never takes turns, but its clock may run on while the kernel reprograms the PMU.
+const REPROGRAMMING: f64 = 1e-4;
 
 /// One counter on one PMU and CPU, or for one thread, over one interval.
 #[derive(Clone, Debug)]
@@ -80,6 +82,7 @@ pub struct Counters<E> {
     vmstat: Vec<(CounterId, &'static str, Option<u64>)>,
     durations: Vec<CounterId>,
     pass: usize,
+    is_pinned: bool,
     starts_at_exec: bool,
     may_miss_threads: bool,
     last_read: Instant,
@@ -123,12 +126,14 @@ impl<E: Event> Counters<E> {
         subjects: &[Subject],
         starts_at_exec: bool,
     ) -> Result<Self, Problem> {
+        let pinned = plan.options.overflow != Overflow::Scale;
         let mut counters = Self {
             clocks: Vec::new(),
             groups: Vec::new(),
             vmstat: Vec::new(),
             durations: Vec::new(),
             pass,
+            is_pinned: pinned,
             starts_at_exec,
             may_miss_threads: false,
             last_read: Instant::now(),
@@ -146,7 +151,6 @@ impl<E: Event> Counters<E> {
         }
         let open = |group: &Arc<Group>, scope: Scope| {
             let of_thread = matches!(scope.subject, Subject::Thread(_));
-            let pinned = plan.options.overflow != Overflow::Scale;
             let like =
                 Attr { pinned, inherit: of_thread, enable_on_exec: of_thread && starts_at_exec, ..Attr::default() };
             match group.open(kernel, scope, &like) {
@@ -207,15 +211,17 @@ impl<E: Event> Counters<E> {
         for open in &mut self.groups {
             let grown = open.read();
             let (enabled, running) = grown.as_ref().map_or((0, 0), |grown| (grown[1], grown[2]));
+            let allowed_wait = if self.is_pinned { enabled as f64 * REPROGRAMMING } else { 0.0 };
+            let never_waited = enabled.saturating_sub(running) as f64 <= allowed_wait;
             let is_bound_thread = matches!(open.scope, Scope { subject: Subject::Thread(_), cpu: Some(_) });
             let (expected, is_whole) = match open.clock.and_then(|clock| clocks[clock]) {
                 Some((recently, in_all)) => {
                     let kept_up = open.last[2] as f64 >= in_all as f64 * (1.0 - CLOCK_DRIFT);
-                    let was_scheduled = is_bound_thread || running == enabled;
+                    let was_scheduled = is_bound_thread || never_waited;
                     (if is_bound_thread { recently } else { recently.max(enabled) }, kept_up && was_scheduled)
                 }
                 None if is_bound_thread => (running, true),
-                None => (enabled, running == enabled),
+                None => (enabled, never_waited),
             };
             for (index, member) in open.group.members.iter().enumerate() {
                 let count = grown.as_ref().map_or(0, |grown| grown[HEADER_WORDS + index]);

@@ -13,7 +13,7 @@ mod sampling;
 mod suggestions;
 pub mod syntax;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tracepoint;
 
 use std::path::PathBuf;

@@ -17,9 +17,6 @@ pub(super) const EVENTS: &[Row] = &[
         (SRF, "OCR.DEMAND_DATA_RD.LOCAL_DRAM", "event=0xb7,umask=1,offcore_rsp=0x184000001"),
         (ZEN, "ls_dmnd_fills_from_sys.dram_io_near", "event=0x43,umask=0x08"),
     ]),
-    ("cpu", "Demand loads served by local DRAM or by a clean line in another socket's cache", &[
-        (WSM_EP, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LOCAL_DRAM_AND_REMOTE_CACHE_HIT", "event=0xb7,umask=1,offcore_rsp=0x5001"),
-    ]),
     ("cpu", "Demand loads served by remote DRAM", &[
         (NHM_EP, "MEM_UNCORE_RETIRED.REMOTE_DRAM", "event=0x0f,umask=0x10"),
         (NHM_EX | WSM_EP, "OFFCORE_RESPONSE.DEMAND_DATA_RD.REMOTE_DRAM", "event=0xb7,umask=1,offcore_rsp=0x2001"),

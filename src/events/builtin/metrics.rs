@@ -53,7 +53,8 @@ pub(super) const METRICS: &[Row] = &[
     metric(LOADS, "local_dram_loads", "Demand loads served by local DRAM; prefetches and stores are not counted", &[
         (NHM_EP, "MEM_UNCORE_RETIRED.LOCAL_DRAM"),
         (NHM_EX, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LOCAL_DRAM"),
-        (WSM_EP, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LOCAL_DRAM_AND_REMOTE_CACHE_HIT"),
+        // Two responses in one mask. The first also takes in clean lines from the other socket's cache.
+        (WSM_EP, "cpu@event=0xb7,umask=1,offcore_rsp=0x5001@"),
         (JKT, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LLC_MISS.LOCAL_DRAM"),
         (IVT, "MEM_LOAD_UOPS_LLC_MISS_RETIRED.LOCAL_DRAM"),
         (HSX | BDX, "MEM_LOAD_UOPS_L3_MISS_RETIRED.LOCAL_DRAM"),

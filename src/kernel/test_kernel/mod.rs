@@ -1,11 +1,16 @@
 //! A kernel for tests that refuses what the real one refuses, on the machines of `tools/model-machine`.
 
+mod counters;
+mod scheduler;
+
 use std::path::Path;
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use memlat_analysis::decode::bits;
 use nix::errno::Errno;
+use perf_event_open_sys::bindings as sys;
+pub use scheduler::Scheduler;
 use tempfile::TempDir;
 
 use super::{Attr, Event, Kernel, Rate, Scope, Subject};
@@ -25,6 +30,13 @@ impl Model {
         assert!(Command::new(tool).arg(name).arg(sysroot.path()).status().unwrap().success());
         Self { machine: Machine::read(sysroot.path()).unwrap(), _sysroot: sysroot }
     }
+
+    /// The model with one file of its sysroot changed.
+    pub fn with(mut self, file: &str, text: &str) -> Self {
+        std::fs::write(self.machine.root.join(file).path(), text).unwrap();
+        self.machine = Machine::read(self.machine.root.path()).unwrap();
+        self
+    }
 }
 
 /// One successful perf_event_open.
@@ -42,13 +54,14 @@ pub struct TestKernel<'a> {
     pub version: (u32, u32),
     /// `perf_event_paranoid` as it applies to the caller: -1 for root.
     pub paranoid: i64,
-    opened: Mutex<Vec<Opened>>,
+    scheduler: Arc<Mutex<Scheduler>>,
 }
 
 #[derive(Debug)]
 pub struct TestEvent {
     /// Its index among the opened events.
     pub index: usize,
+    scheduler: Arc<Mutex<Scheduler>>,
 }
 
 fn require(holds: bool, otherwise: Errno) -> Result<(), Errno> {
@@ -57,12 +70,44 @@ fn require(holds: bool, otherwise: Errno) -> Result<(), Errno> {
 
 impl<'a> TestKernel<'a> {
     pub fn new(machine: &'a Machine) -> Self {
-        Self { machine, version: (6, 15), paranoid: -1, opened: Mutex::default() }
+        Self { machine, version: (6, 15), paranoid: -1, scheduler: Arc::new(Mutex::new(Scheduler::new(machine))) }
     }
 
     /// Every event that it has opened, in order, closed or not.
     pub fn opened(&self) -> Vec<Opened> {
-        self.opened.lock().unwrap().clone()
+        self.scheduler().opened.clone()
+    }
+
+    /// Lets a test pass time, script counts and take counters away.
+    pub fn scheduler(&self) -> std::sync::MutexGuard<'_, Scheduler> {
+        self.scheduler.lock().unwrap()
+    }
+
+    /// The PMU that takes this event. Software events and tracepoints need none.
+    fn pmu_of(&self, attr: &Attr) -> Result<Option<Pmu>, Errno> {
+        let kind = match (attr.encoding.kind, (attr.encoding.config[0] >> 32) as u32) {
+            (sys::PERF_TYPE_HARDWARE | sys::PERF_TYPE_HW_CACHE, 0) => sys::PERF_TYPE_RAW,
+            (sys::PERF_TYPE_HARDWARE | sys::PERF_TYPE_HW_CACHE, core_type) => core_type,
+            (sys::PERF_TYPE_TRACEPOINT, _) => return Ok(None),
+            (kind, _) => kind,
+        };
+        let mut pmus = self.machine.pmus().names().into_iter().filter_map(|name| self.machine.pmu(&name));
+        let pmu = pmus.find(|pmu| pmu.kind == kind).ok_or(Errno::ENOENT)?;
+        Ok(Some(pmu).filter(|pmu| pmu.name != "software"))
+    }
+
+    fn check_uncore(attr: &Attr, scope: Scope) -> Result<(), Errno> {
+        let excludes = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv || attr.exclude_guest;
+        require(scope.subject == Subject::Everything && attr.rate.is_none() && !excludes, Errno::EINVAL)
+    }
+
+    /// `any=1`, and the TopDown shares that are read through `slots`.
+    fn check_counting(&self, pmu: &Pmu, attr: &Attr, group: &[&Opened]) -> Result<(), Errno> {
+        let config = attr.encoding.config[0];
+        require(self.paranoid <= 0 || !pmu.has_term("any") || config & 1 << 21 == 0, Errno::EACCES)?;
+        let is_led_by_slots = group.first().is_some_and(|leader| leader.attr.encoding.config[0] == counters::SLOTS);
+        let has_slots = pmu.alias("slots").unwrap().is_some();
+        require(!(has_slots && counters::is_topdown_share(config)) || is_led_by_slots, Errno::EINVAL)
     }
 
     fn check_fields(&self, attr: &Attr) -> Result<(), Errno> {
@@ -125,7 +170,8 @@ impl Kernel for TestKernel<'_> {
     type Event = TestEvent;
 
     fn open(&self, attr: &Attr, scope: Scope, leader: Option<&TestEvent>) -> Result<TestEvent, Errno> {
-        let mut opened = self.opened.lock().unwrap();
+        let mut scheduler = self.scheduler();
+        let opened = &scheduler.opened;
         let leader = leader.map(|leader| leader.index);
         self.check_fields(attr)?;
         self.check_rights(attr, scope)?;
@@ -138,15 +184,18 @@ impl Kernel for TestKernel<'_> {
             |&(index, event): &(usize, &Opened)| leader.is_some() && [Some(index), event.leader].contains(&leader);
         let group: Vec<&Opened> = opened.iter().enumerate().filter(in_group).map(|(_, event)| event).collect();
 
-        let mut pmus = self.machine.pmus().names().into_iter().filter_map(|name| self.machine.pmu(&name));
-        let pmu = pmus.find(|pmu| pmu.kind == attr.encoding.kind).ok_or(Errno::ENOENT)?;
-        if pmu.name == "ibs_op" {
-            self.check_ibs(&pmu, attr, scope)?;
-        } else if pmu.name.starts_with("cpu") {
-            self.check_core(&pmu, attr, scope, &group)?;
+        let pmu = self.pmu_of(attr)?;
+        match &pmu {
+            Some(pmu) if pmu.name == "ibs_op" => self.check_ibs(pmu, attr, scope)?,
+            Some(pmu) if pmu.name.starts_with("cpu") => {
+                self.check_core(pmu, attr, scope, &group)?;
+                self.check_counting(pmu, attr, &group)?;
+            }
+            Some(_) => Self::check_uncore(attr, scope)?,
+            None => {}
         }
-        opened.push(Opened { attr: attr.clone(), scope, leader });
-        Ok(TestEvent { index: opened.len() - 1 })
+        let index = scheduler.add(Opened { attr: attr.clone(), scope, leader }, pmu.as_ref())?;
+        Ok(TestEvent { index, scheduler: self.scheduler.clone() })
     }
 }
 
@@ -156,14 +205,25 @@ impl Event for TestEvent {
     }
 
     fn enable(&self) -> Result<(), Errno> {
+        self.scheduler.lock().unwrap().set_enabled(self.index, true);
         Ok(())
     }
 
     fn disable(&self) -> Result<(), Errno> {
+        self.scheduler.lock().unwrap().set_enabled(self.index, false);
         Ok(())
     }
 
-    fn read(&self, _: &mut [u64]) -> Result<usize, Errno> {
-        Ok(0)
+    fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {
+        let read = self.scheduler.lock().unwrap().read(self.index);
+        words.get_mut(..read.len()).ok_or(Errno::ENOSPC)?.copy_from_slice(&read);
+        Ok(read.len())
+    }
+}
+
+impl Drop for TestEvent {
+    fn drop(&mut self) {
+        // A failed assertion may have poisoned the lock.
+        let _ = self.scheduler.lock().map(|mut scheduler| scheduler.close(self.index));
     }
 }

@@ -1,0 +1,144 @@
+//! Which groups run, for how long, and what they count.
+
+use std::time::Duration;
+
+use memlat_analysis::decode::bits;
+use nix::errno::Errno;
+
+use super::counters::{Counters, WATCHDOG};
+use super::{Opened, require};
+use crate::kernel::{Encoding, Subject};
+use crate::machine::Machine;
+use crate::machine::pmu::Pmu;
+
+#[derive(Debug, Default)]
+struct State {
+    /// `None` for a software event.
+    counters: Option<Counters>,
+    is_closed: bool,
+    is_enabled: bool,
+    /// It is pinned and has been without its counters.
+    has_failed: bool,
+    count: u64,
+    enabled: u64,
+    running: u64,
+}
+
+#[derive(Debug)]
+pub struct Scheduler {
+    /// General counters of each core that another tool has pinned.
+    pub taken: usize,
+    /// A pinned group fails only in the children that inherited it, which its descriptor does not show.
+    pub fails_in_children: bool,
+    pub(super) opened: Vec<Opened>,
+    states: Vec<State>,
+    machine: Machine,
+}
+
+impl Scheduler {
+    pub(super) fn new(machine: &Machine) -> Self {
+        Self { taken: 0, fails_in_children: false, opened: Vec::new(), states: Vec::new(), machine: machine.clone() }
+    }
+
+    /// The events that are still open, each with its index among all that were opened.
+    pub fn open_now(&self) -> Vec<(usize, Opened)> {
+        self.opened.iter().cloned().enumerate().filter(|(index, _)| !self.states[*index].is_closed).collect()
+    }
+
+    /// Lets the command exec and time pass. `count` says what an event would count if it ran all the time.
+    /// A thread spends an equal share of the time on each CPU.
+    pub fn run(&mut self, time: Duration, count: impl Fn(&Opened) -> u64) {
+        let leaders: Vec<usize> =
+            self.open_now().iter().filter(|open| open.1.leader.is_none()).map(|open| open.0).collect();
+        for &leader in &leaders {
+            self.states[leader].is_enabled |= self.opened[leader].attr.enable_on_exec;
+        }
+        for leader in leaders {
+            let share = self.share(leader);
+            let Opened { attr, scope, .. } = &self.opened[leader];
+            if !self.states[leader].is_enabled || attr.pinned && share == 0.0 {
+                self.states[leader].has_failed |= self.states[leader].is_enabled && !self.fails_in_children;
+                continue;
+            }
+            let is_bound_thread = matches!(scope.subject, Subject::Thread(_)) && scope.cpu.is_some();
+            let there = time / if is_bound_thread { self.machine.online_cpus().len() as u32 } else { 1 };
+            self.states[leader].enabled += time.as_nanos() as u64;
+            self.states[leader].running += there.mul_f64(share).as_nanos() as u64;
+            for member in self.members(leader) {
+                self.states[member].count += (count(&self.opened[member]) as f64 * share) as u64;
+            }
+        }
+    }
+
+    /// The kernel checks a group against an idle PMU, so one that opens may still never run.
+    pub(super) fn add(&mut self, event: Opened, pmu: Option<&Pmu>) -> Result<usize, Errno> {
+        let counters = pmu.map(|pmu| Counters::of(pmu, &self.machine));
+        if let Some(counters) = &counters {
+            let others = event.leader.map(|leader| self.members(leader)).unwrap_or_default();
+            let mut pmus = others.iter().filter_map(|&other| self.states[other].counters.as_ref());
+            require(pmus.all(|other| other.pmu == counters.pmu), Errno::EINVAL)?;
+            require(counters.fit(&[self.encodings(&others), vec![event.attr.encoding]].concat(), 0), Errno::EINVAL)?;
+        }
+        self.states.push(State { counters, is_enabled: !event.attr.disabled, ..State::default() });
+        self.opened.push(event);
+        Ok(self.opened.len() - 1)
+    }
+
+    pub(super) fn set_enabled(&mut self, index: usize, is_enabled: bool) {
+        self.states[index].is_enabled = is_enabled;
+        self.states[index].has_failed = is_enabled && self.opened[index].attr.pinned && self.share(index) == 0.0;
+    }
+
+    pub(super) fn close(&mut self, index: usize) {
+        self.states[index].is_closed = true;
+    }
+
+    /// Only a read of a whole group with its times is modelled.
+    pub(super) fn read(&self, index: usize) -> Vec<u64> {
+        let (state, members) = (&self.states[index], self.members(index));
+        let modelled = bits::FORMAT_GROUP | bits::FORMAT_TIME_ENABLED | bits::FORMAT_TIME_RUNNING;
+        if state.has_failed || self.opened[index].attr.read_format != modelled {
+            return Vec::new();
+        }
+        let counts = members.iter().map(|&member| self.states[member].count);
+        [members.len() as u64, state.enabled, state.running].into_iter().chain(counts).collect()
+    }
+
+    fn members(&self, leader: usize) -> Vec<usize> {
+        (leader..self.opened.len())
+            .filter(|&index| index == leader || self.opened[index].leader == Some(leader))
+            .collect()
+    }
+
+    fn encodings(&self, events: &[usize]) -> Vec<Encoding> {
+        let in_hardware = events.iter().filter(|&&index| self.states[index].counters.is_some());
+        in_hardware.map(|&index| self.opened[index].attr.encoding).collect()
+    }
+
+    /// The part of its time in which a group has counters.
+    fn share(&self, leader: usize) -> f64 {
+        let Some(counters) = &self.states[leader].counters else { return 1.0 };
+        let is_core = counters.pmu.starts_with("cpu");
+        let fit = |leaders: &[usize]| {
+            let mut events =
+                self.encodings(&leaders.iter().flat_map(|&leader| self.members(leader)).collect::<Vec<_>>());
+            events.extend((is_core && self.machine.sysctl("nmi_watchdog") == Some(1)).then_some(WATCHDOG));
+            counters.fit(&events, if is_core { self.taken } else { 0 })
+        };
+        let competes = |&other: &usize| {
+            let (state, event) = (&self.states[other], &self.opened[other]);
+            let shares_pmu = state.counters.as_ref().is_some_and(|other| other.pmu == counters.pmu);
+            state.is_enabled
+                && !state.is_closed
+                && shares_pmu
+                && event.leader.is_none()
+                && event.scope == self.opened[leader].scope
+        };
+        let rivals: Vec<usize> = (0..self.opened.len()).filter(competes).collect();
+        match self.opened[leader].attr.pinned {
+            true => fit(&rivals.into_iter().filter(|&rival| rival <= leader).collect::<Vec<_>>()).into(),
+            false if fit(&rivals) => 1.0,
+            false => f64::from(fit(&[leader])) / rivals.len() as f64,
+        }
+    }
+}
