@@ -13,7 +13,7 @@ mod sums;
 mod tests;
 mod trial;
 
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 pub use advice::{is_memory_bound, notes};
 pub use counters::{Counters, Reading};
@@ -26,6 +26,7 @@ pub use selection::Selection;
 use crate::events::Source;
 use crate::kernel::refusal::Rights;
 use crate::machine::Machine;
+use crate::record::Found;
 
 /// Whose activity is counted. The uncore and the kernel's NUMA counters always see the whole machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +38,17 @@ pub enum Target {
     /// The open folder of a cgroup.
     Cgroup(RawFd),
     Machine,
+}
+
+impl From<&Found> for Target {
+    fn from(found: &Found) -> Self {
+        match found {
+            Found::Command(pid) => Self::Command(*pid),
+            Found::Processes(pids) => Self::Processes(pids.clone()),
+            Found::Cgroup(_, folder) => Self::Cgroup(folder.as_raw_fd()),
+            Found::Machine => Self::Machine,
+        }
+    }
 }
 
 /// What happens when the events do not fit the counters.

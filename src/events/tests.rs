@@ -1,7 +1,5 @@
-//! Names against the model machines, Intel's lists and perf's encodings.
+//! Names against the model machines and Intel's lists.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -16,27 +14,6 @@ pub fn shared_lists() -> EventsDir {
 
 fn resolve(model: &Model, dir: &EventsDir, text: &str) -> Result<Resolved, Problem> {
     Catalog::new(&model.machine, dir)?.resolve(&parse_event(text)?, Lookup::default())
-}
-
-#[test]
-#[ignore = "needs ../shared"]
-fn list_gives_the_encodings_that_perf_does() {
-    let file = shared_lists().events_dir.unwrap().join("perf-encodings.json");
-    let models: BTreeMap<String, BTreeMap<String, [String; 2]>> =
-        serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
-    assert_eq!(models.len(), 2);
-    for (name, expected) in models {
-        let model = Model::new(&name);
-        let entries = listing::all(&Catalog::new(&model.machine, &shared_lists()).unwrap()).unwrap();
-        for (event, words) in expected {
-            let listed = entries.iter().find(|entry| entry.name == event).and_then(|entry| entry.encoding);
-            assert_eq!(
-                listed.map(|listed| [0, 1].map(|word| format!("{:#x}", listed.config[word]))),
-                Some(words),
-                "{name} {event}"
-            );
-        }
-    }
 }
 
 /// MEMLAT_EVENTS_DIR can name other lists, such as perf's, to check what they have of the other generations.

@@ -28,7 +28,7 @@ use memlat_analysis::ids::Nanos;
 use nix::time::ClockId;
 pub use session::{Outcome, record};
 pub use setup::Config;
-pub use target::Target;
+pub use target::{Found, Target};
 
 /// The time on the clock that stamps every record.
 fn now() -> Nanos {

@@ -2,5 +2,6 @@
 
 mod probe;
 mod scenario;
+mod stat;
 #[allow(dead_code)]
 mod support;

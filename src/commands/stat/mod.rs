@@ -22,6 +22,7 @@ use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
 use crate::output::{ORDINARY, OutputArgs, Sink, say};
+use crate::record::Target;
 use crate::workload::raise_own_limits;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
@@ -108,6 +109,15 @@ impl Args {
         Options { per: self.per, overflow, ..Options::new(machine, self.all) }
     }
 
+    fn target(&self) -> Target {
+        match &self.cgroup {
+            Some(path) => Target::Cgroup(path.clone()),
+            None if self.all => Target::Machine,
+            None if self.pid.is_empty() => Target::Command,
+            None => Target::Processes(self.pid.clone()),
+        }
+    }
+
     fn sink(&self) -> Result<Sink> {
         match &self.output.output {
             None if !self.command.is_empty() => Sink::stream(io::stderr(), "standard error"),
@@ -135,6 +145,7 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
         let runs = repeat(&mut runner, &plan, args.repeat.unwrap_or(1))?;
         results.write(
             sink,
+            runner.subject(),
             &mean_of_runs(&runs.iter().map(|reading| plan.counts(reading)).collect::<Vec<_>>()),
             runs.len(),
         )

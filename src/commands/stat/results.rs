@@ -13,6 +13,7 @@ use serde_json::json;
 use super::Args;
 use crate::count::{self, Plan};
 use crate::output::{Format, Sink, say};
+use crate::record::Target;
 
 pub(super) struct Results<'a> {
     pub args: &'a Args,
@@ -20,7 +21,7 @@ pub(super) struct Results<'a> {
 }
 
 impl Results<'_> {
-    pub fn write(&self, sink: Sink, counts: &[Count], runs: usize) -> Result<()> {
+    pub fn write(&self, sink: Sink, subject: &str, counts: &[Count], runs: usize) -> Result<()> {
         let columns = Columns::of(counts, self.args.per, false);
         let text = |page: &mut Page| {
             let repeated = (runs > 1).then(|| format!(", {}", quantity::counted(runs as u64, "run")));
@@ -28,7 +29,7 @@ impl Results<'_> {
                 .then(|| format!(", in {}", quantity::counted(self.plan.passes() as u64, "pass")));
             page.heading(&format!(
                 "Counts for {}{}{}",
-                self.subject(),
+                subject,
                 repeated.unwrap_or_default(),
                 passes.unwrap_or_default()
             ));
@@ -125,25 +126,14 @@ impl Results<'_> {
         ]
     }
 
-    fn command_line(&self) -> String {
-        self.args.command.iter().map(|word| quoted(&word.to_string_lossy())).join(" ")
-    }
-
-    fn subject(&self) -> String {
-        match &self.args.cgroup {
-            Some(path) => format!("the cgroup {}", path.display()),
-            None if self.args.all => "the whole machine".to_owned(),
-            None if self.args.pid.is_empty() => self.command_line(),
-            None => format!("process {}", self.args.pid.iter().join(", ")),
-        }
-    }
-
     fn next_command(&self, counts: &[Count]) -> Option<String> {
-        let target = match &self.args.cgroup {
-            Some(path) => format!("--cgroup {}", quoted(&path.to_string_lossy())),
-            None if self.args.all => "-a".to_owned(),
-            None if self.args.pid.is_empty() => format!("-- {}", self.command_line()),
-            None => format!("-p {}", self.args.pid.iter().join(",")),
+        let target = match self.args.target() {
+            Target::Command => {
+                format!("-- {}", shell_words::join(self.args.command.iter().map(|word| word.to_string_lossy())))
+            }
+            Target::Processes(pids) => format!("-p {}", pids.iter().join(",")),
+            Target::Cgroup(path) => format!("--cgroup {}", shell_words::quote(&path.to_string_lossy())),
+            Target::Machine => "-a".to_owned(),
         };
         count::is_memory_bound(counts).then(|| format!("memlat record {target}"))
     }
@@ -154,8 +144,4 @@ fn write_lines(out: &mut dyn Write, table: &str, with_head: bool) -> io::Result<
     let rows = table.split_once('\n').map_or("", |(_, rows)| rows);
     out.write_all(if with_head { table } else { rows }.as_bytes())?;
     out.flush()
-}
-
-fn quoted(word: &str) -> String {
-    shell_words::quote(word).into_owned()
 }

@@ -1,29 +1,24 @@
 //! Runs the workload under the counters, and decides when to read them.
 
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use itertools::Itertools;
-use memlat_analysis::ids::Pid;
+use anyhow::Result;
 
 use super::Args;
 use crate::count::{Counters, Plan, Reading, Target};
 use crate::kernel::{Linux, LinuxEvent};
-use crate::processes;
+use crate::record::Found;
 use crate::workload::{Interrupt, Running, Signals, Suspended};
 
-/// How often processes that are not memlat's children are checked for having ended.
+/// How often attached processes and cgroups are checked for having ended.
 const LIVENESS_CHECK: Duration = Duration::from_millis(20);
 
 pub(super) struct Runner<'a> {
     args: &'a Args,
     plan: &'a Plan<'a>,
     signals: Signals,
-    pids: Vec<Pid>,
-    cgroup: Option<File>,
+    found: Option<Found>,
+    subject: String,
     /// `None` once they have been read for the last time.
     counters: Option<Counters<LinuxEvent>>,
     command: Option<Running>,
@@ -32,21 +27,14 @@ pub(super) struct Runner<'a> {
     status: u8,
 }
 
-fn open_cgroup(path: &Path) -> Result<File> {
-    let below_root = Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path));
-    let folder = [path, &below_root].into_iter().find(|folder| folder.join("cgroup.procs").exists());
-    let folder = folder.with_context(|| format!("there is no cgroup {}", path.display()))?;
-    File::open(folder).with_context(|| format!("cannot open {}", folder.display()))
-}
-
 impl<'a> Runner<'a> {
     pub fn new(args: &'a Args, plan: &'a Plan) -> Result<Self> {
         Ok(Self {
             args,
             plan,
             signals: Signals::catch()?,
-            pids: args.pid.iter().map(|&id| processes::find(id)).try_collect()?,
-            cgroup: args.cgroup.as_deref().map(open_cgroup).transpose()?,
+            found: None,
+            subject: String::new(),
             counters: None,
             command: None,
             started: Instant::now(),
@@ -59,12 +47,9 @@ impl<'a> Runner<'a> {
     pub fn start(&mut self, pass: usize) -> Result<()> {
         let command = &self.args.command;
         let suspended = (!command.is_empty()).then(|| Suspended::start(command, &[], &[])).transpose()?;
-        let target = match (&self.cgroup, &suspended) {
-            (Some(folder), _) => Target::Cgroup(folder.as_raw_fd()),
-            _ if !self.pids.is_empty() => Target::Processes(self.pids.clone()),
-            (_, Some(suspended)) if !self.args.all => Target::Command(suspended.pid()),
-            _ => Target::Machine,
-        };
+        let found = self.found.insert(Found::new(&self.args.target(), suspended.as_ref())?);
+        self.subject = found.describe(command);
+        let target = Target::from(&*found);
         self.counters.insert(Counters::open(&Linux, self.plan, pass, &target)?).start()?;
         self.started = Instant::now();
         self.command = suspended.map(Suspended::release).transpose()?;
@@ -82,7 +67,7 @@ impl<'a> Runner<'a> {
             if ended || read_at.is_some_and(|time| now >= time) {
                 break ended || self.args.duration.is_some_and(|duration| now >= duration);
             }
-            let check = (!self.pids.is_empty()).then_some(LIVENESS_CHECK);
+            let check = matches!(self.found, Some(Found::Processes(_) | Found::Cgroup(..))).then_some(LIVENESS_CHECK);
             self.interrupt = self.signals.wait(read_at.map(|time| time - now).into_iter().chain(check).min());
         };
         let reading = (self.started.elapsed().as_secs_f64(), self.counters.as_mut()?.read());
@@ -91,8 +76,13 @@ impl<'a> Runner<'a> {
     }
 
     fn has_workload_ended(&mut self) -> bool {
-        let are_gone = !self.pids.is_empty() && !self.pids.iter().any(|&pid| processes::is_running(pid));
+        let are_gone = self.found.as_ref().is_some_and(Found::has_ended);
         self.was_interrupted() || are_gone || self.command.as_mut().is_some_and(|command| command.status().is_some())
+    }
+
+    /// What is being counted, in words.
+    pub fn subject(&self) -> &str {
+        &self.subject
     }
 
     pub fn was_interrupted(&self) -> bool {
