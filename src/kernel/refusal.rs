@@ -77,6 +77,11 @@ impl Refusal {
                 Problem::new("the CPU is offline")
             }
             Errno::ENXIO => Problem::new(format!("{event} needs a register that the hypervisor does not pass through")),
+            Errno::ENOENT if matches!(self.scope.subject, Subject::Cgroup(_)) => {
+                // Under cgroup v2 the controller appears only once any other has been enabled.
+                Problem::new(format!("the cgroup has no perf_event controller, or this machine does not have {event}"))
+                    .remedy("echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control")
+            }
             Errno::ENOENT | Errno::ENODEV => Problem::new(format!("this machine does not have the event {event}")),
             Errno::EOPNOTSUPP => Problem::new(format!("the PMU cannot sample {event} with the precision asked for")),
             Errno::EBUSY => Problem::new("another tool has the PMU to itself").remedy("stop it (VTune, pcm, likwid)"),

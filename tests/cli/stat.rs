@@ -79,7 +79,7 @@ fn tracepoints_the_machine_and_a_cgroup_are_counted_exactly() {
         mount -t tracefs tracefs /sys/kernel/tracing
         stat command -- known_counts 500 2
         stat nodes --per node -a -- numactl --cpunodebind=1 known_counts 500 1
-        mount -t cgroup2 none /sys/fs/cgroup || true
+        echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir /sys/fs/cgroup/job
         stat cgroup --cgroup job -- sh -c 'known_counts 7 1; echo $$ >/sys/fs/cgroup/job/cgroup.procs; known_counts 300 1'
         su user -c 'memlat stat -- true' 2>/out/forbidden || true

@@ -138,7 +138,9 @@ fn named_files(mapfile: &Path, processor: &Processor) -> Result<Vec<(PathBuf, &'
         let (Some(name), Some(kind)) = (row.get(2), row.get(3).map(str::to_lowercase)) else {
             return Err(within(&"expected Family-model,Version,Filename,EventType with commas between them"));
         };
-        if !is_processor(&row[0], processor).map_err(|error| within(&error))? {
+        if !is_processor(&row[0], processor)
+            .map_err(|error| within(&format!("Family-model is not a pattern: {error}")))?
+        {
             continue;
         }
         let path = mapfile.with_file_name(name.replace('\\', "/").trim_start_matches('/'));
