@@ -38,10 +38,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Stat(commands::stat::Args),
-    List(commands::list::Args),
     Record(commands::record::Args),
     Report(commands::report::Args),
+    Sharing(commands::sharing::Args),
+    Stat(commands::stat::Args),
+    List(commands::list::Args),
     Probe(commands::probe::Args),
     #[command(hide = true)]
     Scenario(commands::scenario::Args),
@@ -71,6 +72,7 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<u8> {
     let done = |()| 0;
     match cli.command {
+        Command::Sharing(args) => commands::sharing::run(&args).map(done),
         Command::Stat(args) => commands::stat::run(&args, &cli.sysroot),
         Command::List(args) => commands::list::run(&args, &cli.sysroot).map(done),
         Command::Record(args) => commands::record::run(args, &cli.sysroot),

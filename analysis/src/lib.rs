@@ -8,6 +8,7 @@ pub mod chart_data;
 pub mod counts;
 pub mod decode;
 mod error;
+pub mod findings;
 mod footprint;
 pub mod id_list;
 pub mod ids;
@@ -23,6 +24,8 @@ pub mod quantity;
 pub mod query;
 pub mod recording;
 pub mod sample;
+pub mod sharing;
+pub mod summary;
 pub mod symbols;
 pub mod table;
 #[cfg(test)]

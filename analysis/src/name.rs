@@ -50,3 +50,11 @@ impl From<Name> for Value {
         name.text().into()
     }
 }
+
+/// `step (grid.c:12)`, or only the function if its line is unknown.
+pub(crate) fn code_place(function: Name, line: Option<Name>) -> String {
+    match line {
+        Some(line) => format!("{function} ({})", line.text().rsplit('/').next().unwrap_or_default()),
+        None => function.to_string(),
+    }
+}

@@ -12,7 +12,7 @@ use memlat_analysis::symbols::ByBuildId;
 use memlat_analysis::{Recording, quantity};
 use rayon::prelude::*;
 
-use crate::output::say;
+use crate::output::{Format, say};
 use crate::workload;
 
 pub const DEFAULT_RECORDING: &str = "memlat.mlat";
@@ -40,6 +40,19 @@ pub struct InputArgs {
     pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct LimitArgs {
+    /// Show only this many rows [default: 20 in text, else all]
+    #[arg(long, value_name = "N", value_parser = quantity::parse_count)]
+    limit: Option<u64>,
+}
+
+impl LimitArgs {
+    pub fn rows(&self, format: Format) -> Option<usize> {
+        self.limit.map(|rows| rows as usize).or((format == Format::Text).then_some(20))
+    }
 }
 
 fn positive_time(text: &str) -> Result<Duration> {

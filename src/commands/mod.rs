@@ -7,4 +7,5 @@ pub mod probe;
 pub mod record;
 pub mod report;
 pub mod scenario;
+pub mod sharing;
 pub mod stat;

@@ -52,7 +52,7 @@ pub struct Groups {
 }
 
 /// Keys are padded to one of a few widths, so that hashing and comparing them compile to straight code.
-const STRIDES: [usize; 7] = [1, 2, 3, 4, 6, 12, 48];
+const STRIDES: [usize; 8] = [1, 2, 3, 4, 6, 8, 12, 48];
 
 macro_rules! with_stride {
     ($groups:ident.$method:ident($($argument:expr),*)) => {
@@ -62,6 +62,7 @@ macro_rules! with_stride {
             3 => $groups.$method::<3>($($argument),*),
             4 => $groups.$method::<4>($($argument),*),
             6 => $groups.$method::<6>($($argument),*),
+            8 => $groups.$method::<8>($($argument),*),
             12 => $groups.$method::<12>($($argument),*),
             _ => $groups.$method::<48>($($argument),*),
         }
@@ -138,9 +139,17 @@ impl Groups {
         larger
     }
 
+    /// The same samples, grouped by only the first `columns` columns.
+    pub fn coarsened(&self, columns: usize) -> Self {
+        let mut coarse = Self::new(&Query { keeps_spread: self.keeps_spread, ..Query::by(&self.columns[..columns]) });
+        with_stride!(coarse.absorb(self));
+        coarse
+    }
+
     fn absorb<const N: usize>(&mut self, other: &Self) {
-        for (index, &key) in other.keys.as_chunks::<N>().0.iter().enumerate() {
-            let group = self.group_of(key);
+        for index in 0..other.len() {
+            let key = &other.key(index)[..self.columns.len()];
+            let group = self.group_of::<N>(std::array::from_fn(|column| key.get(column).copied().unwrap_or(0)));
             self.sums[group] += &other.sums[index];
             if let Some(spread) = self.spreads.get_mut(group) {
                 spread.merge(&other.spreads[index]);

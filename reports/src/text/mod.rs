@@ -1,8 +1,11 @@
 //! Plain text for a terminal. It has no colour and no escape codes.
 
+pub mod breakdown;
 mod page;
 pub mod probe;
+pub mod sharing;
 pub mod stat;
+pub mod summary;
 
 use std::borrow::Cow;
 

@@ -1,0 +1,148 @@
+//! Everything that `memlat report` shows, from one pass over the samples.
+
+mod about;
+mod cpu_time;
+mod nodes;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+pub use about::About;
+pub use cpu_time::CpuTime;
+use itertools::Itertools;
+pub use nodes::{LevelRow, NodeMatrix};
+
+use crate::findings::{self, Findings};
+use crate::ids::Cycles;
+use crate::name::Name;
+use crate::objects::ObjectUse;
+use crate::query::{Breakdown, Groups, Key, Query, Scan, Spread, Sums};
+use crate::sample::Column;
+
+/// How many objects and functions a summary keeps.
+const TOP: usize = 50;
+
+/// The whole report.
+pub struct Summary {
+    /// What was recorded.
+    pub about: About,
+    /// All loads. Shares are of these unless they say otherwise.
+    pub loads: Sums,
+    /// Their latencies.
+    pub spread: Spread,
+    /// All loads by `cpu-node` and `mem-node`: the rows of JSON and CSV.
+    pub pairs: Breakdown,
+    /// The loads that left the local caches, by node.
+    pub matrix: NodeMatrix,
+    /// Some page's home is known, so the matrix says something.
+    pub has_homes: bool,
+    /// Loads by who served them.
+    pub levels: Vec<LevelRow>,
+    /// For the timer source.
+    pub cpu_time: Option<CpuTime>,
+    /// The costliest objects. A name of `None` is unknown.
+    pub objects: Vec<(Option<Arc<str>>, ObjectUse)>,
+    /// The costliest functions.
+    pub code: Vec<CodeRow>,
+    /// What to change.
+    pub findings: Findings,
+}
+
+/// The loads of one function.
+#[derive(Clone, Debug)]
+pub struct CodeRow {
+    /// `None` stands for all of the module's code that has no name.
+    pub function: Option<Arc<str>>,
+    /// The binary.
+    pub module: Option<Arc<str>>,
+    /// Its loads.
+    pub sums: Sums,
+}
+
+/// One bar of the summary's histogram.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bin {
+    /// The lowest latency in it.
+    pub from: Cycles,
+    /// The highest. The last bin takes all that is left.
+    pub to: Cycles,
+    /// Its part of the loads that have a latency.
+    pub share: f64,
+}
+
+fn text(name: u64) -> Option<Arc<str>> {
+    Name::from_column(name).map(Name::text)
+}
+
+impl Summary {
+    /// Reads the samples. A second pass follows only if some cache line is heavily contended.
+    pub fn new(scan: &Scan) -> Self {
+        let source = scan.recordings.first().map(|recording| recording.header.source).unwrap_or_default();
+        let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan, source);
+        let [by_node, by_access, by_object, by_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
+            nodes::query(scan),
+            CpuTime::query(source),
+            scan.loads(Query::by(&ObjectUse::COLUMNS)),
+            scan.loads(Query::by(&[Column::Function, Column::Module])),
+            far_uses,
+            far_readers,
+            tlb_misses,
+            contention,
+        ]);
+        let (loads, spread) = by_node.roll_up(|_| Some(())).remove(&()).unwrap_or_default();
+        let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));
+        let has_homes = by_node.iter().any(|(key, _)| key[1] != 0);
+        let whole = findings::Whole {
+            scan,
+            source,
+            loads,
+            matrix: &matrix,
+            has_homes,
+            cpu_nanos: cpu_time.map(|time| time.nanos),
+        };
+        let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
+        let objects =
+            ObjectUse::by_name(scan.recordings, by_object.iter()).into_iter().map(|(name, used)| (text(name), used));
+        Self {
+            about: About::new(scan),
+            pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
+            levels: nodes::levels(&by_node),
+            objects: objects
+                .k_smallest_by_key(TOP, |(name, used)| (Reverse(used.sums.cost(&loads)), name.clone()))
+                .collect(),
+            code: top_code(&by_code, &loads),
+            loads,
+            spread,
+            matrix,
+            has_homes,
+            cpu_time,
+            findings,
+        }
+    }
+
+    /// The latencies in steps of half a doubling, up to the 99th percentile. Empty without latencies.
+    pub fn histogram(&self) -> Vec<Bin> {
+        let ([Some(low), Some(high)], Some(max)) = (self.spread.percentiles([1, 99]), self.spread.max()) else {
+            return Vec::new();
+        };
+        let all_edges = (1..u32::BITS).flat_map(|power| [1_u32 << power, 3 << (power - 1)]);
+        let mut inner = all_edges.filter(|&edge| edge > low.0 && edge <= high.0).collect_vec();
+        if inner.len() > 11 {
+            inner.retain(|edge| edge.is_power_of_two());
+        }
+        let least = self.spread.points()[0].0;
+        let starts = [least.0].into_iter().chain(inner.iter().copied()).collect_vec();
+        let edges = starts.iter().map(|&edge| edge.into()).chain([f64::INFINITY]).collect_vec();
+        let ends = inner.iter().map(|edge| edge - 1).chain([max.0]);
+        let bins = itertools::izip!(starts, ends, self.spread.shares_between(&edges));
+        bins.map(|(from, to, share)| Bin { from: Cycles(from), to: Cycles(to), share }).collect()
+    }
+}
+
+fn top_code(groups: &Groups, loads: &Sums) -> Vec<CodeRow> {
+    let rows = groups.iter().map(|(key, sums)| CodeRow { function: text(key[0]), module: text(key[1]), sums: *sums });
+    let order = |a: &CodeRow, b: &CodeRow| {
+        (b.sums.cost(loads), &a.function, &a.module).cmp(&(a.sums.cost(loads), &b.function, &b.module))
+    };
+    rows.k_smallest_by(TOP, order).collect()
+}

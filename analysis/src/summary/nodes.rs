@@ -1,0 +1,106 @@
+//! The summary's tables by node and by level.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::ids::NodeId;
+use crate::query::{Groups, Query, Scan, Spread, Sums};
+use crate::sample::{Column, Level, Reach, to_id};
+use crate::topology::{Locality, Node};
+
+/// The first two are the keys of the summary's own rows.
+pub(super) fn query(scan: &Scan) -> Query {
+    scan.loads(Query::by(&[Column::CpuNode, Column::Home, Column::Level, Column::Reach]).with_spread())
+}
+
+fn node(value: u64) -> Option<NodeId> {
+    to_id(value).map(NodeId)
+}
+
+/// Loads by the CPU's node and the page's node. `None` is unknown.
+#[derive(Clone, Debug)]
+pub struct NodeMatrix {
+    /// It counts only loads that left the local caches. Otherwise no sample says, and it counts all.
+    pub is_beyond_caches: bool,
+    /// Every node that has CPUs, then unknown if any load has it.
+    pub cpu_nodes: Vec<Option<NodeId>>,
+    /// Every node that has memory, then unknown if any load has it.
+    pub mem_nodes: Vec<Option<NodeId>>,
+    /// The pairs that have loads.
+    pub cells: BTreeMap<(Option<NodeId>, Option<NodeId>), (Sums, Spread)>,
+    /// The same loads by locality, nearest first.
+    pub localities: Vec<(Option<Locality>, Sums, Spread)>,
+    /// All cells together.
+    pub total: Sums,
+}
+
+impl NodeMatrix {
+    pub(super) fn new(scan: &Scan, groups: &Groups) -> Self {
+        let is_beyond_caches = groups.iter().any(|(key, _)| key[3] != 0);
+        let pair =
+            |key: &[u64]| (!is_beyond_caches || key[3] == Reach::Memory as u64).then(|| (node(key[0]), node(key[1])));
+        let cells = groups.roll_up(pair);
+        let topologies = || scan.recordings.iter().map(|recording| &recording.header.topology);
+        let axis = |listed: &mut dyn Iterator<Item = &Node>, seen: Vec<Option<NodeId>>| {
+            let nodes: BTreeSet<_> = listed.map(|node| Some(node.id)).chain(seen).collect();
+            nodes.into_iter().sorted_by_key(Option::is_none).collect()
+        };
+        let localities = groups.roll_up(|key| {
+            let (from, home) = pair(key)?;
+            let locality = home.and_then(|home| topologies().find_map(|topology| topology.locality(from, home)));
+            Some(locality.map_or(usize::MAX, |locality| locality as usize))
+        });
+        Self {
+            is_beyond_caches,
+            cpu_nodes: axis(
+                &mut topologies().flat_map(|topology| topology.cpu_nodes()),
+                cells.keys().map(|pair| pair.0).collect(),
+            ),
+            mem_nodes: axis(
+                &mut topologies().flat_map(|topology| topology.memory_nodes()),
+                cells.keys().map(|pair| pair.1).collect(),
+            ),
+            localities: localities
+                .into_iter()
+                .map(|(locality, (sums, spread))| (Locality::from_repr(locality), sums, spread))
+                .collect(),
+            total: cells.values().map(|(sums, _)| sums).sum(),
+            cells,
+        }
+    }
+
+    /// The part of the loads with a known locality that are not local.
+    pub fn remote_share(&self) -> Option<f64> {
+        let sum = |keep: fn(Locality) -> bool| -> Sums {
+            self.localities.iter().filter(|(locality, ..)| locality.is_some_and(keep)).map(|(_, sums, _)| sums).sum()
+        };
+        sum(|locality| locality != Locality::Local).share(&sum(|_| true))
+    }
+}
+
+/// The loads that one level served.
+#[derive(Clone, Debug)]
+pub struct LevelRow {
+    /// `None` is unknown.
+    pub level: Option<Level>,
+    /// Their sums.
+    pub sums: Sums,
+    /// Their latencies.
+    pub spread: Spread,
+    /// The same loads by the CPU's node.
+    pub by_cpu_node: BTreeMap<Option<NodeId>, (Sums, Spread)>,
+}
+
+/// From the nearest level to the farthest. Empty if no sample names a level.
+pub(super) fn levels(groups: &Groups) -> Vec<LevelRow> {
+    let row = |(level, (sums, spread))| LevelRow {
+        level: Level::from_repr(level),
+        sums,
+        spread,
+        by_cpu_node: groups.roll_up(|key| (key[2] == level).then(|| node(key[0]))),
+    };
+    let rows =
+        groups.roll_up(|key| Some(key[2])).into_iter().map(row).sorted_by_key(|row| row.level.is_none()).collect_vec();
+    if rows.iter().any(|row| row.level.is_some()) { rows } else { Vec::new() }
+}

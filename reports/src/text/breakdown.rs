@@ -1,0 +1,77 @@
+//! The table of `report --by`, and the lines that head every report.
+
+use itertools::Itertools;
+use memlat_analysis::quantity::count;
+use memlat_analysis::query::{Breakdown, FIGURES, figures};
+use memlat_analysis::summary::About;
+use memlat_analysis::table::{Table, Unit, Value};
+
+use super::{Page, cell};
+
+/// Says what was recorded and what is missing from it.
+pub fn about(page: &mut Page, about: &About) {
+    let target = about.target.as_ref().map(|target| super::page::shortened(target, 2 * page.prose_width() - 40));
+    let files = (about.recordings > 1).then(|| format!("{} recordings", about.recordings));
+    let lines = [
+        ("Recorded:", Some(files.into_iter().chain(target).join(", the first of ")).filter(|text| !text.is_empty())),
+        ("Machine: ", about.machine()),
+        ("Source:  ", Some(about.sampling())),
+        ("Latency: ", about.latency_meaning.map(str::to_owned)),
+        ("Where:   ", (!about.terms.is_empty()).then(|| about.terms.join(" and "))),
+    ];
+    let notes = about.remarks.iter().map(|remark| ("Note:    ", Some(remark.clone())));
+    let defects = about.defects.iter().map(|defect| ("Incomplete:", Some(defect.clone())));
+    for (label, text) in lines.into_iter().chain(notes).chain(defects) {
+        text.into_iter().for_each(|text| page.labelled(label, &text));
+    }
+}
+
+pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
+    about(page, recorded);
+    page.blank();
+    if breakdown.total.samples == 0 {
+        return page.paragraph(if recorded.terms.is_empty() {
+            "There are no sampled loads."
+        } else {
+            "No sampled load meets the terms."
+        });
+    }
+    let Table { fields, rows } = breakdown.table();
+    let keys = breakdown.key_fields().count();
+    let rest = breakdown.rest().map(|(groups, sums, spread)| {
+        let labels =
+            (0..keys).map(|key| if key == 0 { format!("({} more)", count(groups as u64)) } else { String::new() });
+        let mut row = labels.map(Value::from).chain(figures(&sums, &spread, &breakdown.total)).collect_vec();
+        row.resize(fields.len(), "".into());
+        row
+    });
+    let has_thin = figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
+    page.blank();
+    let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
+    page.paragraph(&format!("Share is of the {}{latency}.{}", recorded.share_of, if has_thin { THIN } else { "" }));
+}
+
+pub(super) const THIN: &str = " A * marks too few samples to rely on.";
+
+/// Lays out a table that has [`FIGURES`], with short heads. Returns whether any row is thin.
+pub(super) fn figure_table(page: &mut Page, table: Table, has_latency: bool) -> bool {
+    let thin_name = &FIGURES[FIGURES.len() - 1].name;
+    let position = |name: &str| table.fields.iter().position(|field| field.name == name);
+    let (thin, samples) = (position(thin_name), position("samples"));
+    let is_shown =
+        |name: &str| name != thin_name && name != "latency_sum" && (has_latency || !name.starts_with("latency"));
+    let shown = table.fields.iter().enumerate().filter(|(_, field)| is_shown(&field.name)).collect_vec();
+    let head = |name: &str| {
+        name.strip_prefix("latency_").filter(|figure| *figure != "share").unwrap_or(name).replace('_', " ")
+    };
+    let mut lines = vec![shown.iter().map(|(_, field)| head(&field.name)).collect_vec()];
+    let mut has_thin = false;
+    for row in table.rows {
+        let is_thin = thin.is_some_and(|thin| row[thin] == Value::Bool(true));
+        has_thin |= is_thin;
+        let mark = |at| if is_thin && Some(at) == samples { "*" } else { "" };
+        lines.push(shown.iter().map(|&(at, field)| format!("{}{}", mark(at), cell(&row[at], field.unit))).collect());
+    }
+    page.grid(&lines, |column| shown[column].1.unit == Unit::Label);
+    has_thin
+}

@@ -1,0 +1,43 @@
+//! `memlat sharing`.
+
+use anyhow::Result;
+use memlat_analysis::sharing::Sharing;
+use memlat_analysis::summary::About;
+use memlat_reports::{json, text};
+use serde_json::json;
+
+use super::input::{InputArgs, LimitArgs};
+use crate::output::{ORDINARY, OutputArgs, Sink};
+
+/// How many lines are looked into, unless `--limit` asks for more.
+const DETAILED: usize = 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat record --stores -- ./server && memlat sharing
+  memlat sharing perf.data                  a file from `perf c2c record`
+  memlat sharing --where object=counters";
+
+/// Show contended cache lines, and whether their sharing is false or true
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    limit: LimitArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (sink, format) = (Sink::open(args.output.output.as_deref(), ORDINARY)?, args.output.format());
+    let limit = args.limit.rows(format);
+    args.input.with_scan(|scan| {
+        let sharing = Sharing::new(scan, limit.unwrap_or(DETAILED));
+        let (about, rows) = (About::new(scan), limit.unwrap_or(usize::MAX));
+        let offsets = || json::rows(sharing.offset_table(&sharing.lines[..rows.min(sharing.lines.len())]));
+        let data = || (sharing.table().limit(rows), vec![("recording", json!(about)), ("offsets", offsets())]);
+        sink.emit(format, |page| text::sharing::write(page, &sharing, &about, rows), data)
+    })
+}
