@@ -242,6 +242,11 @@ impl Protection {
     pub fn is_executable(self) -> bool {
         self.0 & 4 != 0
     }
+
+    /// Whether the process may write to it.
+    pub fn is_writable(self) -> bool {
+        self.0 & 2 != 0
+    }
 }
 
 impl FileId {

@@ -143,6 +143,7 @@ impl Access {
     const LOCKED: Bits = Bits { shift: 12, width: 1 };
     const INFERRED: Bits = Bits { shift: 13, width: 1 };
     pub(crate) const AMBIGUOUS: Bits = Bits { shift: 14, width: 1 };
+    const BASE_ONLY: Bits = Bits { shift: 15, width: 1 };
 
     /// An access of which only the operation is known.
     pub fn new(op: Op) -> Self {
@@ -176,6 +177,11 @@ impl Access {
     /// The same, with its address marked as inferred or exact.
     pub fn with_inferred(self, inferred: bool) -> Self {
         self.with(Self::INFERRED, inferred.into())
+    }
+
+    /// The same, with its address marked as only the start of the array or not.
+    pub fn with_base_only(self, base_only: bool) -> Self {
+        self.with(Self::BASE_ONLY, base_only.into())
     }
 
     /// The same, marked as slow arithmetic or not.
@@ -216,6 +222,11 @@ impl Access {
     /// Timer: the load overwrote its address register, so the address comes from its surroundings.
     pub fn is_inferred(self) -> bool {
         Self::INFERRED.of(self.0) == 1
+    }
+
+    /// Timer: the index is lost, so the inferred address is the array's start. It names the data, but not the page.
+    pub fn is_base_only(self) -> bool {
+        Self::BASE_ONLY.of(self.0) == 1
     }
 
     /// Timer: the instruction is slow arithmetic, so the time may not be the load's.

@@ -1,9 +1,22 @@
 //! The CPU clock, with each sample's data address computed from its registers. It needs no PMU.
+//!
+//! An interrupt is taken when the oldest instruction retires, so a sample lands just after the one that the core was
+//! waiting for. The `interpreter` reads the code around it, `listing` decodes that, and `site` finds the `instruction`.
+//! If that overwrote its own address, `values` or `feedback` recover it.
+
+mod feedback;
+mod instruction;
+mod interpreter;
+mod listing;
+mod process_memory;
+mod site;
+mod values;
 
 use memlat_analysis::recording::Source;
 use memlat_analysis::sample::Op;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
+use self::interpreter::Timer;
 use super::{Design, Role, Setting};
 use crate::kernel::{Attr, Encoding};
 use crate::problem::Problem;
@@ -17,5 +30,8 @@ pub fn design(setting: Setting) -> Result<Design, Problem> {
     let rate = setting.request.rate.unwrap_or(setting.frequency(FREQUENCY));
     let attr = setting.sampling_attr(Encoding::software(PERF_COUNT_SW_CPU_CLOCK), rate);
     let attr = Attr { sample_regs_user: REGISTERS, exclude_idle: true, ..attr };
-    Ok(Design::new(Source::Timer, vec![setting.alone("cpu-clock", attr, Role::Samples(Op::Other))]))
+    let mut design = Design::new(Source::Timer, vec![setting.alone("cpu-clock", attr, Role::Samples(Op::Other))]);
+    let is_intel = setting.machine.processor.is_intel();
+    design.interpreter = Some(if is_intel { || Timer::boxed(true) } else { || Timer::boxed(false) });
+    Ok(design)
 }

@@ -1,0 +1,84 @@
+//! The instructions around a sampled address, and the jumps that lead to them. It needs no symbols.
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+
+use super::instruction::{falls_through, jump_target};
+
+/// How many bytes are decoded on each side of the sampled address. Short jumps reach a quarter as far.
+pub const NEAR: u64 = 512;
+/// How many bytes are searched on each side for long jumps into the decoded part.
+pub const FAR: u64 = 32 << 10;
+
+/// Some code, and the position of its first byte.
+#[derive(Clone, Copy)]
+pub struct Code<'a> {
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Code<'a> {
+    fn decode_from(self, position: u64) -> impl Iterator<Item = Instruction> + 'a {
+        let bytes = self.bytes.get((position - self.start) as usize..).unwrap_or_default();
+        Decoder::with_ip(64, bytes, position, DecoderOptions::NONE).into_iter()
+    }
+}
+
+pub struct Listing {
+    /// In the order of their positions.
+    instructions: Vec<Instruction>,
+    jumps: Vec<Instruction>,
+}
+
+impl Listing {
+    /// `sampled` is the one position at which an instruction is known to begin.
+    pub fn around(code: Code, sampled: u64) -> Self {
+        let near = sampled.saturating_sub(NEAR).max(code.start)..sampled + NEAR;
+        // A decoder that starts inside an instruction falls into step within a few more. Only data between functions
+        // makes it miss the sampled address, so then it starts nearer.
+        let mut instructions = (near.start..sampled)
+            .step_by(13)
+            .map(|start| code.decode_from(start).take_while(|found| found.ip() < sampled).collect::<Vec<_>>())
+            .find(|before| before.last().is_some_and(|last| last.next_ip() == sampled))
+            .unwrap_or_default();
+        instructions.extend(code.decode_from(sampled).take_while(|found| found.ip() < near.end));
+
+        let decoded = instructions.first().map_or(sampled, Instruction::ip)..near.end;
+        let mut jumps: Vec<_> = instructions.iter().copied().filter(|found| jump_target(found).is_some()).collect();
+        // Bytes that only look like a jump cost an address at worst, and never make a wrong one.
+        for (offset, &[first, second, a, b, c, d]) in code.bytes.array_windows().enumerate() {
+            let end = code.start + offset as u64 + 6;
+            if decoded.contains(&end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())) {
+                let start = match (first, second) {
+                    (_, 0xe9) => end - 5,
+                    (0x0f, 0x80..=0x8f) => end - 6,
+                    _ => continue,
+                };
+                jumps.extend(code.decode_from(start).next().filter(|_| !decoded.contains(&start)));
+            }
+        }
+        Self { instructions, jumps }
+    }
+
+    pub fn at(&self, position: u64) -> Option<Instruction> {
+        let index = self.instructions.binary_search_by_key(&position, Instruction::ip).ok()?;
+        Some(self.instructions[index]).filter(|found| !found.is_invalid())
+    }
+
+    /// The instruction that runs on into `position`. Padding that nothing reaches does not.
+    pub fn above(&self, position: u64) -> Option<Instruction> {
+        let index = self.instructions.binary_search_by_key(&position, Instruction::next_ip).ok()?;
+        let found = self.instructions[index];
+        let is_unreached = || self.jumps_to(found.ip()).next().is_none() && self.above(found.ip()).is_none();
+        Some(found).filter(|found| falls_through(found) && !(found.mnemonic() == Mnemonic::Nop && is_unreached()))
+    }
+
+    pub fn jumps_to(&self, position: u64) -> impl Iterator<Item = Instruction> {
+        self.jumps.iter().copied().filter(move |jump| jump_target(jump) == Some(position))
+    }
+
+    /// The instruction that must have run just before the one at `position`.
+    pub fn only_before(&self, position: u64) -> Option<Instruction> {
+        // A jump table leaves no trace in the code, so an instruction that only jumps reach may have other ways in.
+        self.above(position).filter(|_| self.jumps_to(position).next().is_none())
+    }
+}
