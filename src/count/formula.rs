@@ -101,14 +101,15 @@ impl<'s, 'a> Binder<'s, 'a> {
     fn metric_or_event(&mut self, name: &str, within: &Metric, depth: usize) -> Result<Formula, Problem> {
         let key = (name.to_owned(), within.pmu.clone());
         let catalog = self.selection.catalog;
-        let named = |metrics: &[Metric]| {
+        let named = |metrics: Vec<&Metric>| {
             let suits = |metric: &Metric| within.pmu.is_none() || metric.pmu.is_none() || metric.pmu == within.pmu;
-            metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name) && suits(metric)).cloned()
+            metrics.into_iter().find(|metric| metric.name.eq_ignore_ascii_case(name) && suits(metric)).cloned()
         };
+        let built_in = || catalog.built_in.metrics.iter().collect();
         let metric = match within.origin {
-            Origin::BuiltIn => named(&catalog.built_in.metrics),
+            Origin::BuiltIn => named(built_in()),
             Origin::List(_) => named(catalog.listed_metrics()?),
-            Origin::User => named(&self.selection.own_metrics).or_else(|| named(&catalog.built_in.metrics)),
+            Origin::User => named(self.selection.own_metrics.iter().collect()).or_else(|| named(built_in())),
         };
         if let Some(metric) = metric {
             return self.metric(&metric, depth);

@@ -128,8 +128,8 @@ impl<'a> Selection<'a> {
     fn add_group(&mut self, group: &Group, need: Need) -> Result<(), Problem> {
         let need = if group.len() > 1 { Need::Together } else { need };
         let mut counters = Vec::new();
-        for spec in group {
-            let event = self.catalog.resolve(spec, Lookup::default())?;
+        for spec in group.iter().map(events::expand_tracepoints).flatten_ok() {
+            let event = self.catalog.resolve(&spec?, Lookup::default())?;
             // A shared counter could end up in another pass than the rest of the group.
             let is_shared = need != Need::Together || event.source.placed().iter().any(is_of_slots_group);
             let counter = if is_shared { self.shared_counter(&event) } else { self.new_counter(&event) };
@@ -159,9 +159,9 @@ impl<'a> Selection<'a> {
             }
             return Ok(());
         }
-        let listed = if need == Need::Optional { &[] } else { catalog.listed_metrics()? };
-        let named = listed.iter().filter(is_it).collect_vec();
-        let meant = if named.is_empty() { listed.iter().filter(is_member).collect_vec() } else { named };
+        let listed = if need == Need::Optional { Vec::new() } else { catalog.listed_metrics()? };
+        let named = listed.iter().copied().filter(is_it).collect_vec();
+        let meant = if named.is_empty() { listed.into_iter().filter(is_member).collect_vec() } else { named };
         if meant.is_empty() {
             return Err(self.explain_built_in(name, catalog.unknown_metric(name)));
         }

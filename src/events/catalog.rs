@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::builtin::BuiltIn;
 use super::generic::{self, Meaning};
-use super::lists::{Contents, ListFiles};
+use super::lists::{Contents, Half, ListFiles};
 use super::syntax::{EventSpec, MODIFIERS, Term};
 use super::{Definition, EventsDir, Metric, Placed, Resolved, Scale, Source};
 use super::{family, is_core, suggestions, tracepoint};
@@ -22,7 +22,7 @@ pub struct Catalog<'a> {
     pub built_in: BuiltIn,
     files: ListFiles,
     /// Read only when a name is found nowhere else, since most runs need no list.
-    lists: OnceCell<Contents>,
+    lists: [OnceCell<Contents>; 2],
     pub(super) pmu_names: Vec<String>,
     pmus: RefCell<BTreeMap<String, Option<Arc<Pmu>>>>,
 }
@@ -50,18 +50,26 @@ impl<'a> Catalog<'a> {
             machine,
             built_in: BuiltIn::of(machine),
             files: dir.map(|dir| ListFiles::choose(dir, &machine.processor)).transpose()?.unwrap_or_default(),
-            lists: OnceCell::new(),
+            lists: Default::default(),
             pmu_names: machine.pmus().names(),
             pmus: RefCell::default(),
         })
     }
 
-    pub(super) fn lists(&self) -> Result<&Contents, Problem> {
-        if let Some(lists) = self.lists.get() {
-            return Ok(lists);
+    fn list(&self, half: Half) -> Result<&Contents, Problem> {
+        if let Some(list) = self.lists[half as usize].get() {
+            return Ok(list);
         }
-        let lists = self.files.read()?;
-        Ok(self.lists.get_or_init(|| lists))
+        let list = self.files.read(half)?;
+        Ok(self.lists[half as usize].get_or_init(|| list))
+    }
+
+    fn lists_read_so_far(&self) -> impl Iterator<Item = &Contents> {
+        self.lists.iter().filter_map(OnceCell::get)
+    }
+
+    pub(super) fn listed_events(&self) -> Result<Vec<&Definition>, Problem> {
+        Ok(self.list(Half::Core)?.events.iter().chain(&self.list(Half::Uncore)?.events).collect())
     }
 
     /// Why the folder of lists gave nothing, if it did not.
@@ -69,8 +77,8 @@ impl<'a> Catalog<'a> {
         self.files.missing.as_deref()
     }
 
-    pub fn listed_metrics(&self) -> Result<&[Metric], Problem> {
-        Ok(&self.lists()?.metrics)
+    pub fn listed_metrics(&self) -> Result<Vec<&Metric>, Problem> {
+        Ok(self.list(Half::Core)?.metrics.iter().chain(&self.list(Half::Uncore)?.metrics).collect())
     }
 
     /// The PMU of this name, or all its numbered boxes. As in perf, `uncore_` may be left out.
@@ -155,8 +163,14 @@ impl<'a> Catalog<'a> {
 
     /// What the lists, else the built-in table, have under this name: one definition for each PMU.
     fn definitions(&self, name: &str, lookup: Lookup) -> Result<Vec<&Definition>, Problem> {
-        let listed: &[Definition] = if lookup.ignores_lists { &[] } else { &self.lists()?.events };
-        let named = listed.iter().chain(&self.built_in.events).filter(|event| event.name.eq_ignore_ascii_case(name));
+        let is_it = |event: &&Definition| event.name.eq_ignore_ascii_case(name);
+        let mut listed = Vec::new();
+        for half in [Half::Core, Half::Uncore] {
+            if listed.is_empty() && !lookup.ignores_lists {
+                listed.extend(self.list(half)?.events.iter().filter(is_it));
+            }
+        }
+        let named = listed.into_iter().chain(self.built_in.events.iter().filter(is_it));
         Ok(named.unique_by(|event| &event.pmu).collect())
     }
 
@@ -265,7 +279,7 @@ impl<'a> Catalog<'a> {
     fn unknown_event(&self, name: &str, lookup: Lookup) -> Problem {
         let aliases =
             self.pmu_names.iter().unique_by(|pmu| family(pmu)).flat_map(|pmu| self.alias_names(pmu)).collect_vec();
-        let listed = self.lists.get().filter(|_| !lookup.ignores_lists).into_iter().flat_map(|lists| &lists.events);
+        let listed = self.lists_read_so_far().filter(|_| !lookup.ignores_lists).flat_map(|lists| &lists.events);
         let known = generic::ALL.iter().flat_map(|generic| &generic.names).chain(&aliases);
         let known = known.chain(listed.chain(&self.built_in.events).map(|event| &event.name));
         let mut problem = suggestions::unknown("event", name, known.map(String::as_str));
@@ -276,7 +290,7 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn unknown_metric(&self, name: &str) -> Problem {
-        let metrics = self.built_in.metrics.iter().chain(self.lists.get().into_iter().flat_map(|lists| &lists.metrics));
+        let metrics = self.built_in.metrics.iter().chain(self.lists_read_so_far().flat_map(|lists| &lists.metrics));
         let known = metrics.flat_map(|metric| metric.groups.iter().chain([&metric.name])).map(String::as_str);
         self.with_places_to_look(suggestions::unknown("metric", name, known.chain(super::builtin::GROUPS)))
     }

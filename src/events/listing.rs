@@ -6,7 +6,7 @@ use memlat_analysis::table::{Field, Table, Unit, Value};
 use super::catalog::{alias, generic_on, place};
 use super::generic::{self, Meaning};
 use super::syntax::parse_event;
-use super::{Catalog, Lookup, Metric, Source, family, tracepoint};
+use super::{Catalog, Lookup, Metric, Source, family, fits_pattern, tracepoint};
 use crate::kernel::Encoding;
 use crate::problem::Problem;
 
@@ -62,9 +62,8 @@ pub fn all(catalog: &Catalog) -> Result<Vec<Entry>, Problem> {
             entries.push(event(&name, &pmu.name, encoding, &pmu.folder.join("events").text(&name).unwrap_or_default()));
         }
     }
-    let lists = catalog.lists()?;
     let mut first_boxes = std::collections::BTreeMap::new();
-    for definition in lists.events.iter().chain(&catalog.built_in.events) {
+    for definition in catalog.listed_events()?.into_iter().chain(&catalog.built_in.events) {
         let pmu =
             first_boxes.entry(&definition.pmu).or_insert_with(|| catalog.pmus(&definition.pmu).into_iter().next());
         let encoding = pmu.as_ref().and_then(|pmu| place(pmu, definition).ok()).map(|placed| placed.encoding);
@@ -73,7 +72,7 @@ pub fn all(catalog: &Catalog) -> Result<Vec<Entry>, Problem> {
     let mut entries =
         entries.into_iter().unique_by(|entry| (entry.name.to_lowercase(), entry.pmu.clone())).collect_vec();
     let offered = catalog.built_in.metrics.iter().filter(|metric| !metric.groups.is_empty());
-    for metric in offered.chain(&lists.metrics) {
+    for metric in offered.chain(catalog.listed_metrics()?) {
         metric.parse()?;
         let (name, pmu, description) = (metric.name.clone(), metric.pmu.clone(), metric.description.clone());
         entries.push(Entry { name, pmu, encoding: None, description, metric: Some(metric.clone()) });
@@ -88,10 +87,8 @@ pub fn search(catalog: &Catalog, pattern: &str) -> Result<Vec<Entry>, Problem> {
         Ok::<_, Problem>(from_source(&event.name, &event.source, ""))
     };
     let lower = pattern.trim().to_lowercase();
-    let matches = |text: &str| {
-        let text = text.to_lowercase();
-        lower.split('*').try_fold(&*text, |rest, part| Some(rest.split_once(part)?.1)).is_some()
-    };
+    let anywhere = format!("*{lower}*");
+    let matches = |text: &str| fits_pattern(text, &anywhere);
     if pattern.contains('/') {
         return resolved(pattern);
     }

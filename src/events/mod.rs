@@ -26,6 +26,7 @@ pub use lists::is_processor;
 use memlat_analysis::counts::SHARE;
 pub use sampling::{SamplingEvent, sampling_events};
 use syntax::{Modifiers, Term};
+pub use tracepoint::expand_tracepoints;
 
 use crate::kernel::Encoding;
 use crate::machine::pmu::Pmu;
@@ -168,6 +169,15 @@ pub fn is_core(pmu: &Pmu) -> bool {
 /// `uncore_imc` for `uncore_imc_3`.
 fn family(pmu: &str) -> &str {
     pmu.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(pmu, |(family, _)| family)
+}
+
+/// Whether the text is the pattern, in any letter case and with anything in place of each `*`.
+fn fits_pattern(text: &str, pattern: &str) -> bool {
+    let (text, pattern) = (text.to_lowercase(), pattern.to_lowercase());
+    let mut parts = pattern.split('*');
+    let (first, Some(last)) = (parts.next().unwrap_or_default(), parts.next_back()) else { return text == pattern };
+    let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    between.and_then(|between| parts.try_fold(between, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
 /// Text that does not follow the syntax of events or of expressions.

@@ -105,7 +105,7 @@ fn whole<T>(text: &str, parse: impl Fn(&mut Cursor) -> Result<T, SyntaxError>) -
 }
 
 fn word<'a>(cursor: &mut Cursor<'a>, what: &str) -> Result<&'a str, SyntaxError> {
-    let word = cursor.take_while(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-'));
+    let word = cursor.take_while(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-' | '*'));
     if word.is_empty() { Err(cursor.error(format!("expected {what}"))) } else { Ok(word) }
 }
 

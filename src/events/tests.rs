@@ -31,7 +31,7 @@ fn every_list_loads_and_agrees_with_the_built_in_table() {
         model = model.with("proc/cpuinfo", &cpuinfo);
         let catalog = Catalog::new(if number == 0x97 { &hybrid.machine } else { &model.machine }, &dir).unwrap();
         listing::all(&catalog).unwrap();
-        let listed = &catalog.lists().unwrap().events;
+        let listed = catalog.listed_events().unwrap();
         let terms = |event: &Definition| {
             let set = event.terms.iter().filter(|term| term.value != Some(0));
             set.map(|term| (term.name.replace("offcore_rsp", "config1"), term.value)).sorted().collect_vec()
@@ -41,7 +41,7 @@ fn every_list_loads_and_agrees_with_the_built_in_table() {
             let is_same = |event: &&Definition| {
                 event.name.replace("_0.", ".").eq_ignore_ascii_case(&own.name) && event.pmu == own.pmu
             };
-            let theirs = listed.iter().find(is_same);
+            let theirs = listed.iter().copied().find(is_same);
             if theirs.map_or(other_lists.is_none(), |theirs| terms(theirs) != terms(own)) {
                 differences.push(format!("{vendor}-{number:X} {}: {:?}", own.name, theirs.map(terms)));
             }
@@ -120,4 +120,12 @@ fn a_scale_is_split_from_its_unit() {
     assert_eq!(parse("1events"), Some((1.0, "events".to_owned())));
     assert_eq!(parse("100%"), Some((1.0, "share".to_owned())));
     assert_eq!(parse("µs"), None);
+}
+
+#[test]
+fn a_star_stands_for_anything() {
+    let fitting = ["Sched:Sched_Switch", "sched:*", "*:*switch", "s*d*d*", "*"];
+    let others = ["sched", "sched:*x", "*wake*", "sched:sched_switch*h"];
+    assert!(fitting.iter().all(|pattern| fits_pattern("sched:sched_switch", pattern)));
+    assert!(!others.iter().any(|pattern| fits_pattern("sched:sched_switch", pattern)));
 }

@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 
 use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
-use super::suggestions;
+use super::syntax::EventSpec;
+use super::{fits_pattern, suggestions};
 use crate::kernel::Encoding;
 use crate::machine::Folder;
 use crate::problem::Problem;
@@ -40,6 +41,14 @@ pub(super) fn names() -> Result<Vec<String>, Problem> {
         names.map(move |name| format!("{system}:{name}"))
     };
     Ok(events.names().into_iter().flat_map(of_system).collect())
+}
+
+/// One event for each tracepoint that a name such as `syscalls:sys_enter_*` stands for. Any other stays as it is.
+pub fn expand_tracepoints(spec: &EventSpec) -> Result<Vec<EventSpec>, Problem> {
+    let known = if spec.head.contains('*') && spec.head.contains(':') { names()? } else { Vec::new() };
+    let one = |name: String| EventSpec { label: spec.label.replacen(&spec.head, &name, 1), head: name, ..spec.clone() };
+    let meant: Vec<_> = known.into_iter().filter(|name| fits_pattern(name, &spec.head)).map(one).collect();
+    Ok(if meant.is_empty() { vec![spec.clone()] } else { meant })
 }
 
 pub(super) fn find(name: &str) -> Result<Encoding, Problem> {

@@ -77,7 +77,7 @@ fn tracepoints_the_machine_and_a_cgroup_are_counted_exactly() {
         stat() { out=$1; shift; memlat stat -o /out/$out.json -e Syscalls:SYS_ENTER_GETPPID \"$@\"; }
         stat none -- true 2>/out/unmounted || true
         mount -t tracefs tracefs /sys/kernel/tracing
-        stat command -- known_counts 500 2
+        stat command -e 'syscalls:*_getppid' -- known_counts 500 2
         stat nodes --per node -a -- numactl --cpunodebind=1 known_counts 500 1
         echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir /sys/fs/cgroup/job
@@ -89,7 +89,7 @@ fn tracepoints_the_machine_and_a_cgroup_are_counted_exactly() {
     let text = |name| fs::read_to_string(sandbox.path(name)).unwrap();
     let values = |name| parse(&text(name)).iter().map(|row| row["value"].clone()).collect::<Value>();
     assert!(text("unmounted").contains("mount -t tracefs"));
-    assert_eq!(values("command.json"), json!([4000]));
+    assert_eq!(values("command.json"), json!([4000, 4000, 4000]));
     assert_eq!(values("nodes.json"), json!([0, 2000]));
     assert_eq!(values("cgroup.json"), json!([1200]));
     assert!(text("forbidden").contains("perf_event_paranoid is 3"));
@@ -149,6 +149,16 @@ fn own_metrics_use_the_same_counts_and_never_divide_by_zero() {
     );
     assert_eq!(total(&rows, "twice"), 2.0 * total(&rows, "FAULTS"));
     assert_eq!((&rows[2]["value"], &rows[2]["status"]), (&Value::Null, &json!("undefined")));
+}
+
+#[test]
+fn a_memory_bound_result_gives_the_command_to_run_next() {
+    if !may_sample() {
+        return;
+    }
+    let text = |share| stderr(&succeeded(Sandbox::new().run(&["stat", "-m", share, "true", "a b"])));
+    assert!(text("memory_bound=0.5").ends_with("  memlat record -- true 'a b'\n"));
+    assert!(!text("memory_bound=0.1").contains("memlat record"));
 }
 
 #[test]

@@ -196,12 +196,9 @@ fn every_listed_metric_binds_unless_the_model_lacks_its_pmu() {
         for metric in catalog.listed_metrics().unwrap() {
             match Selection::new(&catalog, Options::default(), &[], std::slice::from_ref(&metric.name)) {
                 Ok(_) => bound += 1,
-                // TSC is an event of the msr PMU, and the experimental lists are not among the shared ones.
+                // TSC is an event of the msr PMU.
                 Err(problem) => assert!(
-                    problem.cause.starts_with("this machine has no uncore_")
-                        || problem.cause.contains("has no c")
-                        || problem.cause.contains("\"TSC\"")
-                        || problem.cause.contains("\"UNC_"),
+                    problem.cause.starts_with("this machine has no ") || problem.cause.contains("\"TSC\""),
                     "{name}: {problem}"
                 ),
             }

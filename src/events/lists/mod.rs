@@ -33,6 +33,13 @@ pub(super) struct ListFiles {
     pub missing: Option<String>,
 }
 
+/// The uncore's files are most of a list's size, so they are read apart from the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Half {
+    Core,
+    Uncore,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub events: Vec<Definition>,
@@ -98,10 +105,11 @@ impl ListFiles {
         self.files.is_empty()
     }
 
-    pub fn read(&self) -> Result<Contents, Problem> {
+    pub fn read(&self, half: Half) -> Result<Contents, Problem> {
+        let is_uncore = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("uncore"));
         let mut contents = Contents::default();
         let mut combinations = Vec::new();
-        for (path, core_pmu) in &self.files {
+        for (path, core_pmu) in self.files.iter().filter(|(path, _)| is_uncore(path) == (half == Half::Uncore)) {
             let text = read_text(path)?;
             let entries: Vec<Entry> = if text.trim_start().starts_with('[') {
                 serde_json::from_str(&text)
