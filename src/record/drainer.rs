@@ -162,10 +162,8 @@ impl<'a> Drainer<'a> {
     fn note_first_touches(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
         self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.pending);
         homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
-        for (index, &row) in self.touch_rows.iter().enumerate() {
-            let variable = self.decoder.variable(&self.bytes, row);
-            harvest.notes.extend(self.first_touches.touch(&self.pending, index, variable, spaces).map(Note::Touch));
-        }
+        let variable = self.touch_rows.iter().map(|&row| self.decoder.variable(&self.bytes, row));
+        harvest.notes.extend(self.first_touches.touches(&self.pending, variable, spaces).into_iter().map(Note::Touch));
     }
 
     fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {

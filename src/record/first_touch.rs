@@ -1,18 +1,24 @@
 //! Samples page faults beside the main source, to learn which code placed each region of memory.
 
+use foldhash::HashMap;
 use memlat_analysis::decode::{Variable, bits};
-use memlat_analysis::ids::{CpuId, Nanos, Pid};
-use memlat_analysis::recording::Touch;
+use memlat_analysis::ids::{CpuId, PAGE_BYTES, Tid};
+use memlat_analysis::recording::{Rate, Touch};
 use memlat_analysis::sample::{Batch, Column, to_id};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN};
 
 use super::address_spaces::AddressSpaces;
 use super::sources::{Design, Group, Role, STACK_POINTER, Setting};
+use super::unwind::{Snapshot, Unwinder};
 use crate::kernel::{Attr, Encoding};
 
-/// About one fault in a few hundred while 4 KiB pages are being filled. A fixed period that long would miss the few faults
-/// that fill an array of huge pages.
-const FREQUENCY: u64 = 2000;
+/// Short, since 64 MiB of huge pages take only 32 faults. A frequency would miss them all: after a burst of small faults
+/// the kernel sits out the long period that it has chosen. A prime sees every array of a loop that fills several.
+const PERIOD: u64 = 13;
+/// A stored touch stands for up to about this many faults.
+const MOST_MERGED: u64 = 250;
+/// Between two samples of a loop that fills in order.
+const LONGEST_STEP: u64 = 2 * PERIOD * PAGE_BYTES;
 const FRAME_POINTER: u32 = 6;
 const INSTRUCTION_POINTER: u32 = 8;
 const STACK_BYTES: u32 = 1024;
@@ -24,37 +30,100 @@ pub fn group(setting: Setting, design: &Design) -> Group {
         event.attr.encoding.kind == after_fault.kind && event.attr.encoding.config[0] == after_fault.config[0]
     });
     let mut attr = Attr {
-        rate: Some(setting.frequency(FREQUENCY)),
+        rate: Some(Rate::Period(PERIOD)),
         sample_regs_user: 1 << FRAME_POINTER | 1 << STACK_POINTER | 1 << INSTRUCTION_POINTER,
         sample_stack_user: STACK_BYTES,
         ..setting.base_attr(if is_taken { Encoding::software(PERF_COUNT_SW_PAGE_FAULTS) } else { after_fault })
     };
-    attr.sample_type |= bits::ADDR | bits::PERIOD | bits::REGS_USER | bits::STACK_USER;
+    attr.sample_type |= bits::ADDR | bits::REGS_USER | bits::STACK_USER;
     attr.sample_type |= if setting.abilities.page_sizes && !is_taken { bits::DATA_PAGE_SIZE } else { 0 };
     setting.alone("first touches", attr, Role::FirstTouches)
 }
 
 /// Turns fault samples into notes. Each draining thread has its own.
 #[derive(Default)]
-pub struct FirstTouches;
+pub struct FirstTouches {
+    unwinder: Unwinder,
+}
 
 impl FirstTouches {
-    pub fn touch(&mut self, batch: &Batch, row: usize, variable: Variable, spaces: &AddressSpaces) -> Option<Touch> {
+    /// `variable` has the registers and stack of each row of `batch`.
+    pub fn touches<'a>(
+        &mut self,
+        batch: &Batch,
+        variable: impl Iterator<Item = Variable<'a>>,
+        spaces: &AddressSpaces,
+    ) -> Vec<Touch> {
+        thin(variable.enumerate().filter_map(|(row, variable)| self.touch(batch, row, variable, spaces)))
+    }
+
+    fn touch(&mut self, batch: &Batch, row: usize, variable: Variable, spaces: &AddressSpaces) -> Option<Touch> {
         let value = |column| batch[column][row];
-        let (pid, time) = (to_id(value(Column::Pid))?, value(Column::Time));
+        let (pid, time, address) = (to_id(value(Column::Pid))?, value(Column::Time), value(Column::Address));
+        // Files and shared memory have names already.
+        if spaces.region(pid, address, time).is_some_and(|(_, region)| region.file.is_file()) {
+            return None;
+        }
+        // For a fault inside a system call these are the caller's registers.
+        let registers = [INSTRUCTION_POINTER, STACK_POINTER, FRAME_POINTER].map(|number| variable.register(number));
+        let frames = match registers {
+            [Some(instruction), Some(stack_pointer), Some(frame_pointer)] => {
+                let snapshot = Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: variable.stack };
+                self.unwinder.frames(snapshot, spaces)
+            }
+            _ => Vec::new(),
+        };
         Some(Touch {
             time,
             pid,
             tid: to_id(value(Column::Tid))?,
             cpu: CpuId(to_id(value(Column::Cpu))?),
-            address: value(Column::Address),
-            period: value(Column::Period),
+            address,
+            period: PERIOD,
             page_size: Some(value(Column::PageSize)).filter(|&bytes| bytes > 0),
-            frames: self.frames(pid, time, variable, spaces),
+            frames,
         })
     }
+}
 
-    fn frames(&mut self, _pid: Pid, _time: Nanos, variable: Variable, _spaces: &AddressSpaces) -> Vec<u64> {
-        Vec::from_iter(variable.register(INSTRUCTION_POINTER))
+/// Of a loop that fills small pages in order it keeps both ends and a few in between, which stand for the rest.
+fn thin(touches: impl Iterator<Item = Touch>) -> Vec<Touch> {
+    let mut kept: Vec<Touch> = Vec::new();
+    // Each loop's last touch, and whether that was a step from the one before.
+    let mut loops: HashMap<(Tid, CpuId, Vec<u64>), (usize, bool)> = HashMap::default();
+    for touch in touches {
+        let (last, was_step) = loops.entry((touch.tid, touch.cpu, touch.frames.clone())).or_insert((kept.len(), false));
+        let before = kept.get_mut(*last).filter(|before| before.address.abs_diff(touch.address) <= LONGEST_STEP);
+        let is_step = before.is_some();
+        match before.filter(|before| *was_step && before.period < MOST_MERGED) {
+            Some(before) => *before = Touch { period: before.period + touch.period, ..touch },
+            None => {
+                (*last, *was_step) = (kept.len(), is_step);
+                kept.push(touch);
+            }
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_the_ends_of_each_stretch_and_the_count_of_faults() {
+        let touch = |step: u64| Touch {
+            time: step,
+            pid: 1,
+            tid: 1,
+            cpu: CpuId(0),
+            address: step * PERIOD * PAGE_BYTES,
+            period: PERIOD,
+            page_size: None,
+            frames: vec![7],
+        };
+        let kept = thin((0..30).chain(500..504).map(touch));
+        assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 20, 29, 500, 503]);
+        assert_eq!(kept.iter().map(|touch| touch.period).sum::<u64>(), 34 * PERIOD);
     }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
@@ -16,6 +16,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::time::ClockId;
 
+use super::unwind::Tables;
 use crate::machine::field;
 use crate::processes;
 
@@ -29,6 +30,13 @@ const CLOCK_SLACK: Duration = Duration::from_millis(20);
 pub struct MappedFile {
     pub file: File,
     modified: Option<SystemTime>,
+    tables: OnceLock<Option<Tables>>,
+}
+
+impl MappedFile {
+    pub fn unwinding_tables(&self) -> Option<&Tables> {
+        self.tables.get_or_init(|| Tables::read(&self.file)).as_ref()
+    }
 }
 
 /// Where a process would write the names of its generated code.
@@ -64,8 +72,8 @@ impl MappedFiles {
         if !self.held.contains_key(&map.file) {
             self.notes.extend(build_id_of(&file).map(|build_id| Note::BuildId { file: map.file.clone(), build_id }));
         }
-        let held =
-            Arc::new(MappedFile { modified: file.metadata().and_then(|metadata| metadata.modified()).ok(), file });
+        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let held = Arc::new(MappedFile { file, modified, tables: OnceLock::new() });
         self.held.insert(map.file.clone(), (self.held.len() < MOST_HELD).then(|| held.clone()));
         Some(held)
     }

@@ -22,6 +22,7 @@ mod session;
 mod setup;
 pub mod sources;
 mod target;
+mod unwind;
 
 pub use file::output_path;
 use memlat_analysis::ids::Nanos;

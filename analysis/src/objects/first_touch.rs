@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{Caller, List, ObjectId, ObjectKind};
-use crate::ids::{CpuId, Nanos, Tid};
+use crate::ids::{CpuId, Nanos, PAGE_BYTES, Tid};
 use crate::name::Name;
 use crate::recording::{Note, Recording, Touch};
 use crate::symbols::ModuleId;
@@ -21,6 +21,8 @@ const GAP_FACTOR: u64 = 8;
 /// Faults this close in time belong to one phase of filling. NUMA balancing waits a second before its first.
 const SAME_PHASE: Nanos = 100_000_000;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
+/// The allocator writes this much at the start of a large block's mapping, which says nothing of who fills the block.
+const BLOCK_HEADER_BYTES: u64 = 16;
 
 /// A sampled fault that placed a page.
 #[derive(Clone, Copy, Debug)]
@@ -43,9 +45,16 @@ impl Placed {
         self.caller.map(|caller| (caller.location.module, caller.function))
     }
 
+    /// How much memory its faults placed.
+    pub fn bytes(&self) -> u64 {
+        // Without the kernel's word, a fault at the very start of a huge page is most likely the start of one.
+        let likely = if self.address % HUGE_PAGE_BYTES < PAGE_BYTES { HUGE_PAGE_BYTES } else { PAGE_BYTES };
+        self.faults.saturating_mul(self.page_size.unwrap_or(likely))
+    }
+
     /// How far away the next sampled fault of the same region can be.
     fn reach(&self) -> u64 {
-        self.faults.saturating_mul(self.page_size.unwrap_or(HUGE_PAGE_BYTES)).saturating_mul(GAP_FACTOR)
+        self.bytes().saturating_mul(GAP_FACTOR)
     }
 
     fn is_near(&self, other: &Self) -> bool {
@@ -53,7 +62,7 @@ impl Placed {
     }
 
     fn page(&self) -> Range<u64> {
-        let bytes = self.page_size.unwrap_or(0).max(crate::ids::PAGE_BYTES);
+        let bytes = self.page_size.unwrap_or(0).max(PAGE_BYTES);
         let start = self.address - self.address % bytes;
         start..start.saturating_add(bytes)
     }
@@ -66,65 +75,92 @@ pub(super) struct Claims {
     by_address: BTreeMap<u64, Placed>,
 }
 
+/// Oldest first. A forked child fills its own copy of a mapping.
+pub(super) type Fillings = BTreeMap<(SpaceId, MappingId), Vec<Claims>>;
+
+impl Claims {
+    /// The nearest claims below and above a fault, if they are near.
+    fn around(&self, fault: &Placed) -> [Option<Placed>; 2] {
+        [self.by_address.range(..=fault.address).next_back(), self.by_address.range(fault.address..).next()]
+            .map(|claim| claim.map(|(_, other)| *other).filter(|other| other.is_near(fault)))
+    }
+}
+
+enum Verdict {
+    Placed,
+    /// It placed a page of memory that was mapped anew at this time.
+    Refilled(Nanos),
+    /// The page may have been there already.
+    Repeat,
+}
+
 /// Keeps the faults that placed a page, for each mapping and as a list.
-pub(super) fn sift(
-    recording: &Recording,
-    is_stack: impl Fn(MappingId) -> bool,
-) -> (BTreeMap<MappingId, Vec<Claims>>, Vec<Placed>) {
+pub(super) fn sift(recording: &Recording, is_stack: impl Fn(MappingId) -> bool) -> (Fillings, Vec<Placed>) {
     let timeline = recording.timeline();
-    let balances = recording.header.balances_pages();
-    let mut fillings: BTreeMap<MappingId, Vec<Claims>> = BTreeMap::new();
+    let mut fillings = Fillings::new();
     let mut last_of_thread: HashMap<Tid, Placed> = HashMap::default();
     let mut kept = Vec::new();
     for note in recording.notes() {
         let Note::Touch(touch) = note else { continue };
         let Some(fault) = resolve(recording, touch).filter(|fault| !is_stack(fault.mapping)) else { continue };
-        let mapping = timeline.mapping(fault.mapping);
-        if balances && mapping.since == 0 {
+        if fault.address.wrapping_sub(timeline.mapping(fault.mapping).range.start) < BLOCK_HEADER_BYTES {
             continue;
         }
-        let fillings = fillings.entry(fault.mapping).or_insert_with(|| vec![Claims::default()]);
-        let claims = &fillings[fillings.len() - 1].by_address;
-        let near = |(_, other): (_, &Placed)| Some(*other).filter(|other| other.is_near(&fault));
-        let (below, above) = (
-            claims.range(..=fault.address).next_back().and_then(near),
-            claims.range(fault.address..).next().and_then(near),
-        );
-        let rival_time = [below, above]
-            .into_iter()
-            .flatten()
-            .filter(|other| other.function() != fault.function())
-            .map(|other| other.time)
-            .max();
-        if let Some(rival_time) = rival_time {
-            let may_be_repeat = balances || timeline.tasks.last_fork(fault.space) > rival_time;
-            let is_recent = |time: Nanos| fault.time - time < SAME_PHASE;
-            if below.zip(above).is_some_and(|(below, above)| below.function() == above.function())
-                && !is_recent(rival_time)
-            {
-                // Inside another's region only new memory faults first, and the kernel would have reported that.
-                let Some(since) =
-                    timeline.last_reported(fault.space, fault.address, fault.time).filter(|&time| time > rival_time)
-                else {
-                    continue;
-                };
-                let goes_on = last_of_thread
-                    .get(&fault.tid)
-                    .is_some_and(|last| last.function() == fault.function() && is_recent(last.time));
-                if may_be_repeat && !goes_on && !is_recent(since) {
-                    continue;
-                }
-                fillings.push(Claims { since, ..Claims::default() });
-            } else if may_be_repeat && !is_recent(rival_time) {
-                continue;
-            }
+        let new_since = match judge(recording, &fillings, &fault, last_of_thread.get(&fault.tid)) {
+            Verdict::Placed => None,
+            Verdict::Refilled(since) => Some(since),
+            Verdict::Repeat => continue,
+        };
+        let own = fillings.entry((fault.space, fault.mapping)).or_default();
+        if new_since.is_some() || own.is_empty() {
+            own.push(Claims { since: new_since.unwrap_or(0), ..Claims::default() });
         }
-        let last = fillings.len() - 1;
-        fillings[last].by_address.entry(fault.address).or_insert(fault);
+        let last = own.len() - 1;
+        own[last].by_address.entry(fault.address).or_insert(fault);
         last_of_thread.insert(fault.tid, fault);
         kept.push(fault);
     }
     (fillings, kept)
+}
+
+/// `previous` is the last page that the same thread placed.
+fn judge(recording: &Recording, fillings: &Fillings, fault: &Placed, previous: Option<&Placed>) -> Verdict {
+    let timeline = recording.timeline();
+    let balances = recording.header.balances_pages();
+    let forked = timeline.tasks.last_fork(fault.space, fault.time);
+    // Nothing tells which pages of memory from before the recording were placed already.
+    if timeline.mapping(fault.mapping).since == 0 && (balances || forked > 0) {
+        return Verdict::Repeat;
+    }
+    let is_recent = |time: Nanos| fault.time - time < SAME_PHASE;
+    let mut verdict = Verdict::Placed;
+    for (space, until) in timeline.tasks.lineage(fault.space, fault.time) {
+        let Some(claims) = fillings.get(&(space, fault.mapping)).and_then(|all| all.last()) else { continue };
+        let [below, above] = claims.around(fault).map(|claim| claim.filter(|claim| claim.time <= until));
+        let near = || below.into_iter().chain(above);
+        let Some(latest) = near().map(|claim| claim.time).max() else { continue };
+        let is_rival = |claim: &Placed| claim.function() != fault.function();
+        let region = below.zip(above).filter(|(below, above)| below.function() == above.function());
+        // Their loop left no page out between them.
+        let is_full = region.is_some_and(|(low, high)| high.address - low.address <= low.bytes().max(high.bytes()));
+        let is_in_rivals = region.is_some_and(|(below, _)| is_rival(&below));
+        let may_be_repeat = balances || near().any(|claim| claim.time < forked);
+        if is_in_rivals && (is_full || !is_recent(latest)) {
+            // Inside another's region only new memory faults first, and the kernel would have reported that.
+            let goes_on = previous.is_some_and(|last| !is_rival(last) && is_recent(last.time));
+            match timeline.last_reported(fault.space, fault.address, fault.time).filter(|&since| since > latest) {
+                Some(since) if !may_be_repeat || since > forked && (goes_on || is_recent(since)) => {
+                    verdict = Verdict::Refilled(since);
+                }
+                _ => return Verdict::Repeat,
+            }
+        } else if is_full && may_be_repeat
+            || near().filter(is_rival).any(|rival| rival.time < forked || balances && !is_recent(rival.time))
+        {
+            return Verdict::Repeat;
+        }
+    }
+    verdict
 }
 
 fn resolve(recording: &Recording, touch: &Touch) -> Option<Placed> {
@@ -151,35 +187,30 @@ fn resolve(recording: &Recording, touch: &Touch) -> Option<Placed> {
 /// Makes one object of what each function placed in each filling of a mapping.
 pub(super) fn regions(
     timeline: &Timeline,
-    fillings: BTreeMap<MappingId, Vec<Claims>>,
+    fillings: Fillings,
     list: &mut List,
-) -> HashMap<MappingId, Spans<ObjectId>> {
+) -> HashMap<(SpaceId, MappingId), Spans<ObjectId>> {
     let mut regions = HashMap::default();
-    for (id, fillings) in fillings {
+    for ((space, id), fillings) in fillings {
+        let mapping = timeline.mapping(id);
         let mut spans = Vec::new();
         for Claims { since, by_address } in fillings {
             let faults = by_address.into_values().collect_vec();
-            let runs = runs(&faults, timeline.mapping(id));
-            let mut objects = HashMap::default();
-            for (range, run) in &runs {
-                let object = *objects.entry(run[0].function()).or_insert_with(|| {
-                    let own = runs.iter().filter(|(_, other)| other[0].function() == run[0].function());
-                    let caller = commonest_caller(own.clone().flat_map(|(_, run)| *run))?;
-                    let name = Name::new(&format!(
-                        "{} first touched by {}",
-                        timeline.mapping(id).name,
-                        caller.describe(timeline)
-                    ));
-                    Some(list.add(
-                        name,
-                        ObjectKind::FirstTouch,
-                        Some(own.map(|(range, _)| range.end - range.start).sum()),
-                    ))
-                });
-                spans.extend(object.map(|value| Span { range: range.clone(), since, value }));
+            let by_function = runs(&faults, mapping).into_iter().into_group_map_by(|(_, run)| run[0].function());
+            for runs in by_function.into_values().sorted_by_key(|runs| runs[0].1[0].address) {
+                let Some(caller) = commonest_caller(runs.iter().flat_map(|(_, run)| *run)) else { continue };
+                let name = Name::new(&format!("{} first touched by {}", mapping.name, caller.describe(timeline)));
+                let bytes = runs.iter().map(|(range, _)| range.end.saturating_sub(range.start)).sum();
+                let value = list.add(name, ObjectKind::FirstTouch, Some(bytes));
+                spans.extend(runs.into_iter().map(|(range, run)| {
+                    // A child that was forked before the first of these faults has none of their pages.
+                    let first = run.iter().map(|fault| fault.time).min().unwrap_or(0);
+                    let forked = timeline.tasks.last_fork(space, first);
+                    Span { range, since: since.max(forked.saturating_add((forked > 0).into())), value }
+                }));
             }
         }
-        regions.insert(id, Spans::new(spans));
+        regions.insert((space, id), Spans::new(spans));
     }
     regions
 }
@@ -192,11 +223,13 @@ fn runs<'a>(faults: &'a [Placed], mapping: &Mapping) -> Vec<(Range<u64>, &'a [Pl
     let mut runs = faults.chunk_by(|a, b| a.function() == b.function() && a.is_near(b)).map(extent).collect_vec();
     // A mapping that is one allocation was filled to its ends by whoever filled the part next to them.
     if !mapping.is_arena {
-        if let Some((range, _)) = runs.first_mut().filter(|(range, run)| range.start - whole.start <= run[0].reach()) {
+        if let Some((range, _)) =
+            runs.first_mut().filter(|(range, run)| range.start.abs_diff(whole.start) <= run[0].bytes())
+        {
             range.start = whole.start;
         }
         if let Some((range, _)) =
-            runs.last_mut().filter(|(range, run)| whole.end - range.end <= run[run.len() - 1].reach())
+            runs.last_mut().filter(|(range, run)| whole.end.abs_diff(range.end) <= run[run.len() - 1].bytes())
         {
             range.end = whole.end;
         }

@@ -71,8 +71,10 @@ impl List {
 pub(crate) struct Objects {
     list: List,
     kernel: ObjectId,
-    /// By mapping: the object of whatever nothing else claims, and the regions named by their first touch.
-    of_mapping: Vec<(ObjectId, Spans<ObjectId>)>,
+    /// By mapping: the object of whatever nothing else claims.
+    whole: Vec<ObjectId>,
+    /// What is named by its first touch.
+    regions: HashMap<(SpaceId, MappingId), Spans<ObjectId>>,
     /// By space. Empty without `--heap`.
     heaps: Vec<Spans<Option<ObjectId>>>,
     /// The sampled faults that placed a page.
@@ -115,10 +117,8 @@ impl Objects {
         name_stacks(recording, &mut list, &mut whole);
         let is_stack = |mapping: MappingId| list.0[whole[mapping.index()] as usize - 1].kind == ObjectKind::Stack;
         let (claims, placed) = first_touch::sift(recording, is_stack);
-        let mut regions = first_touch::regions(timeline, claims, &mut list);
-        let of_mapping =
-            (0..).zip(whole).map(|(id, whole)| (whole, regions.remove(&MappingId(id)).unwrap_or_default()));
-        Self { kernel, of_mapping: of_mapping.collect(), heaps: heap::blocks(recording, &mut list), placed, list }
+        let regions = first_touch::regions(timeline, claims, &mut list);
+        Self { kernel, whole, regions, heaps: heap::blocks(recording, &mut list), placed, list }
     }
 
     /// The object at an address, given the mapping that holds it.
@@ -148,8 +148,9 @@ impl Objects {
         {
             return Some(u64::from(image.module.0) << 32 | u64::from(index));
         }
-        let (whole, regions) = &self.of_mapping[mapping?.index()];
-        Some(*regions.at(address, time).unwrap_or(whole))
+        let mut lineage = timeline.tasks.lineage(space, time);
+        let region = lineage.find_map(|(space, time)| self.regions.get(&(space, mapping?))?.at(address, time));
+        Some(*region.unwrap_or(&self.whole[mapping?.index()]))
     }
 
     pub fn get(&self, symbols: &Symbols, id: ObjectId) -> Option<Object> {

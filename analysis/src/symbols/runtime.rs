@@ -23,40 +23,17 @@ const LIBRARIES: &[&str] = &[
 ];
 const SOURCES: &[&str] = &["/usr/include/", "/rustc/", "/rust/deps/"];
 const SOURCE_FOLDERS: &[&str] = &["/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustlib/"];
-const NAMESPACES: &[&str] = &["std::", "core::", "alloc::", "hashbrown::", "__gnu_cxx::", "__rustc::"];
-const PREFIXES: &[&str] = &[
-    "operator new",
-    "__rust_",
-    "__rdl_",
-    "__libc_",
-    "__mem",
-    "__str",
-    "_int_",
-    "sysmalloc",
-    "je_",
-    "_rjem_",
-    "tc_",
-    "mi_",
-    "runtime.",
-];
-const FUNCTIONS: &[&str] = &[
-    "memset",
-    "memcpy",
-    "memmove",
-    "bzero",
-    "malloc",
-    "calloc",
-    "realloc",
-    "posix_memalign",
-    "aligned_alloc",
-    "memalign",
-    "xmalloc",
-    "xcalloc",
-    "xrealloc",
-    "zmalloc",
-    "zcalloc",
-    "zrealloc",
-];
+const NAMESPACES: &[&str] =
+    &["std::", "core::", "alloc::", "hashbrown::", "__gnu_cxx::", "__rustc::", "tcmalloc::", "operator new"];
+/// The starts of the names that the C library, allocators and runtimes have when they are linked into the program.
+const PREFIXES: &str = "__rust_ __rdl_ __libc_ __GI_ __mem __wmem __str __stp __read __pread __recv __getdelim __fread \
+    __uflow __underflow __posix_memalign __calloc __cxa_ _IO_ _dl_ _int_ _mid_memalign sysmalloc tcache_ je_ _rjem_ mi_ \
+    _mi_ tc_malloc tc_calloc tc_realloc tc_new _gfortran_ runtime.";
+/// The C library's functions that allocate or fill memory, and the usual names of wrappers around them.
+const FUNCTIONS: &str = "memset memcpy memmove mempcpy wmemset bzero explicit_bzero strcpy strncpy strdup read pread \
+    pread64 readv preadv preadv64 recv recvfrom recvmsg getrandom fread fread_unlocked fgets getline getdelim malloc \
+    calloc realloc reallocarray posix_memalign aligned_alloc memalign valloc xmalloc xcalloc xrealloc zmalloc zcalloc \
+    zrealloc zmalloc_usable zcalloc_usable zrealloc_usable ztrymalloc_usable ztrycalloc_usable ztryrealloc_usable _start";
 
 /// Whether a file is the C library, a language's standard library or an allocator.
 pub fn is_runtime_library(file: &FileId) -> bool {
@@ -83,7 +60,10 @@ fn is_runtime_function(name: &str) -> bool {
         }
         None => name,
     };
-    FUNCTIONS.contains(&name) || NAMESPACES.iter().chain(PREFIXES).any(|start| owner.starts_with(start))
+    // gfortran calls a module's procedure `__module_MOD_procedure`.
+    let prefixes = PREFIXES.split(' ').filter(|_| !name.contains("_MOD_") && !name.contains("::"));
+    FUNCTIONS.split(' ').any(|function| function == name)
+        || NAMESPACES.iter().copied().chain(prefixes).any(|start| owner.starts_with(start))
 }
 
 #[cfg(test)]
@@ -95,7 +75,7 @@ mod tests {
         assert!(is_runtime_function("<alloc::vec::Vec<T> as core::clone::Clone>::clone"));
         assert!(is_runtime_function("<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem"));
         assert!(!is_runtime_function("<solver::Grid as core::clone::Clone>::clone"));
-        assert!(!is_runtime_function("malloc_table"));
+        assert!(!is_runtime_function("malloc_table") && !is_runtime_function("__memory_MOD_fill"));
     }
 
     #[test]

@@ -29,7 +29,6 @@ struct Space {
     /// An index into the final names.
     process: usize,
     forked_from: Option<(SpaceId, Nanos)>,
-    last_fork: Nanos,
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +61,8 @@ pub struct Tasks {
     spaces: Vec<Space>,
     space_of_pid: History<SpaceId>,
     threads: History<Thread>,
+    /// By space: when it was forked, and when it forked.
+    forks: History<Nanos>,
     /// The last name of each process and thread. The first entry is for unknown ones.
     final_names: Vec<Option<Name>>,
 }
@@ -72,6 +73,7 @@ impl Default for Tasks {
             spaces: vec![Space::default()],
             space_of_pid: History(HashMap::default()),
             threads: History(HashMap::default()),
+            forks: History(HashMap::default()),
             final_names: vec![None],
         }
     }
@@ -102,16 +104,10 @@ impl Tasks {
                 self.threads.set(tid, time, Thread { identity, name });
                 (pid != parent_pid).then(|| {
                     let parent = self.current_space(parent_pid);
-                    self.spaces[parent.index()].last_fork = time;
                     let process = self.add_identity(name);
-                    (
-                        self.add_space(
-                            pid,
-                            time,
-                            Space { process, forked_from: Some((parent, time)), last_fork: time },
-                        ),
-                        parent,
-                    )
+                    let child = self.add_space(pid, time, Space { process, forked_from: Some((parent, time)) });
+                    [parent, child].into_iter().for_each(|space| self.forks.set(space.0, time, time));
+                    (child, parent)
                 })
             }
             _ => None,
@@ -153,9 +149,9 @@ impl Tasks {
         std::iter::successors(Some((space, time)), |(space, _)| self.spaces[space.index()].forked_from).take(ANCESTORS)
     }
 
-    /// When the space was last shared by a fork, after which writes fault again.
-    pub fn last_fork(&self, space: SpaceId) -> Nanos {
-        self.spaces[space.index()].last_fork
+    /// When the space was last shared by a fork before `time`, or 0. After a fork, writes fault again.
+    pub fn last_fork(&self, space: SpaceId, time: Nanos) -> Nanos {
+        self.forks.at(space.0, time).unwrap_or(0)
     }
 
     /// The last name of the process that has this space.
