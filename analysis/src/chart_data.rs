@@ -2,6 +2,25 @@
 
 use serde::Serialize;
 
+use crate::table::Unit;
+
+/// More pairs than this get a panel each.
+pub const MOST_OVERLAID_PAIRS: usize = 6;
+
+/// Any chart of a recording.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Chart {
+    Histogram(Histogram),
+    Cdf(Cdf),
+    Bars(Bars),
+    Matrix(Matrix),
+    Timeline(Timeline),
+    Heatmap(Heatmap),
+    /// Shares over sizes in bytes.
+    Hotness(Curve),
+}
+
 /// The words around a chart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Labels {
@@ -79,6 +98,83 @@ pub struct Cell {
     pub value: Option<f64>,
     /// Up to three, the most important first: a large matrix has room for one of about five characters.
     pub lines: Vec<String>,
+}
+
+/// Shares as horizontal bars.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Bars {
+    /// The words around it.
+    pub labels: Labels,
+    /// What the bars of one row stand for. Empty if each row has one bar.
+    pub legend: Vec<String>,
+    /// From the top, each with its shares from 0 to 1.
+    pub rows: Vec<(String, Vec<f64>)>,
+}
+
+/// Panels over one axis of time.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Timeline {
+    /// The words around it. Each panel names its own vertical axis.
+    pub labels: Labels,
+    /// The first and the last second.
+    pub span: (f64, f64),
+    /// From the top.
+    pub panels: Vec<Panel>,
+}
+
+/// One panel of a [`Timeline`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Panel {
+    /// What it shows, with its unit.
+    pub title: String,
+    /// What kind of figure that is.
+    pub unit: Unit,
+    /// Seconds, each with its figure. A line breaks where there is none.
+    pub series: Vec<Series<(f64, Option<f64>)>>,
+}
+
+/// Addresses by time, for some objects.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Heatmap {
+    /// The words around it.
+    pub labels: Labels,
+    /// The first and the last second.
+    pub span: (f64, f64),
+    /// What colour stands for, with its unit.
+    pub colour_label: String,
+    /// The names of each [`Paint::Category`]. Empty if the cells hold amounts.
+    pub categories: Vec<String>,
+    /// From the top.
+    pub objects: Vec<HeatedObject>,
+}
+
+/// One object of a [`Heatmap`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct HeatedObject {
+    /// It may come from the profiled program.
+    pub name: String,
+    /// The size that its bands cover together.
+    pub bytes: u64,
+    /// From the lowest address, each with a cell for every step of time. A cell without samples is `None`.
+    pub bands: Vec<Vec<Option<Paint>>>,
+}
+
+/// What colours a cell of a [`Heatmap`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Paint {
+    /// A positive figure.
+    Amount(f64),
+    /// An index into [`Heatmap::categories`].
+    Category(usize),
+    /// The cell has samples, but their category is unknown.
+    Unknown,
+}
+
+impl<T> Series<T> {
+    /// A series that is not one of a pair.
+    pub fn new(name: impl Into<String>, points: Vec<T>) -> Self {
+        Self { name: name.into(), points, pair: None }
+    }
 }
 
 /// Log-spaced edges, `per_decade` bins to a factor of ten, whose bins hold both `least` and `most`.

@@ -12,6 +12,8 @@ pub const EVENTS: usize = 1 << 12;
 pub const BLOCK_BYTES: usize = 64 << 20;
 /// Samples in one `.mlat` block.
 pub const BLOCK_SAMPLES: usize = 1 << 16;
+/// Steps of time in one chart.
+pub const CHART_STEPS: u64 = 2000;
 /// Frames kept of one call stack.
 pub const STACK_FRAMES: usize = 127;
 /// How many times its own size compressed data may grow to. Real recordings stay under 100.

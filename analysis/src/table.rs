@@ -30,7 +30,8 @@ pub enum Value {
 }
 
 /// What a column's numbers mean, for formats that people read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Unit {
     /// Ids and names, shown as they are.
     Label,

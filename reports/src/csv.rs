@@ -15,22 +15,34 @@ pub fn write(out: &mut dyn Write, table: Table) -> io::Result<()> {
     for row in table.rows {
         for value in &row {
             cell.clear();
-            match value {
-                Value::Null => {}
-                Value::Text(text) => {
-                    // A spreadsheet would run a name that starts like a formula.
-                    if text.trim_start().starts_with(['=', '+', '-', '@']) {
-                        cell.push('\'');
-                    }
-                    cell.push_str(&printable(text));
-                }
-                _ => write!(cell, "{value}").map_err(io::Error::other)?,
-            }
+            push_cell(&mut cell, value);
             csv.write_field(&cell).map_err(io_error)?;
         }
         csv.write_record(None::<&[u8]>).map_err(io_error)?;
     }
     csv.flush()
+}
+
+fn push_cell(cell: &mut String, value: &Value) {
+    match value {
+        Value::Null => {}
+        Value::Text(text) => {
+            // A spreadsheet would run a name that starts like a formula.
+            if text.trim_start().starts_with(['=', '+', '-', '@']) {
+                cell.push('\'');
+            }
+            cell.push_str(&printable(text));
+        }
+        _ => write!(cell, "{value}").expect("writing into memory cannot fail"),
+    }
+}
+
+/// A value as it stands between two commas.
+pub(crate) fn field(value: &Value) -> Vec<u8> {
+    let mut cell = String::new();
+    push_cell(&mut cell, value);
+    // A printable cell has no line break.
+    if cell.contains([',', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }.into_bytes()
 }
 
 /// The crate's own conversion hides the kind, and a closed pipe must stay recognisable.

@@ -2,5 +2,6 @@
 
 pub mod charts;
 pub mod csv;
+pub mod export;
 pub mod json;
 pub mod text;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use memlat_analysis::symbols::ByBuildId;
 use memlat_analysis::{Recording, quantity};
 use rayon::prelude::*;
 
+use crate::cli::Misuse;
 use crate::output::{Format, say};
 use crate::workload;
 
@@ -62,6 +64,17 @@ fn positive_time(text: &str) -> Result<Duration> {
 /// The help text of a `--by` option.
 pub fn by_help(purpose: &str) -> String {
     format!("{purpose}: {}", Key::names())
+}
+
+/// Refuses an output that would replace one of the recordings.
+pub fn protect(recordings: &[PathBuf], output: &Path) -> Result<()> {
+    let identity =
+        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let mut inputs = recordings.iter().map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
+    if identity(output).is_some_and(|output| inputs.any(|input| identity(input) == Some(output))) {
+        bail!(Misuse(format!("{} is an input too, and would be lost; name another output", output.display())));
+    }
+    Ok(())
 }
 
 impl InputArgs {

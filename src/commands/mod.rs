@@ -1,8 +1,11 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
 pub mod completions;
+pub mod diff;
+pub mod export;
 pub mod input;
 pub mod list;
+pub mod plot;
 pub mod probe;
 pub mod record;
 pub mod report;

@@ -196,7 +196,7 @@ fn placement_conclusion(whole: &Whole) -> String {
             format!("Placement looks fine as far as {} can tell. Record a longer run to be sure.", counted(loads.samples, "sample"))
         }
         _ if !whole.matters(far) => "Placement looks fine: few loads leave the caches, so it hardly matters where pages live.".to_owned(),
-        None => "Placement cannot be judged: the loads that left the caches have no known node.".to_owned(),
+        None => "Placement cannot be judged: most loads that left the caches have no known node.".to_owned(),
         Some(share) if share < FINE_REMOTE_SHARE => {
             let (low, high) = far.interval(share).into_inner();
             let [share, low, high] = [share, low, high].map(percent);

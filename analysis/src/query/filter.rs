@@ -22,6 +22,14 @@ pub struct Filter {
     pub terms: Vec<String>,
 }
 
+impl Filter {
+    /// The filter narrowed by conditions that the user did not type.
+    pub fn and(mut self, conditions: impl IntoIterator<Item = Condition>) -> Self {
+        self.conditions.extend(conditions);
+        self
+    }
+}
+
 impl FromIterator<Term> for Filter {
     fn from_iter<I: IntoIterator<Item = Term>>(terms: I) -> Self {
         let (terms, conditions): (Vec<_>, Vec<_>) = terms.into_iter().map(|term| (term.text, term.condition)).unzip();

@@ -30,7 +30,7 @@ impl Default for Spread {
 
 impl Spread {
     #[inline]
-    pub(super) fn add(&mut self, latency: u32, period: u32) {
+    pub(crate) fn add(&mut self, latency: u32, period: u32) {
         match &mut self.0 {
             _ if latency == 0 => {}
             Form::Counted(histogram, max) => {

@@ -26,7 +26,7 @@ pub struct Sums {
 
 impl Sums {
     #[inline]
-    pub(super) fn add(&mut self, latency: u32, period: u32) {
+    pub(crate) fn add(&mut self, latency: u32, period: u32) {
         let (latency, period) = (u64::from(latency), u64::from(period));
         self.samples += 1;
         self.weight += period;

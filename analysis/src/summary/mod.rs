@@ -2,7 +2,7 @@
 
 mod about;
 mod cpu_time;
-mod nodes;
+pub(crate) mod nodes;
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -6,11 +6,12 @@ use itertools::Itertools;
 
 use crate::ids::NodeId;
 use crate::query::{Groups, Query, Scan, Spread, Sums};
-use crate::sample::{Column, Level, Reach, to_id};
+use crate::remote::{Counted, Traffic};
+use crate::sample::{Column, Level, to_id};
 use crate::topology::{Locality, Node};
 
 /// The first two are the keys of the summary's own rows.
-pub(super) fn query(scan: &Scan) -> Query {
+pub(crate) fn query(scan: &Scan) -> Query {
     scan.loads(Query::by(&[Column::CpuNode, Column::Home, Column::Level, Column::Reach]).with_spread())
 }
 
@@ -36,10 +37,9 @@ pub struct NodeMatrix {
 }
 
 impl NodeMatrix {
-    pub(super) fn new(scan: &Scan, groups: &Groups) -> Self {
-        let is_beyond_caches = groups.iter().any(|(key, _)| key[3] != 0);
-        let pair =
-            |key: &[u64]| (!is_beyond_caches || key[3] == Reach::Memory as u64).then(|| (node(key[0]), node(key[1])));
+    pub(crate) fn new(scan: &Scan, groups: &Groups) -> Self {
+        let counted = Counted::among(groups.iter().map(|(key, _)| key[3]));
+        let pair = |key: &[u64]| counted.includes(key[3]).then(|| (node(key[0]), node(key[1])));
         let cells = groups.roll_up(pair);
         let topologies = || scan.recordings.iter().map(|recording| &recording.header.topology);
         let axis = |listed: &mut dyn Iterator<Item = &Node>, seen: Vec<Option<NodeId>>| {
@@ -52,7 +52,7 @@ impl NodeMatrix {
             Some(locality.map_or(usize::MAX, |locality| locality as usize))
         });
         Self {
-            is_beyond_caches,
+            is_beyond_caches: counted == Counted::PastCaches,
             cpu_nodes: axis(
                 &mut topologies().flat_map(|topology| topology.cpu_nodes()),
                 cells.keys().map(|pair| pair.0).collect(),
@@ -70,12 +70,11 @@ impl NodeMatrix {
         }
     }
 
-    /// The part of the loads with a known locality that are not local.
+    /// See [`Traffic::remote_share`].
     pub fn remote_share(&self) -> Option<f64> {
-        let sum = |keep: fn(Locality) -> bool| -> Sums {
-            self.localities.iter().filter(|(locality, ..)| locality.is_some_and(keep)).map(|(_, sums, _)| sums).sum()
-        };
-        sum(|locality| locality != Locality::Local).share(&sum(|_| true))
+        let mut traffic = Traffic::default();
+        self.localities.iter().for_each(|(locality, sums, _)| traffic.add(*locality, sums));
+        traffic.remote_share()
     }
 }
 
@@ -93,7 +92,7 @@ pub struct LevelRow {
 }
 
 /// From the nearest level to the farthest. Empty if no sample names a level.
-pub(super) fn levels(groups: &Groups) -> Vec<LevelRow> {
+pub(crate) fn levels(groups: &Groups) -> Vec<LevelRow> {
     let row = |(level, (sums, spread))| LevelRow {
         level: Level::from_repr(level),
         sums,

@@ -57,6 +57,11 @@ impl Axis {
         Self { scale, low, high }
     }
 
+    /// A linear axis with exactly these ends.
+    pub fn between((low, high): (f64, f64)) -> Self {
+        Self { scale: Scale::Linear, low, high: if high > low { high } else { low + 1.0 } }
+    }
+
     /// From 0 at the low end to 1 at the high end.
     pub fn position(&self, value: f64) -> f64 {
         let value = value.max(self.low).min(self.high);
@@ -92,10 +97,13 @@ impl Axis {
 
     fn tick_choices(&self) -> Vec<Vec<f64>> {
         match self.scale {
-            Scale::Linear | Scale::Share => round_values(&LINEAR_STEPS, self.high / 10.0, self.high)
-                .filter(|&step| step > self.high / 10.0)
-                .map(|step| (0..10).map(|index| f64::from(index) * step).collect())
-                .collect(),
+            Scale::Linear | Scale::Share => {
+                let range = self.high - self.low;
+                round_values(&LINEAR_STEPS, range / 10.0, range)
+                    .filter(|&step| step > range / 10.0)
+                    .map(|step| (0..10).map(|index| ((self.low / step).ceil() + f64::from(index)) * step).collect())
+                    .collect()
+            }
             Scale::Log => LOG_TICKS.iter().map(|digits| round_values(digits, self.low, self.high).collect()).collect(),
             Scale::Bytes => (1..=4).map(|step| (0..64).step_by(step).map(|bit| 2_f64.powi(bit)).collect()).collect(),
         }

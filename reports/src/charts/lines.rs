@@ -1,21 +1,19 @@
 //! Lays out lines over two axes: together beside a legend, or one panel each when they are many pairs.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::{Labels, Series};
+use memlat_analysis::chart_data::{Labels, MOST_OVERLAID_PAIRS, Series};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale, Tick};
 use super::canvas::{self, Area, Canvas, Font, MARGIN, Point};
 use super::palette::{FAINT, MUTED, Stroke};
 
-const PLOT: Area = Area { left: 76, top: 10, width: 600, height: 320 };
+pub const PLOT: Area = Area { left: 76, top: 10, width: 600, height: 320 };
 /// Room for the tick labels and the name of the horizontal axis.
-const FOOT: i32 = 56;
+pub const FOOT: i32 = 56;
 const WIDEST_NAME: i32 = 260;
-const LEGEND_ROW: i32 = 20;
+pub const LEGEND_ROW: i32 = 20;
 const LEGEND_KEY: i32 = 26;
-/// More pairs than this get a panel each.
-const MOST_OVERLAID_PAIRS: usize = 6;
 const MOST_PANELS_ACROSS: usize = 32;
 const PANEL_GAP: i32 = 10;
 
@@ -61,13 +59,10 @@ impl<'a> LineChart<'a> {
 
     fn overlaid(&self) -> String {
         let shown = &self.lines[..self.lines.len().min(Stroke::DISTINCT)];
-        let omitted = (shown.len() < self.lines.len()).then(|| format!("{} not shown", self.lines.len() - shown.len()));
-        let name_width = shown.iter().map(|line| Font::TICK.width_of(&line.name)).max().unwrap_or(0).min(WIDEST_NAME);
-        let has_legend = name_width > 0;
+        let legend = Legend::of(self.lines.iter().map(|line| &*line.name));
         let legend_left = PLOT.right() + 2 * MARGIN;
-        let legend_width = if has_legend { LEGEND_KEY + name_width.max(64) + MARGIN } else { 0 };
-        canvas::document(self.labels, (legend_left + legend_width, PLOT.bottom() + FOOT), |canvas| {
-            let frame = Frame::new(self, PLOT, Font::TICK);
+        canvas::document(self.labels, (legend_left + legend.width(), PLOT.bottom() + FOOT), |canvas| {
+            let frame = Frame::new((&self.x, &self.y), PLOT, Font::TICK);
             frame.grid(canvas, PLOT);
             frame.label_x(canvas, PLOT, PLOT.width);
             frame.label_y(canvas, PLOT);
@@ -76,20 +71,7 @@ impl<'a> LineChart<'a> {
             for (index, line) in shown.iter().enumerate().rev() {
                 self.trace(canvas, PLOT, line, Stroke::of_series(index));
             }
-            let row = |index: usize| PLOT.top + 6 + LEGEND_ROW * index as i32;
-            for (index, line) in shown.iter().enumerate().filter(|_| has_legend) {
-                let (y, name) = (row(index), Font::TICK.fit(&line.name, WIDEST_NAME));
-                canvas.line(vec![(legend_left - 6, y), (legend_left + LEGEND_KEY - 6, y)], Stroke::of_series(index));
-                canvas.text(&name, (legend_left + LEGEND_KEY, y), Font::TICK, HPos::Left);
-            }
-            if let Some(omitted) = omitted {
-                canvas.text(
-                    &omitted,
-                    (legend_left, row(shown.len())),
-                    Font { colour: MUTED, ..Font::TICK },
-                    HPos::Left,
-                );
-            }
+            legend.draw(canvas, (legend_left, PLOT.top + 6));
         })
     }
 
@@ -106,7 +88,7 @@ impl<'a> LineChart<'a> {
         let font = if across.max(down) > 6 { Font::SMALL } else { Font::TICK };
         let name_width = rows.iter().map(|name| font.width_of(name)).max().unwrap_or(0).min(WIDEST_NAME);
         canvas::document(self.labels, (whole.right() + name_width + MARGIN, whole.bottom() + FOOT), |canvas| {
-            let frame = Frame::new(self, panel(0, 0), font);
+            let frame = Frame::new((&self.x, &self.y), panel(0, 0), font);
             for (row, column) in (0..rows.len()).cartesian_product(0..columns.len()) {
                 let is_here = |pair: &(String, String)| pair.0 == rows[row] && pair.1 == columns[column];
                 let area = panel(row, column);
@@ -162,20 +144,50 @@ fn panel_names(lines: &[Line]) -> Option<(Vec<&str>, Vec<&str>)> {
     (lines.len() > MOST_OVERLAID_PAIRS && fits).then_some((rows, columns))
 }
 
+/// The names of series, each beside its stroke.
+pub struct Legend<'a>(Vec<&'a str>);
+
+impl<'a> Legend<'a> {
+    pub fn of(names: impl Iterator<Item = &'a str>) -> Self {
+        Self(names.collect())
+    }
+
+    /// 0 if no series has a name.
+    pub fn width(&self) -> i32 {
+        match self.0.iter().take(Stroke::DISTINCT).map(|name| Font::TICK.width_of(name)).max() {
+            None | Some(0) => 0,
+            Some(widest) => LEGEND_KEY + widest.clamp(64, WIDEST_NAME) + MARGIN,
+        }
+    }
+
+    pub fn draw(&self, canvas: &Canvas, (left, top): Point) {
+        let row = |index: usize| top + LEGEND_ROW * index as i32;
+        for (index, name) in self.0.iter().take(Stroke::DISTINCT).enumerate().filter(|_| self.width() > 0) {
+            let y = row(index);
+            canvas.line(vec![(left - 6, y), (left + LEGEND_KEY - 6, y)], Stroke::of_series(index));
+            canvas.text(&Font::TICK.fit(name, WIDEST_NAME), (left + LEGEND_KEY, y), Font::TICK, HPos::Left);
+        }
+        if self.0.len() > Stroke::DISTINCT {
+            let omitted = format!("{} not shown", self.0.len() - Stroke::DISTINCT);
+            canvas.text(&omitted, (left, row(Stroke::DISTINCT)), Font { colour: MUTED, ..Font::TICK }, HPos::Left);
+        }
+    }
+}
+
 /// The ticks that all panels of one size share.
-struct Frame {
+pub struct Frame {
     x: Vec<Tick>,
     y: Vec<Tick>,
     font: Font,
 }
 
 impl Frame {
-    fn new(chart: &LineChart, area: Area, font: Font) -> Self {
-        let x = chart.x.ticks(area.width, |label| font.width_of(label) + font.size);
-        Self { x, y: chart.y.ticks(area.height, |_| font.size * 2), font }
+    pub fn new((x, y): (&Axis, &Axis), area: Area, font: Font) -> Self {
+        let x = x.ticks(area.width, |label| font.width_of(label) + font.size);
+        Self { x, y: y.ticks(area.height, |_| font.size * 2), font }
     }
 
-    fn grid(&self, canvas: &Canvas, area: Area) {
+    pub fn grid(&self, canvas: &Canvas, area: Area) {
         for x in self.x.iter().map(|tick| area.left + tick.offset) {
             canvas.line(vec![(x, area.top), (x, area.bottom())], Stroke::GRID);
         }
@@ -187,7 +199,7 @@ impl Frame {
     }
 
     /// `step` is the distance to the next panel, whose first label the last one here must not touch.
-    fn label_x(&self, canvas: &Canvas, area: Area, step: i32) {
+    pub fn label_x(&self, canvas: &Canvas, area: Area, step: i32) {
         let half = |tick: &Tick| self.font.width_of(&tick.label) / 2 + 2;
         let limit = self.x.first().filter(|_| step > area.width).map(|first| step + first.offset - half(first));
         for tick in self.x.iter().filter(|tick| limit.is_none_or(|limit| tick.offset + half(tick) <= limit)) {
@@ -197,7 +209,7 @@ impl Frame {
         }
     }
 
-    fn label_y(&self, canvas: &Canvas, area: Area) {
+    pub fn label_y(&self, canvas: &Canvas, area: Area) {
         for tick in &self.y {
             canvas.text(&tick.label, (area.left - 6, area.bottom() - tick.offset), self.font, HPos::Right);
         }

@@ -9,9 +9,9 @@ use super::palette::{self, FAINT, INK, Stroke};
 
 const WIDEST_NAME: i32 = 200;
 const NARROWEST_CHART: i32 = 500;
-const BAR_WIDTH: i32 = 14;
+pub const BAR_WIDTH: i32 = 14;
 /// Room for the bar, its ticks and its name.
-const BAR_ROOM: i32 = 110;
+pub const BAR_ROOM: i32 = 110;
 const BAR_HEIGHTS: (i32, i32) = (170, 320);
 
 struct CellStyle {
@@ -99,7 +99,7 @@ fn draw_cell(canvas: &Canvas, area: Area, cell: &Cell, style: &CellStyle, colour
     }
 }
 
-fn draw_colour_bar(canvas: &Canvas, bar: Area, colours: &Axis, name: &str) {
+pub fn draw_colour_bar(canvas: &Canvas, bar: Area, colours: &Axis, name: &str) {
     // Each band reaches to the bottom and is covered by the next, so that no seam shows when the chart is scaled.
     for depth in (0..bar.height).step_by(3) {
         let band = Area { top: bar.top + depth, height: bar.height - depth, ..bar };

@@ -4,6 +4,7 @@ use plotters::style::{RGBColor, WHITE};
 
 pub const INK: RGBColor = RGBColor(0x22, 0x22, 0x22);
 pub const MUTED: RGBColor = RGBColor(0x5f, 0x5f, 0x5f);
+pub const UNKNOWN: RGBColor = RGBColor(0xb0, 0xb0, 0xb0);
 pub const FAINT: RGBColor = RGBColor(0xe2, 0xe2, 0xe2);
 
 /// Okabe and Ito's palette, without the yellow that a thin line on white loses.
@@ -46,6 +47,11 @@ impl Stroke {
     pub fn of_series(index: usize) -> Self {
         Self { colour: OKABE_ITO[index % OKABE_ITO.len()], width: 2, is_dashed: index >= OKABE_ITO.len() }
     }
+}
+
+/// The colour of one of `count` categories. Past the colours that stay apart, they are shades in order.
+pub fn category(index: usize, count: usize) -> RGBColor {
+    if count <= OKABE_ITO.len() { OKABE_ITO[index] } else { shade(index as f64 / (count - 1) as f64) }
 }
 
 /// The colour of a position from 0 to 1.

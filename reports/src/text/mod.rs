@@ -1,6 +1,7 @@
 //! Plain text for a terminal. It has no colour and no escape codes.
 
 pub mod breakdown;
+pub mod diff;
 mod page;
 pub mod probe;
 pub mod sharing;

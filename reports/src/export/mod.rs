@@ -1,0 +1,9 @@
+//! Samples for other tools. The tables keep the recordings' order, and their memory does not grow with them.
+
+mod csv;
+mod folded;
+mod parquet;
+
+pub use self::csv::csv;
+pub use self::folded::folded;
+pub use self::parquet::parquet;

@@ -1,0 +1,65 @@
+//! `memlat export`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use memlat_analysis::mlat;
+use memlat_reports::export;
+
+use super::input::{self, InputArgs};
+use crate::cli::Misuse;
+use crate::output::{ORDINARY, PRIVATE, Sink, format_of};
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat export perf.data -o run.mlat        smaller, and with names that travel
+  memlat export run-*.mlat -o job.parquet    for DuckDB, pandas or Spark
+  memlat export --where locality=remote -o remote.folded";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// One whole recording
+    Mlat,
+    /// A typed row for each sample
+    Parquet,
+    /// A line for each sample
+    Csv,
+    /// Call stacks with their cost, for flame graphs
+    Folded,
+}
+
+/// Convert recordings for other tools
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    /// What to write [default: by the extension of OUT]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// A .mlat, .parquet, .csv or .folded file; - is standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let misuse = |text: &str| Misuse(text.to_owned());
+    let Some(format) = args.format.or_else(|| format_of(&args.output)) else {
+        bail!(misuse("OUT must end in .mlat, .parquet, .csv or .folded, or --format must name one of them"));
+    };
+    if format == Format::Mlat && args.input.files.len() > 1 {
+        bail!(misuse("a .mlat file holds one recording; convert each, or export them together as .parquet"));
+    }
+    input::protect(&args.input.files, &args.output)?;
+    let sink = Sink::open(Some(&args.output), if format == Format::Folded { ORDINARY } else { PRIVATE })?;
+    args.input.with_scan(|scan| match format {
+        Format::Mlat if !scan.filter.terms.is_empty() => {
+            bail!(misuse("a .mlat file holds a whole recording; use --where when you read it, or export as .parquet"))
+        }
+        Format::Mlat => sink.write(|out| mlat::convert(&scan.recordings[0], out)),
+        Format::Parquet => sink.write(|out| export::parquet(out, scan)),
+        Format::Csv => sink.write(|out| export::csv(out, scan)),
+        Format::Folded => sink.write(|out| export::folded(out, scan)),
+    })
+}

@@ -1,0 +1,90 @@
+//! `memlat plot`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use memlat_analysis::ids::Nanos;
+use memlat_analysis::plots;
+use memlat_analysis::query::{Key, Scan};
+use memlat_reports::charts;
+
+use super::input::{self, InputArgs, by_help};
+use crate::cli::Misuse;
+use crate::output::{ORDINARY, Sink};
+
+const EXAMPLES: &str = "\
+Examples:
+  memlat plot -o latency.svg                              a histogram for each pair of nodes
+  memlat plot --kind cdf --by object -o objects.svg
+  memlat plot --kind heatmap --by mem-node -o homes.svg   see pages migrate";
+
+/// Extensions that promise another format than SVG.
+const OTHER_FORMATS: [&str; 11] =
+    ["png", "jpg", "jpeg", "pdf", "eps", "html", "json", "csv", "parquet", "mlat", "data"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    /// How latency is distributed; shares as bars where there is no latency
+    Histogram,
+    /// The share of loads at or below each latency
+    Cdf,
+    /// CPU node by memory node
+    Matrix,
+    /// Latency, remote share and recorded bandwidth over time
+    Timeline,
+    /// Address by time for the costliest objects, coloured by cost or by the --by key
+    Heatmap,
+    /// The share of the cost that the hottest bytes have
+    Hotness,
+}
+
+/// Draw a chart as SVG
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    /// Which chart
+    #[arg(long, default_value = "histogram", ignore_case = true)]
+    kind: Kind,
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',', help = by_help("Draw a series for each value of"))]
+    by: Vec<Key>,
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "OUT.svg")]
+    output: PathBuf,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    match (args.kind, args.by.len()) {
+        (Kind::Histogram | Kind::Cdf, _) | (Kind::Heatmap, 1) | (_, 0) => {}
+        (Kind::Heatmap, _) => bail!(Misuse("a heatmap is coloured by one key".to_owned())),
+        _ => bail!(Misuse("only histogram, cdf and heatmap take --by; narrow this chart with --where".to_owned())),
+    }
+    let sink = open_svg(&args.input.files, &args.output)?;
+    let interval = args.input.selection.interval.map(|step| step.as_nanos() as Nanos);
+    let chart = args.input.with_scan(|scan| svg(scan, args.kind, &args.by, interval))?;
+    sink.write(|out| out.write_all(chart.as_bytes()))
+}
+
+/// Where a chart of these recordings goes.
+pub fn open_svg(recordings: &[PathBuf], output: &Path) -> Result<Sink> {
+    input::protect(recordings, output)?;
+    let extension = output.extension().unwrap_or_default();
+    if let Some(other) = OTHER_FORMATS.iter().find(|other| extension.eq_ignore_ascii_case(other)) {
+        bail!(Misuse(format!("charts are SVG, not .{other}; name a .svg file (rsvg-convert makes PNG or PDF of it)")));
+    }
+    Sink::open(Some(output), ORDINARY)
+}
+
+/// One chart. With no keys and no interval it chooses its own series and steps.
+pub fn svg(scan: &Scan, kind: Kind, by: &[Key], interval: Option<Nanos>) -> Result<String> {
+    Ok(charts::draw(&match kind {
+        Kind::Histogram => plots::histogram(scan, by),
+        Kind::Cdf => plots::cdf(scan, by),
+        Kind::Matrix => plots::matrix(scan),
+        Kind::Timeline => plots::timeline(scan, interval)?,
+        Kind::Heatmap => plots::heatmap(scan, by.first().copied(), interval)?,
+        Kind::Hotness => plots::hotness(scan),
+    }))
+}
