@@ -129,9 +129,12 @@ pub struct Panel {
     pub title: String,
     /// What kind of figure that is.
     pub unit: Unit,
-    /// Seconds, each with its figure. A line breaks where there is none.
-    pub series: Vec<Series<(f64, Option<f64>)>>,
+    /// Its lines.
+    pub series: Vec<Series<Reading>>,
 }
+
+/// Seconds, and the figure then. A line breaks where there is none.
+pub type Reading = (f64, Option<f64>);
 
 /// Addresses by time, for some objects.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,6 +3,8 @@
 //! Samples of a run are not independent, so errors come from how blocks of time differ. And two identical runs differ
 //! by more than either can know: they get other pages, cores and neighbours. So every interval has an allowance too.
 
+use itertools::Itertools;
+
 use crate::query::{Spread, Sums};
 use crate::table::Unit;
 
@@ -51,10 +53,17 @@ impl Estimate {
             ratio(blocks.iter().map(|(sums, spread)| (weight_up_to(spread), sums.measured_weight.into())))?;
         let sums: Vec<Sums> = blocks.iter().map(|block| block.0).collect();
         let (share, samples) = (f64::from(percent) / 100.0, sums.iter().sum::<Sums>().effective_samples());
-        let reach = 100.0 * ERRORS * error.max((share * (1.0 - share) / samples).sqrt());
-        let ends = [(f64::from(percent) - reach).floor(), (f64::from(percent) + reach).ceil()];
-        let [low, high] = whole.percentiles(ends.map(|end| end.clamp(1.0, 100.0) as u8));
-        let error = f64::from((high?.0 - value.0).max(value.0 - low?.0)) / ERRORS;
+        let reach = ERRORS * error.max((share * (1.0 - share) / samples).sqrt());
+        let (points, weight) = (whole.points(), sums.iter().sum::<Sums>().measured_weight as f64);
+        let at = |share: f64| {
+            let mut left = share * weight;
+            let reached = points.iter().find_or_last(|point| {
+                left -= point.1 as f64;
+                left <= 0.0
+            });
+            reached.map(|point| point.0.0)
+        };
+        let error = f64::from(at(share + reach)?.abs_diff(value.0).max(at(share - reach)?.abs_diff(value.0))) / ERRORS;
         Some(Self { value: value.0.into(), error: has_enough(&sums).then_some(error) })
     }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::caption::{self, caption, counted_loads};
 use super::{Steps, TooManySteps};
-use crate::chart_data::{Chart, Labels, Panel, Series, Timeline};
+use crate::chart_data::{Chart, Labels, Panel, Reading, Series, Timeline};
 use crate::ids::Nanos;
 use crate::query::{Groups, Query, Scan};
 use crate::recording::Note;
@@ -63,7 +63,7 @@ pub fn timeline(scan: &Scan, interval: Option<Nanos>) -> Result<Chart, TooManySt
     Ok(Chart::Timeline(Timeline { labels, span: steps.span(), panels }))
 }
 
-fn line(steps: &Steps, name: &str, value: impl Fn(usize) -> Option<f64>) -> Series<(f64, Option<f64>)> {
+fn line(steps: &Steps, name: &str, value: impl Fn(usize) -> Option<f64>) -> Series<Reading> {
     Series::new(name, (0..steps.len()).map(|step| (steps.seconds(step as f64 + 0.5), value(step))).collect())
 }
 
@@ -88,7 +88,7 @@ fn bandwidth(scan: &Scan, steps: &Steps) -> Vec<Panel> {
         .iter()
         .filter(|recording| recording.notes().iter().any(|note| matches!(note, Note::Counts { .. })));
     let recordings = recordings.unique_by(|recording| &recording.header.host).collect_vec();
-    let mut readings: BTreeMap<(&str, String), Vec<(f64, Option<f64>)>> = BTreeMap::new();
+    let mut readings: BTreeMap<(&str, String), Vec<Reading>> = BTreeMap::new();
     for recording in &recordings {
         let Some(start) = recording.header.start else { continue };
         let host = recording.header.host.as_ref().filter(|_| recordings.len() > 1);
@@ -116,8 +116,8 @@ fn bandwidth(scan: &Scan, steps: &Steps) -> Vec<Panel> {
 }
 
 /// The means of runs of readings, so that a day's recording draws no more points than a minute's.
-fn thinned(points: &[(f64, Option<f64>)]) -> Vec<(f64, Option<f64>)> {
-    let mean = |run: &[(f64, Option<f64>)]| {
+fn thinned(points: &[Reading]) -> Vec<Reading> {
+    let mean = |run: &[Reading]| {
         let sum: Option<f64> = run.iter().map(|point| point.1).sum();
         (f64::midpoint(run[0].0, run[run.len() - 1].0), sum.map(|sum| sum / run.len() as f64))
     };

@@ -1,7 +1,7 @@
 //! Panels above each other that share an axis of time.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::{Panel, Timeline};
+use memlat_analysis::chart_data::{Panel, Reading, Timeline};
 use memlat_analysis::table::Unit;
 use plotters::style::text_anchor::HPos;
 
@@ -49,7 +49,7 @@ fn draw_panel(canvas: &Canvas, area: Area, time: &Axis, panel: &Panel) {
     frame.grid(canvas, area);
     frame.label_y(canvas, area);
     canvas.text(&Font::LABEL.fit(&panel.title, area.width), (area.left, area.top - 12), Font::LABEL, HPos::Left);
-    let place = |&(seconds, value): &(f64, Option<f64>)| {
+    let place = |&(seconds, value): &Reading| {
         Some((area.left + time.offset(seconds, area.width), area.bottom() - values.offset(value?, area.height)))
     };
     for (index, series) in shown.iter().enumerate().rev() {

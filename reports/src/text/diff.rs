@@ -42,7 +42,8 @@ pub fn write(page: &mut Page, diff: &Diff, limit: usize) {
         }
     }
     page.blank();
-    page.paragraph("A change is clear when its interval, which allows for how identical runs differ, leaves out 0.");
+    page.paragraph("Shares change in percentage points. A change is clear when its interval leaves out 0; the interval allows for how \
+         identical runs differ.");
 }
 
 fn title(diff: &Diff, first: &Change) -> String {
@@ -72,7 +73,8 @@ fn line((index, change): (usize, &Change)) -> Vec<String> {
 
 /// A difference, in points for a share.
 fn signed(difference: f64, unit: Unit) -> String {
-    if unit == Unit::Share { format!("{:+.1}", difference * 100.0) } else { format!("{difference:+.0}") }
+    let text = if unit == Unit::Share { format!("{:+.1}", difference * 100.0) } else { format!("{difference:+.0}") };
+    if text.parse() == Ok(0.0) { text[1..].to_owned() } else { text }
 }
 
 /// `remote_share went from 1.0% to 50.0%`.
