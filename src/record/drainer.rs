@@ -186,7 +186,7 @@ impl<'a> Drainer<'a> {
         if let Some(interpreter) = &mut self.interpreter {
             interpreter.interpret(batch, &mut rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
         }
-        self.lookups.ask(batch);
+        self.lookups.ask(batch, spaces);
 
         let mut index = 0;
         for run in batch[Column::Tid].chunk_by(|a, b| a == b) {

@@ -5,10 +5,13 @@
 
 use itertools::izip;
 use memlat_analysis::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
-use memlat_analysis::sample::{Batch, Column, from_id, to_id};
+use memlat_analysis::sample::{Access, Batch, Column, from_id, to_id};
 
 use super::address_spaces::{AddressSpaces, Fate};
 use crate::numa;
+
+/// A prime, so that the probes do not fall in step with interleaved pages.
+const ARRAY_PROBES: u64 = 31;
 
 pub struct Lookups {
     only_node: Option<NodeId>,
@@ -25,7 +28,7 @@ impl Lookups {
     }
 
     /// Fills in the homes that `batch` lacks.
-    pub fn ask(&mut self, batch: &mut Batch) {
+    pub fn ask(&mut self, batch: &mut Batch, spaces: &AddressSpaces) {
         let mut homes = std::mem::take(&mut batch[Column::Home]);
         self.asked.clear();
         if let Some(node) = self.only_node {
@@ -38,10 +41,20 @@ impl Lookups {
             {
                 // To move_pages, process 0 would be memlat itself.
                 let can_ask = |&pid: &Pid| home == 0 && address != 0 && pid != 0 && !VirtAddr(address).is_kernel();
-                self.asked.extend(to_id(pid).filter(can_ask).map(|pid| (pid, address - address % PAGE_BYTES, row)));
+                let Some(pid) = to_id(pid).filter(can_ask) else { continue };
+                // Where only an array's start is known, pages from there to the end of its mapping have to agree.
+                let (probes, step) = match Access(batch[Column::Access][row]).is_base_only() {
+                    true => spaces
+                        .region(pid, address, batch[Column::Time][row])
+                        .map_or((0, 0), |(range, _)| (ARRAY_PROBES, (range.end - address) / ARRAY_PROBES)),
+                    false => (1, 0),
+                };
+                let addresses = (0..probes).map(|probe| address + probe * step);
+                self.asked.extend(addresses.map(|address| (pid, address - address % PAGE_BYTES, row)));
             }
             self.asked.sort_unstable();
         }
+        let mut disputed = Vec::new();
         for of_process in self.asked.chunk_by(|a, b| a.0 == b.0) {
             let of_pages = || of_process.chunk_by(|a, b| a.1 == b.1);
             let pages: Vec<u64> = of_pages().map(|of_page| of_page[0].1).collect();
@@ -49,10 +62,14 @@ impl Lookups {
             // Once the first thread has exited, only another one can answer.
             let ids = [Some(pid), to_id(batch[Column::Tid][row])].into_iter().flatten();
             let nodes = ids.filter_map(|id| numa::page_nodes(id, &pages).ok()).next().unwrap_or_default();
-            for (of_page, node) in of_pages().zip(nodes) {
-                of_page.iter().for_each(|&(.., row)| homes[row] = from_id(node));
+            for (of_page, node) in of_pages().zip(nodes).filter(|(_, node)| node.is_some()) {
+                for &(.., row) in of_page {
+                    disputed.extend((homes[row] != 0 && homes[row] != from_id(node)).then_some(row));
+                    homes[row] = from_id(node);
+                }
             }
         }
+        disputed.into_iter().for_each(|row| homes[row] = 0);
         batch[Column::Home] = homes;
     }
 

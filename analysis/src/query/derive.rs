@@ -8,7 +8,7 @@ use crate::ids::{LINE_BYTES, Nanos, NodeId, PAGE_BYTES, VirtAddr};
 use crate::memo::{Memo, SPREAD};
 use crate::name::Name;
 use crate::recording::{FileId, Recording, Source};
-use crate::sample::{Access, Batch, Column, Columns, Level, Op, Reach, from_id, to_id};
+use crate::sample::{Access, Batch, Column, Columns, Level, Reach, from_id, to_id};
 use crate::symbols::{Location, ModuleId, Site};
 use crate::timeline::{Mapping, MappingId, SpaceId};
 
@@ -22,6 +22,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Elapsed => &[Time],
         Interval => &[Elapsed],
         Op | Level | Snoop | Tlb | Ambiguous => &[Access],
+        Page | Line if source == Source::Timer => &[Address, Access],
         Addressed | Page | Line => &[Address],
         CpuNode => &[Cpu],
         Locality => &[CpuNode, Home],
@@ -34,7 +35,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
         ObjectName => &[Object],
         LineBucket => &[Owner, OwnedLine],
-        Reach if source == Source::Timer => &[Op, Space, Ip, Page],
+        Reach if source == Source::Timer => &Footprint::COLUMNS,
         Reach => &[Level],
         _ => &[],
     }
@@ -177,6 +178,14 @@ impl<'a> Deriver<'a> {
             Column::Tlb => each!(|access: Access| Access::TLB.of(access)),
             Column::Ambiguous => each!(|access: Access| Access::AMBIGUOUS.of(access)),
             Column::Addressed => each!(|address: Address| u64::from(address != 0)),
+            Column::Page | Column::Line if header.source == Source::Timer => {
+                let bytes = if column == Column::Page { PAGE_BYTES } else { LINE_BYTES };
+                each!(|address: Address, access: Access| if Access(access).is_base_only() {
+                    0
+                } else {
+                    unit(address, bytes)
+                });
+            }
             Column::Page => each!(|address: Address| unit(address, PAGE_BYTES)),
             Column::Line => each!(|address: Address| unit(address, LINE_BYTES)),
             Column::CpuNode => each!(|cpu: Cpu| self.cpu_nodes.get(cpu as usize).copied().unwrap_or(0)),
@@ -185,18 +194,20 @@ impl<'a> Deriver<'a> {
                     to_id(home).and_then(|home| header.topology.locality(to_id(from).map(NodeId), NodeId(home)));
                 from_id(locality.map(|locality| locality as u32))
             })),
-            Column::Reach => match (header.source, recording.footprint.get()) {
-                (Source::Faults, _) => out.resize(batch.len, Reach::Memory as u64),
-                (Source::Timer, Some(footprint)) => each!(|op: Op, space: Space, ip: Ip, page: Page| {
-                    if op == Op::Load as u64 { footprint.reach([space, ip, page]) as u64 } else { 0 }
-                }),
-                _ => {
-                    let by_level: [u64; 32] = std::array::from_fn(|level| {
-                        Level::from_repr(level as u64).map_or(0, |level| level.reach() as u64)
-                    });
-                    each!(|level: Level| by_level[level as usize % 32]);
+            Column::Reach => {
+                match (header.source, recording.footprint.get()) {
+                    (Source::Faults, _) => out.resize(batch.len, Reach::Memory as u64),
+                    (Source::Timer, Some(footprint)) => out.extend((0..batch.len).map(|row| {
+                        Footprint::load(recording, batch, row).map_or(0, |load| footprint.reach(&load) as u64)
+                    })),
+                    _ => {
+                        let by_level: [u64; 32] = std::array::from_fn(|level| {
+                            Level::from_repr(level as u64).map_or(0, |level| level.reach() as u64)
+                        });
+                        each!(|level: Level| by_level[level as usize % 32]);
+                    }
                 }
-            },
+            }
             Column::Module | Column::Function | Column::SourceLine | Column::Stack => {
                 self.compute_code(column, batch, out)
             }

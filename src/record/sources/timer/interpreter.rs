@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use memlat_analysis::decode::Variable;
 use memlat_analysis::ids::{Nanos, Pid, Tid, VirtAddr};
+use memlat_analysis::recording::Protection;
 use memlat_analysis::sample::{Access, Batch, Column, Op, to_id};
 
 use super::listing::{Code, FAR, NEAR};
@@ -99,6 +100,12 @@ impl Timer {
             thread_pointer: (site.is_thread_local() && is_current).then(|| memory.thread_pointer(pid, tid)).flatten(),
         };
         let reading = site.read(&values, &|address| spaces.region(pid, address, time).map(|(range, _)| range.clone()));
+        // A runtime with compressed pointers keeps their base in a page that nothing may touch.
+        let is_forbidden = |address| {
+            spaces.region(pid, address, time).is_some_and(|(_, region)| region.protection == Protection::NONE)
+        };
+        let is_refuted = reading.access.is_inferred() && reading.address.is_some_and(is_forbidden);
+        let reading = if is_refuted { reading.without_address() } else { reading };
         Some(Reading { position: reading.position.wrapping_add(code_start), ..reading })
     }
 }

@@ -27,7 +27,7 @@ pub struct Reading {
     pub address: Option<u64>,
 }
 
-/// The range of the accessible mapping that holds an address.
+/// The range of the mapping that holds an address.
 pub type Mappings<'a> = &'a dyn Fn(u64) -> Option<Range<u64>>;
 
 /// An instruction that touches memory or spins.
@@ -110,9 +110,15 @@ impl Site {
 }
 
 impl Reading {
+    pub fn without_address(self) -> Self {
+        Self { address: None, access: self.access.with_inferred(false).with_base_only(false), ..self }
+    }
+
     fn doubted(self, mappings: Mappings) -> Self {
-        let address = self.address.filter(|&address| mappings(address).is_some());
-        Self { address, access: self.access.with_inferred(address.is_some()), ..self }
+        match self.address.and_then(mappings) {
+            Some(_) => Self { access: self.access.with_inferred(true), ..self },
+            None => self.without_address(),
+        }
     }
 }
 
