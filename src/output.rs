@@ -32,11 +32,11 @@ pub enum Format {
     Csv,
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct OutputArgs {
+#[derive(Clone, Debug, clap::Args)]
+pub struct OutputArgs<F: ValueEnum + Send + Sync + 'static = Format> {
     /// How to write the result [default: by the extension of OUT, else text]
     #[arg(long, ignore_case = true)]
-    pub format: Option<Format>,
+    pub format: Option<F>,
     /// Write the result to this file
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
@@ -47,9 +47,16 @@ pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
     F::from_str(path.extension()?.to_str()?, true).ok()
 }
 
+impl<F: ValueEnum + Copy + Send + Sync> OutputArgs<F> {
+    /// The format that the option or the extension names.
+    pub fn chosen(&self) -> Option<F> {
+        self.format.or_else(|| format_of(self.output.as_ref()?))
+    }
+}
+
 impl OutputArgs {
     pub fn format(&self) -> Format {
-        self.format.or_else(|| format_of(self.output.as_ref()?)).unwrap_or(Format::Text)
+        self.chosen().unwrap_or(Format::Text)
     }
 
     /// Writes one result: `text` lays it out for people, and `data` gives it as rows for programs.

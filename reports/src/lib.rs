@@ -3,5 +3,6 @@
 pub mod charts;
 pub mod csv;
 pub mod export;
+pub mod html;
 pub mod json;
 pub mod text;

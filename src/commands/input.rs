@@ -29,7 +29,7 @@ pub struct Selection {
     terms: Vec<Term>,
     /// The step of the key `time`
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
-    pub interval: Option<Duration>,
+    interval: Option<Duration>,
     /// Also look in DIR for binaries and debug files, by build id
     #[arg(long, value_name = "DIR")]
     symbols: Vec<PathBuf>,
@@ -85,12 +85,17 @@ impl InputArgs {
 }
 
 impl Selection {
+    /// The `--interval` in nanoseconds, if it was given.
+    pub fn step(&self) -> Option<u64> {
+        self.interval.map(|step| step.as_nanos() as u64)
+    }
+
     /// See [`InputArgs::with_scan`].
     pub fn with_scan<T>(&self, files: &[PathBuf], command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
         let recordings = self.open(files)?;
         query::check_alike(&recordings)?;
         let mut scan = Scan { filter: self.terms.iter().cloned().collect(), ..Scan::new(&recordings) };
-        scan.interval = self.interval.map_or(scan.interval, |step| step.as_nanos() as u64);
+        scan.interval = self.step().unwrap_or(scan.interval);
         let result = command(&scan);
         for (path, recording) in files.iter().zip(&recordings) {
             recording

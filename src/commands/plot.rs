@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
         _ => bail!(Misuse("only histogram, cdf and heatmap take --by; narrow this chart with --where".to_owned())),
     }
     let sink = open_svg(&args.input.files, &args.output)?;
-    let interval = args.input.selection.interval.map(|step| step.as_nanos() as Nanos);
+    let interval = args.input.selection.step();
     let chart = args.input.with_scan(|scan| svg(scan, args.kind, &args.by, interval))?;
     sink.write(|out| out.write_all(chart.as_bytes()))
 }

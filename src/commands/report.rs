@@ -1,20 +1,33 @@
 //! `memlat report`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use memlat_analysis::plots;
 use memlat_analysis::query::{Breakdown, Key, Scan};
-use memlat_analysis::summary::{About, Summary};
-use memlat_reports::text;
+use memlat_analysis::sharing::Sharing;
+use memlat_analysis::summary::{About, Slice, Summary};
+use memlat_reports::{html, text};
 use serde_json::json;
 
-use super::input::{InputArgs, LimitArgs, by_help};
+use super::input::{self, InputArgs, LimitArgs, by_help};
+use crate::cli::Misuse;
 use crate::output::{Format, ORDINARY, OutputArgs, Sink};
 
 const EXAMPLES: &str = "\
 Examples:
   memlat report                                        the summary of memlat.mlat
+  memlat report -o report.html                         the same as a page to click through and send
   memlat report perf.data --by level
   memlat report --by object,function --where locality=remote
   memlat report --by source-line --where 'latency>500' --format csv";
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum ReportFormat {
+    Text,
+    Json,
+    Csv,
+    #[value(alias = "htm")]
+    Html,
+}
 
 /// Show what is slow, where its memory lives, and what to change
 #[derive(clap::Args)]
@@ -27,11 +40,20 @@ pub struct Args {
     #[command(flatten)]
     limit: LimitArgs,
     #[command(flatten)]
-    output: OutputArgs,
+    output: OutputArgs<ReportFormat>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (sink, format) = (Sink::open(args.output.output.as_deref(), ORDINARY)?, args.output.format());
+    let output = args.output.output.as_deref();
+    output.map_or(Ok(()), |path| input::protect(&args.input.files, path))?;
+    let sink = Sink::open(output, ORDINARY)?;
+    let format = match args.output.chosen().unwrap_or(ReportFormat::Text) {
+        ReportFormat::Text => Format::Text,
+        ReportFormat::Json => Format::Json,
+        ReportFormat::Csv => Format::Csv,
+        ReportFormat::Html if args.by.is_empty() => return args.input.with_scan(|scan| html(scan, sink, &args.input)),
+        ReportFormat::Html => bail!(Misuse("the HTML page has its own tables; drop --by, or use --format csv".into())),
+    };
     let limit = args.limit.rows(format);
     args.input.with_scan(|scan| {
         if args.by.is_empty() {
@@ -57,6 +79,20 @@ pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) ->
         |page| text::summary::write(page, &summary),
         || (summary.pairs.table().limit(limit.unwrap_or(usize::MAX)), extras()),
     )
+}
+
+fn html(scan: &Scan, sink: Sink, input: &InputArgs) -> Result<()> {
+    let (summary, interval) = (Summary::new(scan), input.selection.step());
+    let homes = (summary.has_homes && summary.about.nodes.len() > 1).then_some(Key::MemNode);
+    let page = html::page(&html::Report {
+        slices: &Slice::all(scan, &summary),
+        sharing: &Sharing::new(scan, 0),
+        topology: &scan.recordings[0].header.topology,
+        distributions: &[plots::histogram(scan, &[]), plots::hotness(scan)],
+        histories: &[plots::timeline(scan, interval)?, plots::heatmap(scan, homes, interval)?],
+        summary: &summary,
+    });
+    sink.write(|out| out.write_all(page.as_bytes()))
 }
 
 fn breakdown(scan: &Scan, keys: &[Key], sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {

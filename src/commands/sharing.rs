@@ -6,7 +6,7 @@ use memlat_analysis::summary::About;
 use memlat_reports::{json, text};
 use serde_json::json;
 
-use super::input::{InputArgs, LimitArgs};
+use super::input::{self, InputArgs, LimitArgs};
 use crate::output::{ORDINARY, OutputArgs, Sink};
 
 /// How many lines are looked into, unless `--limit` asks for more.
@@ -31,6 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    args.output.output.as_deref().map_or(Ok(()), |path| input::protect(&args.input.files, path))?;
     let (sink, format) = (Sink::open(args.output.output.as_deref(), ORDINARY)?, args.output.format());
     let limit = args.limit.rows(format);
     args.input.with_scan(|scan| {

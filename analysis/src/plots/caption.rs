@@ -18,11 +18,7 @@ pub fn cost_name(scan: &Scan, total: &Sums) -> &'static str {
 
 /// What the counted samples are, to follow "share of".
 pub fn counted_loads(scan: &Scan, counted: Counted) -> &'static str {
-    match (source(scan), counted) {
-        (Source::Pebs | Source::Ibs, Counted::PastCaches) => "loads that left the local caches",
-        (Source::Timer, Counted::PastCaches) => "time at loads of data larger than the caches",
-        (source, _) => source.share_of(),
-    }
+    counted.loads_of(source(scan))
 }
 
 /// The chart's own `remarks`, then the samples, their source and threshold, the processor and the selection.

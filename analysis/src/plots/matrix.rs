@@ -26,7 +26,7 @@ pub fn matrix(scan: &Scan) -> Chart {
     let is_by_level = lacks_homes && !levels.is_empty();
     let (grid, across) =
         if is_by_level { (Grid::of_levels(&levels), "Level") } else { (Grid::of_nodes(&by_node), "Memory node") };
-    let counted = if by_node.is_beyond_caches && !is_by_level { Counted::PastCaches } else { Counted::All };
+    let counted = if is_by_level { Counted::All } else { by_node.counted() };
     let sums = || grid.groups.iter().flatten().flatten().map(|(sums, _)| sums);
     let total: Sums = sums().sum();
     let remarks = [

@@ -3,6 +3,7 @@
 mod about;
 mod cpu_time;
 pub(crate) mod nodes;
+mod slices;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -11,12 +12,13 @@ pub use about::About;
 pub use cpu_time::CpuTime;
 use itertools::Itertools;
 pub use nodes::{LevelRow, NodeMatrix};
+pub use slices::{Choice, Slice};
 
 use crate::findings::{self, Findings};
 use crate::ids::Cycles;
 use crate::name::Name;
 use crate::objects::ObjectUse;
-use crate::query::{Breakdown, Groups, Key, Query, Scan, Spread, Sums};
+use crate::query::{Breakdown, Key, Query, Scan, Spread, Sums};
 use crate::sample::Column;
 
 /// How many objects and functions a summary keeps.
@@ -101,16 +103,12 @@ impl Summary {
             cpu_nanos: cpu_time.map(|time| time.nanos),
         };
         let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
-        let objects =
-            ObjectUse::by_name(scan.recordings, by_object.iter()).into_iter().map(|(name, used)| (text(name), used));
         Self {
             about: About::new(scan),
             pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
             levels: nodes::levels(&by_node),
-            objects: objects
-                .k_smallest_by_key(TOP, |(name, used)| (Reverse(used.sums.cost(&loads)), name.clone()))
-                .collect(),
-            code: top_code(&by_code, &loads),
+            objects: top_objects(scan, by_object.iter(), &loads, TOP),
+            code: top_code(by_code.iter(), &loads, TOP),
             loads,
             spread,
             matrix,
@@ -139,10 +137,20 @@ impl Summary {
     }
 }
 
-fn top_code(groups: &Groups, loads: &Sums) -> Vec<CodeRow> {
-    let rows = groups.iter().map(|(key, sums)| CodeRow { function: text(key[0]), module: text(key[1]), sums: *sums });
+fn top_objects<'a>(
+    scan: &Scan,
+    groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
+    loads: &Sums,
+    most: usize,
+) -> Vec<(Option<Arc<str>>, ObjectUse)> {
+    let objects = ObjectUse::by_name(scan.recordings, groups).into_iter().map(|(name, used)| (text(name), used));
+    objects.k_smallest_by_key(most, |(name, used)| (Reverse(used.sums.cost(loads)), name.clone())).collect()
+}
+
+fn top_code<'a>(groups: impl Iterator<Item = (&'a [u64], &'a Sums)>, loads: &Sums, most: usize) -> Vec<CodeRow> {
+    let rows = groups.map(|(key, sums)| CodeRow { function: text(key[0]), module: text(key[1]), sums: *sums });
     let order = |a: &CodeRow, b: &CodeRow| {
         (b.sums.cost(loads), &a.function, &a.module).cmp(&(a.sums.cost(loads), &b.function, &b.module))
     };
-    rows.k_smallest_by(TOP, order).collect()
+    rows.k_smallest_by(most, order).collect()
 }

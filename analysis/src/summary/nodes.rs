@@ -70,6 +70,11 @@ impl NodeMatrix {
         }
     }
 
+    /// Which loads it has.
+    pub fn counted(&self) -> Counted {
+        if self.is_beyond_caches { Counted::PastCaches } else { Counted::All }
+    }
+
     /// See [`Traffic::remote_share`].
     pub fn remote_share(&self) -> Option<f64> {
         let mut traffic = Traffic::default();

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use memlat_analysis::quantity;
 
+use super::canvas::Area;
+
 /// The leading digits of a log axis's ticks, from the densest choice to the sparsest.
 const LOG_TICKS: [&[f64]; 5] = [
     &[1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0],
@@ -74,6 +76,12 @@ impl Axis {
     /// Pixels from the low end of an axis of this length.
     pub fn offset(&self, value: f64, length: i32) -> i32 {
         (self.position(value) * f64::from(length)).round() as i32
+    }
+
+    /// The part of an area that a range of this horizontal axis covers.
+    pub fn strip(&self, (from, to): (f64, f64), area: Area) -> Area {
+        let [left, right] = [from, to].map(|value| area.left + self.offset(value, area.width));
+        Area { left, width: right - left, ..area }
     }
 
     /// The densest round ticks whose labels, each taking `room` pixels, do not touch.

@@ -1,5 +1,8 @@
 //! The page that every chart is drawn on: its heading, its type and its strokes, in pixels.
 
+use std::cell::RefCell;
+
+use maud::html;
 use memlat_analysis::chart_data::Labels;
 use plotters::coord::Shift;
 use plotters::element::{DashedPathElement, Drawable, PointCollection};
@@ -13,6 +16,7 @@ use crate::text::{printable, shortened};
 pub const MARGIN: i32 = 16;
 const TITLE_HEIGHT: i32 = 22;
 const CAPTION_LINE_HEIGHT: i32 = 16;
+const LONGEST_TIP_LINE: usize = 100;
 /// No font is loaded, so text is measured by this generous width of a character, in ems.
 const CHARACTER_WIDTH: f64 = 0.6;
 /// plotters takes the height of a line, and divides it by this to get the font size.
@@ -73,7 +77,8 @@ impl Font {
     }
 }
 
-pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>);
+/// The drawing, and the areas that show a text on hover, which plotters cannot write.
+pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>, RefCell<Vec<(Area, String)>>);
 
 /// A document with the title and caption, and under them a body of this size.
 pub fn document(labels: &Labels, (width, height): (i32, i32), body: impl FnOnce(&Canvas)) -> String {
@@ -84,16 +89,26 @@ pub fn document(labels: &Labels, (width, height): (i32, i32), body: impl FnOnce(
     let line_top = |line: usize| MARGIN + TITLE_HEIGHT + CAPTION_LINE_HEIGHT * line as i32;
     let heading_height = line_top(caption.len()) + MARGIN / 2;
     let mut svg = String::new();
-    {
+    let tips = {
         let page = SVGBackend::with_string(&mut svg, (width as u32, (heading_height + height) as u32));
-        let page = Canvas(page.into_drawing_area());
+        let page = Canvas(page.into_drawing_area(), RefCell::default());
         page.fill(Area { left: 0, top: 0, width, height: heading_height + height }, WHITE);
         page.text(&Font::TITLE.fit(&labels.title, text_width), (MARGIN, MARGIN + 6), Font::TITLE, HPos::Left);
         for (index, line) in caption.iter().enumerate() {
             page.text(line, (MARGIN, line_top(index) + 6), Font::CAPTION, HPos::Left);
         }
-        body(&Canvas(page.0.margin(heading_height, 0, 0, 0)));
-    }
+        let below = Canvas(page.0.margin(heading_height, 0, 0, 0), RefCell::default());
+        body(&below);
+        below.1.take()
+    };
+    let tips = html! {
+        @for (area, text) in tips {
+            rect x=(area.left) y=(heading_height + area.top) width=(area.width) height=(area.height) fill="none" pointer-events="all" {
+                title { (text) }
+            }
+        }
+    };
+    svg.insert_str(svg.rfind("</svg>").unwrap_or(svg.len()), &tips.0);
     svg
 }
 
@@ -128,6 +143,12 @@ impl<'a> Canvas<'a> {
         } else {
             self.draw(&PathElement::new(points, style));
         }
+    }
+
+    /// Lines that a browser shows while the pointer is in the area.
+    pub fn tip(&self, area: Area, lines: impl IntoIterator<Item = String>) {
+        let text = lines.into_iter().map(|line| shortened(&printable(&line), LONGEST_TIP_LINE)).collect::<Vec<_>>();
+        self.1.borrow_mut().push((area, text.join("\n")));
     }
 
     pub fn dot(&self, at: Point, colour: RGBColor) {

@@ -2,13 +2,22 @@
 
 use itertools::Itertools;
 use memlat_analysis::chart_data::Histogram;
+use memlat_analysis::quantity::percent;
 
 use super::axis::Scale;
 use super::lines::LineChart;
+use super::palette::Stroke;
 
 /// Each series's share per bin, over a logarithmic axis.
 pub fn histogram(data: &Histogram) -> String {
+    let tips = data.edges.iter().copied().tuple_windows().enumerate().map(|(bin, (from, to))| {
+        let filled = data.series.iter().take(Stroke::DISTINCT).filter_map(|one| Some((one, *one.points.get(bin)?)));
+        let shares =
+            filled.filter(|(_, share)| *share > 0.0).map(|(one, share)| format!("{} in {}", percent(share), one.name));
+        ((from, to), [format!("{from:.0} to {to:.0}")].into_iter().chain(shares).collect())
+    });
     LineChart::new(&data.labels, (Scale::Log, Scale::Share), &data.series, |shares| outline(&data.edges, shares))
+        .with_tips(tips)
         .render()
 }
 

@@ -1,6 +1,8 @@
 //! The share of the cost that the hottest bytes have.
 
+use itertools::Itertools;
 use memlat_analysis::chart_data::Curve;
+use memlat_analysis::quantity::{percent, size};
 
 use super::axis::Scale;
 use super::lines::LineChart;
@@ -8,6 +10,10 @@ use super::lines::LineChart;
 /// Shares over a logarithmic size in bytes.
 pub fn hotness(data: &Curve) -> String {
     let chart = LineChart::new(&data.labels, (Scale::Bytes, Scale::Share), &data.series, <[_]>::to_vec);
+    let steps = data.series.iter().flat_map(|series| series.points.iter().step_by(2).tuple_windows());
+    let chart = chart.with_tips(steps.map(|(before, &(bytes, share))| {
+        ((before.0, bytes), vec![format!("{} in the hottest {}", percent(share), size(bytes as u64))])
+    }));
     // A line through one page alone would have no length.
     if data.series.iter().all(|series| series.points.len() < 4) { chart.with_dots() } else { chart }.render()
 }

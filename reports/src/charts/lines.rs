@@ -19,12 +19,16 @@ const PANEL_GAP: i32 = 10;
 
 pub type Line = Series<(f64, f64)>;
 
+/// A range of x, and the lines that hovering over it shows.
+pub type Tip = ((f64, f64), Vec<String>);
+
 pub struct LineChart<'a> {
     labels: &'a Labels,
     lines: Vec<Line>,
     x: Axis,
     y: Axis,
     has_dots: bool,
+    tips: Vec<Tip>,
 }
 
 impl<'a> LineChart<'a> {
@@ -41,12 +45,17 @@ impl<'a> LineChart<'a> {
         let drawn = panel_names(&lines).map_or(Stroke::DISTINCT, |_| lines.len());
         let points = || lines.iter().take(drawn).flat_map(|line| &line.points);
         let (x, y) = (Axis::around(x, points().map(|point| point.0)), Axis::around(y, points().map(|point| point.1)));
-        Self { labels, lines, x, y, has_dots: false }
+        Self { labels, lines, x, y, has_dots: false, tips: Vec::new() }
     }
 
     /// Marks each point, for lines that only join separate measurements.
     pub fn with_dots(self) -> Self {
         Self { has_dots: true, ..self }
+    }
+
+    /// For lines that share one panel.
+    pub fn with_tips(self, tips: impl Iterator<Item = Tip>) -> Self {
+        Self { tips: tips.collect(), ..self }
     }
 
     pub fn render(&self) -> String {
@@ -71,6 +80,7 @@ impl<'a> LineChart<'a> {
             for (index, line) in shown.iter().enumerate().rev() {
                 self.trace(canvas, PLOT, line, Stroke::of_series(index));
             }
+            self.tips.iter().for_each(|(range, lines)| canvas.tip(self.x.strip(*range, PLOT), lines.iter().cloned()));
             legend.draw(canvas, (legend_left, PLOT.top + 6));
         })
     }

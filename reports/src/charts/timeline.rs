@@ -9,6 +9,7 @@ use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::lines::{FOOT, Frame, LEGEND_ROW, Legend, PLOT};
 use super::palette::Stroke;
+use crate::text::cell;
 
 const TITLE_HEIGHT: i32 = 32;
 const FIRST_HEIGHT: i32 = 190;
@@ -52,6 +53,16 @@ fn draw_panel(canvas: &Canvas, area: Area, time: &Axis, panel: &Panel) {
     let place = |&(seconds, value): &Reading| {
         Some((area.left + time.offset(seconds, area.width), area.bottom() - values.offset(value?, area.height)))
     };
+    let times = shown.first().map(|first| first.points.iter().map(|point| point.0).collect_vec()).unwrap_or_default();
+    let half_step = times.get(1).map_or(0.0, |second| (second - times[0]) / 2.0);
+    for (index, &seconds) in times.iter().enumerate() {
+        let readings = shown.iter().filter_map(|one| {
+            let (_, value) = one.points.get(index).filter(|point| point.0 == seconds)?;
+            Some(format!("{} {}", one.name, cell(&(*value).into(), panel.unit)))
+        });
+        let strip = time.strip((seconds - half_step, seconds + half_step), area);
+        canvas.tip(strip, [format!("at {seconds:.3} s")].into_iter().chain(readings));
+    }
     for (index, series) in shown.iter().enumerate().rev() {
         let stroke = Stroke::of_series(index);
         for run in series.points.split(|point| point.1.is_none()) {

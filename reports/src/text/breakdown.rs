@@ -10,7 +10,12 @@ use super::{Page, cell};
 
 /// Says what was recorded and what is missing from it.
 pub fn about(page: &mut Page, about: &About) {
-    let target = about.target.as_ref().map(|target| super::page::shortened(target, 2 * page.prose_width() - 40));
+    about_lines(about, 2 * page.prose_width() - 40).for_each(|(label, text)| page.labelled(label, &text));
+}
+
+/// Each line of [`about`] with its label.
+pub(crate) fn about_lines(about: &About, longest_command: usize) -> impl Iterator<Item = (&'static str, String)> {
+    let target = about.target.as_ref().map(|target| super::page::shortened(target, longest_command));
     let files = (about.recordings > 1).then(|| format!("{} recordings", about.recordings));
     let lines = [
         ("Recorded:", Some(files.into_iter().chain(target).join(", the first of ")).filter(|text| !text.is_empty())),
@@ -21,9 +26,7 @@ pub fn about(page: &mut Page, about: &About) {
     ];
     let notes = about.remarks.iter().map(|remark| ("Note:    ", Some(remark.clone())));
     let defects = about.defects.iter().map(|defect| ("Incomplete:", Some(defect.clone())));
-    for (label, text) in lines.into_iter().chain(notes).chain(defects) {
-        text.into_iter().for_each(|text| page.labelled(label, &text));
-    }
+    lines.into_iter().chain(notes).chain(defects).filter_map(|(label, text)| Some((label, text?)))
 }
 
 pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {

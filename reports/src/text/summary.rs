@@ -37,7 +37,7 @@ pub fn write(page: &mut Page, summary: &Summary) {
     findings(page, &summary.findings);
 }
 
-fn node(node: Option<NodeId>) -> String {
+pub(crate) fn node(node: Option<NodeId>) -> String {
     node.map_or("unknown".to_owned(), |node| format!("node {node}"))
 }
 
@@ -155,7 +155,7 @@ fn histogram(page: &mut Page, summary: &Summary) {
 }
 
 /// `0` or `0 (70%), 1 (30%)`, with at most three nodes.
-fn node_shares(nodes: &BTreeMap<NodeId, Sums>) -> String {
+pub(crate) fn node_shares(nodes: &BTreeMap<NodeId, Sums>) -> String {
     let total: Sums = nodes.values().sum();
     let shares =
         nodes.iter().filter_map(|(node, sums)| Some((node, sums.share(&total)?))).filter(|(_, share)| *share >= 0.005);

@@ -1,0 +1,65 @@
+//! The top of the page: the main figures, what was recorded, and what to change.
+
+use maud::{Markup, html};
+use memlat_analysis::findings::Findings;
+use memlat_analysis::quantity::{count, percent};
+use memlat_analysis::recording::Source;
+use memlat_analysis::summary::Summary;
+
+use super::plain;
+use crate::text::breakdown::about_lines;
+
+const MOST_FINDINGS: usize = 20;
+/// A job can have a remark from each of its ranks.
+const MOST_FACTS: usize = 16;
+
+pub fn overview(summary: &Summary) -> Markup {
+    let (about, matrix) = (&summary.about, &summary.matrix);
+    let [p50, p99] = summary.spread.percentiles([50, 99]).map(|cycles| cycles.map(|cycles| count(cycles.0.into())));
+    let far = matrix.total.share(&summary.loads).filter(|_| matrix.is_beyond_caches && about.source.is_hardware());
+    let remote = match about.source {
+        Source::Faults => "of faults are remote",
+        _ if matrix.is_beyond_caches => "of those are remote",
+        _ => "of loads are remote",
+    };
+    let tiles = [
+        (Some(count(about.samples)), "samples"),
+        (about.seconds.map(|seconds| format!("{seconds:.2} s")), "recorded"),
+        (p50, "cycles, median"),
+        (p99, "cycles, 99th percentile"),
+        (far.map(percent), "of loads left the caches"),
+        (summary.cpu_time.map(|time| percent(time.memory_loads)), "of CPU time is at loads past the caches"),
+        (matrix.remote_share().filter(|_| about.nodes.len() > 1).map(percent), remote),
+    ];
+    html! {
+        ul.tiles { @for (value, label) in tiles { @if let Some(value) = value { li { b { (value) } (label) } } } }
+        dl.facts {
+            @for (label, text) in about_lines(about, super::LONGEST_TEXT).take(MOST_FACTS) {
+                dt { (label.trim_end_matches([':', ' '])) }
+                dd { (plain(&text)) }
+            }
+        }
+    }
+}
+
+pub fn findings(findings: &Findings) -> Markup {
+    html! {
+        @for finding in findings.list.iter().take(MOST_FINDINGS) {
+            article.finding {
+                p.kind {
+                    b { (finding.kind.to_string().replace('-', " ")) }
+                    span { "could save up to " (percent(finding.saving)) " of the " (finding.saving_of) }
+                }
+                h3 { (plain(&finding.summary)) }
+                dl.facts {
+                    dt { "Evidence" } dd { (plain(&finding.evidence)) }
+                    dt { "Change" } dd { (plain(&finding.change)) }
+                }
+            }
+        }
+        @if findings.list.len() > MOST_FINDINGS {
+            p.note { (findings.list.len() - MOST_FINDINGS) " smaller findings are in the text report." }
+        }
+        @for conclusion in &findings.conclusions { p.conclusion { (plain(conclusion)) } }
+    }
+}
