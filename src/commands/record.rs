@@ -17,6 +17,7 @@ use crate::output::say;
 use crate::record::sources::Request;
 use crate::record::{self, Config, Outcome, Target};
 
+const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\
 Examples:
   memlat record -- ./solver in.dat
@@ -77,6 +78,12 @@ pub struct Args {
     /// Record call stacks, by frame pointers
     #[arg(short = 'g', long)]
     call_stacks: bool,
+    /// Name heap blocks by the code that allocated them; preloads a library into the command
+    #[arg(long)]
+    heap: bool,
+    /// The smallest block to name; implies --heap [default: 4KiB]
+    #[arg(long, value_name = "BYTES", value_parser = within(quantity::parse_size, 16..=1 << 40))]
+    heap_min: Option<u64>,
     /// Start sampling after this time
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     delay: Option<Duration>,
@@ -135,6 +142,7 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
         delay: args.delay.unwrap_or_default(),
         duration: args.duration,
         ring_bytes: args.ring_size,
+        heap_min: args.heap_min.or(args.heap.then_some(DEFAULT_HEAP_MIN)),
     };
     record::record(&config, &machine, announce)
 }

@@ -141,6 +141,12 @@ impl<'a> Drainer<'a> {
         harvest
     }
 
+    /// The samples that the last [`Self::digest`] took from the rings.
+    pub fn sightings(&self) -> impl Iterator<Item = Sighting> {
+        izip!(&self.pending[Column::Pid], &self.pending[Column::Address], &self.pending[Column::Time])
+            .filter_map(|(&pid, &address, &time)| Some((to_id(pid).filter(|_| address != 0)?, address, time)))
+    }
+
     fn drop_duplicates(&mut self, notes: &[Note]) {
         let Some(duplicates) = &mut self.duplicates else { return };
         self.decoder.fill(

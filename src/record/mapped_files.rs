@@ -53,22 +53,26 @@ struct JitMap {
 pub struct MappedFiles {
     held: HashMap<FileId, Option<Arc<MappedFile>>>,
     jit_maps: HashMap<FileId, Option<JitMap>>,
+    offered: Option<File>,
     /// Build ids that are not yet in the recording.
     pub notes: Vec<Note>,
 }
 
 impl MappedFiles {
+    /// Supplies a file in memory that processes will map. It has no path by which to find it.
+    pub fn offer(&mut self, file: File) {
+        self.offered = Some(file);
+    }
+
     /// The file behind a mapping of code, if it can be found for certain.
     pub fn hold(&mut self, map: &Map) -> Option<Arc<MappedFile>> {
-        let is_generated =
-            !map.file.is_file() && !map.file.path.starts_with("[v") || map.file.path.starts_with("/memfd:");
-        if is_generated && self.jit_maps.len() < MOST_HELD {
+        if map.file.holds_generated_code() && self.jit_maps.len() < MOST_HELD {
             self.jit_maps.entry(FileId::jit(map.pid)).or_insert_with(|| JitMap::locate(map.pid));
         }
         if let Some(Some(held)) = self.held.get(&map.file) {
             return Some(held.clone());
         }
-        let file = map.file.is_file().then(|| open_mapped(map)).flatten()?;
+        let file = map.file.is_file().then(|| open_mapped(map, self.offered.as_ref())).flatten()?;
         if !self.held.contains_key(&map.file) {
             self.notes.extend(build_id_of(&file).map(|build_id| Note::BuildId { file: map.file.clone(), build_id }));
         }
@@ -79,7 +83,7 @@ impl MappedFiles {
     }
 }
 
-fn open_mapped(map: &Map) -> Option<File> {
+fn open_mapped(map: &Map, offered: Option<&File>) -> Option<File> {
     let mapped_at = SystemTime::now() - Duration::from_nanos(super::now().saturating_sub(map.time));
     let is_the_one = |metadata: &Metadata| {
         // A file written since may have been given the inode of the one that was mapped. A time in the future is a skewed clock.
@@ -88,6 +92,11 @@ fn open_mapped(map: &Map) -> Option<File> {
         // Device numbers differ between a mapping and its path on overlayfs and btrfs, so only inodes are compared.
         metadata.is_file() && metadata.ino() == map.file.inode && !(is_newer && map.origin == Origin::Kernel)
     };
+    let is_offered =
+        |file: &&File| map.file.path.starts_with("/memfd:") && file.metadata().as_ref().is_ok_and(is_the_one);
+    if let Some(file) = offered.filter(is_offered) {
+        return file.try_clone().ok();
+    }
     let process = processes::folder(map.pid);
     let places = [
         process.path().join(format!("root{}", map.file.path)),

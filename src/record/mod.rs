@@ -4,6 +4,7 @@
 //! 2. `target` finds what to record, and `events` opens the plan on it, with one `ring` per CPU.
 //! 3. `session` runs the `rounds` in which each `drainer` empties its rings, and `file` appends the blocks.
 //! 4. `address_spaces` and `mapped_files` keep up with the processes, for `homes`, `first_touch` and the final names.
+//! 5. `heap` follows the command's allocations. It and `first_touch` find their callers with `unwind`.
 
 mod address_spaces;
 mod context;
@@ -13,6 +14,7 @@ mod events;
 mod existing;
 mod file;
 mod first_touch;
+mod heap;
 mod homes;
 mod mapped_files;
 pub mod plan;

@@ -18,6 +18,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::address_spaces::AddressSpaces;
 use super::drainer::{Drainer, Tally};
+use super::heap::Heap;
 use super::now;
 use super::plan::Plan;
 use super::ring::Ring;
@@ -29,6 +30,7 @@ pub struct Rounds<'a> {
     drainers: Vec<Mutex<Drainer<'a>>>,
     allowed_cpus: Vec<CpuId>,
     pub spaces: AddressSpaces,
+    pub heap: Option<Heap<'a>>,
     pub tally: Tally,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Rounds<'a> {
             drainers,
             allowed_cpus: numa::allowed_cpus()?,
             spaces: AddressSpaces::default(),
+            heap: None,
             tally: Tally::default(),
         })
     }
@@ -72,6 +75,7 @@ impl<'a> Rounds<'a> {
 
     /// A sample is finished in the round after the one that drains it. With `flush`, all finished ones go into blocks.
     pub fn run(&mut self, flush: bool) -> Round {
+        let start = now();
         let notes =
             self.on_each(|drainer| drainer.drain()).into_iter().flatten().sorted_by_key(Note::time).collect_vec();
         notes.iter().for_each(|note| self.spaces.apply(note));
@@ -91,6 +95,12 @@ impl<'a> Rounds<'a> {
                 .into_iter()
                 .for_each(|(pid, address, time)| self.spaces.add_unexplained(pid, address, time));
             self.tally.add(harvest.tally);
+        }
+        if let Some(heap) = &mut self.heap {
+            let drainers = self.drainers.iter_mut().filter_map(|drainer| drainer.get_mut().ok());
+            let blocks =
+                heap.round(start, &round.notes, drainers.flat_map(|drainer| drainer.sightings()), &self.spaces);
+            round.notes.extend(blocks);
         }
         round.notes.extend(self.spaces.explain(now()));
         round.notes.append(&mut self.spaces.files.notes);

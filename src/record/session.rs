@@ -18,6 +18,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use super::drainer::Tally;
 use super::events::Events;
 use super::file::{Draft, RecordingFile};
+use super::heap::{self, Heap, Preload};
 use super::ring::{self, Ring};
 use super::rounds::{Round, Rounds};
 use super::setup::Config;
@@ -46,10 +47,18 @@ pub struct Outcome {
 pub fn record(config: &Config, machine: &Machine, done: impl FnOnce(Outcome)) -> Result<u8> {
     let signals = Signals::catch()?;
     workload::raise_own_limits();
-    // The fork comes first, while memlat has one thread and nothing open.
-    let suspended = (!config.command.is_empty()).then(|| Suspended::start(&config.command, &[], &[])).transpose()?;
+    let preload = config.heap_min.map(|smallest| heap::prepare(smallest, &config.target)).transpose()?;
+    let (environment, descriptors) = preload
+        .iter()
+        .flatten()
+        .map(|preload| (preload.environment(), preload.descriptors()))
+        .next()
+        .unwrap_or_default();
+    // The fork comes first, while memlat has one thread and no event open.
+    let start = || Suspended::start(&config.command, &environment, &descriptors);
+    let suspended = (!config.command.is_empty()).then(start).transpose()?;
     let mut ending = Ending { signals, command: None, interrupt: None };
-    let recorded = run(config, machine, suspended, &mut ending).map(done);
+    let recorded = run(config, machine, suspended, preload.as_ref(), &mut ending).map(done);
     let Some(command) = &mut ending.command else { return recorded.map(|()| 0) };
     if recorded.is_err() && command.status().is_none() {
         say("memlat: recording has failed; waiting for the command to end");
@@ -77,7 +86,13 @@ impl Ending {
     }
 }
 
-fn run(config: &Config, machine: &Machine, suspended: Option<Suspended>, ending: &mut Ending) -> Result<Outcome> {
+fn run(
+    config: &Config,
+    machine: &Machine,
+    suspended: Option<Suspended>,
+    preload: Option<&Result<Preload, String>>,
+    ending: &mut Ending,
+) -> Result<Outcome> {
     let target = Found::new(&config.target, suspended.as_ref())?;
     let draft = Draft::create(&config.output)?;
     let plan = config.plan(machine, &target)?;
@@ -88,6 +103,12 @@ fn run(config: &Config, machine: &Machine, suspended: Option<Suspended>, ending:
     let mut notes: Vec<Note> = target.existing().into_iter().flat_map(existing::snapshot).collect();
     notes.iter().for_each(|note| rounds.spaces.apply(note));
     notes.extend(plan.design.remarks.iter().cloned().map(remark));
+    match preload {
+        Some(Ok(preload)) => rounds.heap = Some(Heap::new(preload, &mut rounds.spaces)?),
+        Some(Err(obstacle)) => notes.push(remark(obstacle.clone())),
+        None => {}
+    }
+    let interval = if rounds.heap.is_some() { heap::ROUND_INTERVAL } else { ROUND_INTERVAL };
 
     let start = now() + config.delay.as_nanos() as Nanos;
     let writer = draft.begin(&config.header(machine, &plan, &target, start))?;
@@ -103,7 +124,7 @@ fn run(config: &Config, machine: &Machine, suspended: Option<Suspended>, ending:
     let stop = config.duration.map_or(Nanos::MAX, |duration| start + duration.as_nanos() as Nanos);
     let mut next_flush = now() + FLUSH_INTERVAL;
     let progress = progress_bar();
-    while !ending.wait(&rings, (now() + ROUND_INTERVAL).min(if is_sampling { stop } else { start })) && now() < stop {
+    while !ending.wait(&rings, (now() + interval).min(if is_sampling { stop } else { start })) && now() < stop {
         if !is_sampling && now() >= start {
             events.start_sampling()?;
             is_sampling = true;
@@ -123,6 +144,7 @@ fn run(config: &Config, machine: &Machine, suspended: Option<Suspended>, ending:
     log.add(rounds.run(false), false);
     closing.extend(empty_samples(plan.design.source, rounds.tally).map(remark));
     let mut last = rounds.run(true);
+    closing.extend(rounds.heap.take().into_iter().flat_map(Heap::remarks).map(remark));
     last.notes.extend(closing);
     let (file, lost) = log.close(last);
     let path = file.path.clone();

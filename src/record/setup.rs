@@ -34,6 +34,8 @@ pub struct Config {
     pub delay: Duration,
     pub duration: Option<Duration>,
     pub ring_bytes: Option<u64>,
+    /// With `--heap`, the size from which blocks are named.
+    pub heap_min: Option<u64>,
 }
 
 impl Config {

@@ -134,14 +134,8 @@ impl Objects {
         if crate::ids::VirtAddr(address).is_kernel() {
             return Some(self.kernel);
         }
-        if !self.heaps.is_empty() {
-            let block = timeline
-                .tasks
-                .lineage(space, time)
-                .find_map(|(space, time)| self.heaps[space.index()].at(address, time));
-            if let Some(&Some(block)) = block {
-                return Some(block);
-            }
+        if let Some(&Some(block)) = self.heaps.get(space.index()).and_then(|heap| heap.at(address, time)) {
+            return Some(block);
         }
         if let Some(image) = timeline.mapping(mapping?).image
             && let Some(index) = symbols.global_at(image.module, address.wrapping_sub(image.start))

@@ -50,6 +50,9 @@ pub enum Note {
         address: u64,
         size: u64,
         frames: Vec<u64>,
+        /// How much these frames had allocated when the block was first sampled. Only sampled blocks have a note.
+        #[serde(default)]
+        held: u64,
     },
     Free {
         time: Nanos,
@@ -270,6 +273,12 @@ impl FileId {
     pub fn is_file(&self) -> bool {
         let kinds = ["//", "/dev/zero", "/anon_hugepage", "/SYSV"];
         self.path.starts_with('/') && !kinds.iter().any(|kind| self.path.starts_with(kind))
+    }
+
+    /// Whether code in it was generated at run time. Some compilers write theirs into a file in memory.
+    pub fn holds_generated_code(&self) -> bool {
+        let is_kernels = matches!(&*self.path, "[vdso]" | "[vsyscall]");
+        !self.is_file() && !is_kernels || self.path.starts_with("/memfd:") && !self.path.contains(".so")
     }
 
     /// The last part of the path.

@@ -240,7 +240,7 @@ impl Mapper {
         let is_code = map.protection.is_executable() && map.pid != Map::KERNEL;
         let file = match &*map.file.path {
             "[vdso]" | "[vsyscall]" => map.file.clone(),
-            path if is_code && (!map.file.is_file() || path.starts_with("/memfd:")) => FileId::jit(map.pid),
+            _ if is_code && map.file.holds_generated_code() => FileId::jit(map.pid),
             _ if map.file.is_file() => map.file.clone(),
             _ => return None,
         };
