@@ -47,6 +47,8 @@ enum Command {
     Diff(commands::diff::Args),
     Export(commands::export::Args),
     Probe(commands::probe::Args),
+    Doctor(commands::doctor::Args),
+    Demo(commands::demo::Args),
     #[command(hide = true)]
     Scenario(commands::scenario::Args),
     Completions(commands::completions::Args),
@@ -84,6 +86,8 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Diff(args) => commands::diff::run(&args).map(done),
         Command::Export(args) => commands::export::run(&args).map(done),
         Command::Probe(args) => commands::probe::run(&args, &cli.sysroot).map(done),
+        Command::Doctor(args) => commands::doctor::run(&args, &cli.sysroot).map(done),
+        Command::Demo(args) => commands::demo::run(&args, &cli.sysroot).map(done),
         Command::Scenario(args) => commands::scenario::run(&args).map(done),
         Command::Completions(args) => commands::completions::run(&args).map(done),
         Command::Man => commands::completions::man().map(done),

@@ -7,6 +7,7 @@ pub mod allowance;
 pub mod cli;
 pub mod commands;
 pub mod count;
+pub mod doctor;
 pub mod events;
 pub mod kernel;
 pub mod machine;

@@ -14,7 +14,7 @@ use memlat_analysis::{Recording, quantity};
 use rayon::prelude::*;
 
 use crate::cli::Misuse;
-use crate::output::{Format, say};
+use crate::output::{Format, ORDINARY, Sink, say};
 use crate::workload;
 
 pub const DEFAULT_RECORDING: &str = "memlat.mlat";
@@ -78,6 +78,12 @@ pub fn protect(recordings: &[PathBuf], output: &Path) -> Result<()> {
 }
 
 impl InputArgs {
+    /// Where a report on these files goes. It is never one of them.
+    pub fn open_output(&self, output: Option<&Path>) -> Result<Sink> {
+        output.map(|output| protect(&self.files, output)).transpose()?;
+        Sink::open(output, ORDINARY)
+    }
+
     /// Opens the files, hands their samples to `command`, and then says what was missing from them.
     pub fn with_scan<T>(&self, command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
         self.selection.with_scan(&self.files, command)

@@ -1,7 +1,9 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
 pub mod completions;
+pub mod demo;
 pub mod diff;
+pub mod doctor;
 pub mod export;
 pub mod input;
 pub mod list;

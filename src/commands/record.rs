@@ -12,6 +12,7 @@ use memlat_analysis::quantity::{self, count, counted, parse_time};
 use memlat_analysis::recording::{Rate, Source};
 
 use super::input::DEFAULT_RECORDING;
+use crate::events::{EventsDir, sampling_events};
 use crate::machine::Machine;
 use crate::output::say;
 use crate::record::sources::Request;
@@ -75,6 +76,14 @@ pub struct Args {
     /// Sample stores too, which `sharing` needs to see the writers
     #[arg(long)]
     stores: bool,
+    /// Sample this precise event instead of load latency; it is written as for `stat`
+    #[arg(short, long = "event", value_name = "EVENT", conflicts_with_all = ["ldlat", "stores"])]
+    events: Vec<String>,
+    /// Also count these metrics of `stat`, such as bandwidth, for the timeline
+    #[arg(long, value_name = "METRIC,...")]
+    count: Vec<String>,
+    #[command(flatten)]
+    events_dir: EventsDir,
     /// Record call stacks, by frame pointers
     #[arg(short = 'g', long)]
     call_stacks: bool,
@@ -122,6 +131,11 @@ fn within(
 
 pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
     let machine = Machine::read(sysroot)?;
+    let mut events = Vec::new();
+    for name in &args.events {
+        events
+            .extend(sampling_events(&machine, &args.events_dir, name)?.into_iter().map(|event| (name.clone(), event)));
+    }
     let config = Config {
         output: record::output_path(&args.output)?,
         source: args.source.source(),
@@ -130,8 +144,10 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
             rate: args.period.map(Rate::Period).or(args.freq.map(Rate::Frequency)),
             stores: args.stores,
             call_stacks: args.call_stacks,
-            events: Vec::new(),
+            events,
         },
+        metrics: args.count,
+        events_dir: args.events_dir,
         target: match args.cgroup {
             Some(path) => Target::Cgroup(path),
             None if args.all => Target::Machine,

@@ -8,9 +8,9 @@ use memlat_analysis::summary::{About, Slice, Summary};
 use memlat_reports::{html, text};
 use serde_json::json;
 
-use super::input::{self, InputArgs, LimitArgs, by_help};
+use super::input::{InputArgs, LimitArgs, by_help};
 use crate::cli::Misuse;
-use crate::output::{Format, ORDINARY, OutputArgs, Sink};
+use crate::output::{Format, OutputArgs, Sink};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,9 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let output = args.output.output.as_deref();
-    output.map_or(Ok(()), |path| input::protect(&args.input.files, path))?;
-    let sink = Sink::open(output, ORDINARY)?;
+    let sink = args.input.open_output(args.output.output.as_deref())?;
     let format = match args.output.chosen().unwrap_or(ReportFormat::Text) {
         ReportFormat::Text => Format::Text,
         ReportFormat::Json => Format::Json,

@@ -6,8 +6,8 @@ use memlat_analysis::summary::About;
 use memlat_reports::{json, text};
 use serde_json::json;
 
-use super::input::{self, InputArgs, LimitArgs};
-use crate::output::{ORDINARY, OutputArgs, Sink};
+use super::input::{InputArgs, LimitArgs};
+use crate::output::OutputArgs;
 
 /// How many lines are looked into, unless `--limit` asks for more.
 const DETAILED: usize = 20;
@@ -31,8 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    args.output.output.as_deref().map_or(Ok(()), |path| input::protect(&args.input.files, path))?;
-    let (sink, format) = (Sink::open(args.output.output.as_deref(), ORDINARY)?, args.output.format());
+    let (sink, format) = (args.input.open_output(args.output.output.as_deref())?, args.output.format());
     let limit = args.limit.rows(format);
     args.input.with_scan(|scan| {
         let sharing = Sharing::new(scan, limit.unwrap_or(DETAILED));

@@ -23,17 +23,14 @@ const REST_FACTOR: u32 = 100;
 const LONGEST_PLACEMENT: Duration = Duration::from_millis(200);
 const LARGE_MAPPING_BYTES: u64 = 4 << 20;
 
-/// Gives the values of some counters since it was last called.
-pub type Counters = Box<dyn FnMut() -> Vec<Count> + Send>;
-
-/// The machine's counts of NUMA faults and migrated pages.
-pub fn kernel_counters() -> Counters {
+/// Gives the machine's NUMA faults and migrated pages since it was last called.
+fn kernel_counters() -> impl FnMut() -> Vec<Count> {
     let read = || {
         let vmstat = Folder::new("/proc").text("vmstat").unwrap_or_default();
         KERNEL_COUNTERS.map(|name| field(&vmstat, name).and_then(|count| count.parse::<u64>().ok()))
     };
     let mut last = read();
-    Box::new(move || {
+    move || {
         let before = std::mem::replace(&mut last, read());
         let count = |(name, before, after): (&str, Option<u64>, Option<u64>)| {
             Some(Count {
@@ -44,11 +41,12 @@ pub fn kernel_counters() -> Counters {
             })
         };
         itertools::izip!(KERNEL_COUNTERS, before, last).filter_map(count).collect()
-    })
+    }
 }
 
 /// Runs until `sampled`, which brings the processes that have had samples, is closed.
-pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>, mut counters: Vec<Counters>) {
+pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
+    let mut read_counters = kernel_counters();
     let started = Instant::now();
     let (mut next_counts, mut next_placements) = (started + COUNT_INTERVAL, started + FIRST_PLACEMENT);
     let mut pids = BTreeSet::new();
@@ -59,7 +57,7 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>, mut counters:
         let mut found = Vec::new();
         if is_last || Instant::now() >= next_counts {
             next_counts = Instant::now() + COUNT_INTERVAL;
-            found.push(Note::Counts { time: now(), values: counters.iter_mut().flat_map(|read| read()).collect() });
+            found.push(Note::Counts { time: now(), values: read_counters() });
         }
         if is_last || Instant::now() >= next_placements && !pids.is_empty() {
             let began = Instant::now();

@@ -53,14 +53,8 @@ impl<K: Kernel> Planner<'_, K> {
     }
 
     pub fn fit(&self, source: Source, request: &Request) -> Result<Plan, Problem> {
-        let mut abilities = Abilities {
-            sees_kernel: true,
-            exact_ip: true,
-            lost_counts: true,
-            weight_struct: true,
-            page_sizes: true,
-            physical_addresses: self.machine.topology.only_memory_node().is_none(),
-        };
+        let physical_addresses = self.machine.topology.only_memory_node().is_none();
+        let mut abilities = Abilities { physical_addresses, ..Abilities::ALL };
         loop {
             let mut design = sources::design(source, request, self.machine, abilities)?;
             let setting = Setting { request, machine: self.machine, abilities };

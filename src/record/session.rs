@@ -10,9 +10,10 @@ use std::time::Duration;
 use anyhow::Result;
 use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use memlat_analysis::counts;
 use memlat_analysis::ids::{CpuId, Nanos, Pid};
 use memlat_analysis::quantity::counted;
-use memlat_analysis::recording::{Losses, Note, Source};
+use memlat_analysis::recording::{Count, Losses, Note, Source};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::drainer::Tally;
@@ -24,6 +25,8 @@ use super::rounds::{Round, Rounds};
 use super::setup::Config;
 use super::target::Found;
 use super::{context, existing, now};
+use crate::count::Meter;
+use crate::kernel::LinuxEvent;
 use crate::machine::Machine;
 use crate::output::say;
 use crate::workload::{self, Interrupt, Running, Signals, Suspended};
@@ -32,6 +35,7 @@ use crate::workload::{self, Interrupt, Running, Signals, Suspended};
 const ROUND_INTERVAL: Nanos = 20_000_000;
 /// Killing the recorder loses about this much.
 const FLUSH_INTERVAL: Nanos = 500_000_000;
+const COUNT_INTERVAL: Nanos = 100_000_000;
 /// So many samples without a single address or latency are not chance.
 const ENOUGH_TO_JUDGE: u64 = 50;
 
@@ -60,8 +64,8 @@ pub fn record(config: &Config, machine: &Machine, done: impl FnOnce(Outcome)) ->
     let mut ending = Ending { signals, command: None, interrupt: None };
     let recorded = run(config, machine, suspended, preload.as_ref(), &mut ending).map(done);
     let Some(command) = &mut ending.command else { return recorded.map(|()| 0) };
-    if recorded.is_err() && command.status().is_none() {
-        say("memlat: recording has failed; waiting for the command to end");
+    if let (Err(error), None) = (&recorded, command.status()) {
+        say(format_args!("memlat: recording has stopped, and the command goes on: {error:#}"));
     }
     let status = ending.signals.outlast(command, ending.interrupt);
     recorded.map(|()| status)
@@ -98,6 +102,7 @@ fn run(
     let plan = config.plan(machine, &target)?;
     let rings = ring::open_rings(machine, config.ring_sizes(machine, &plan)?)?;
     let mut events = Events::new(&plan, machine);
+    let mut meter = config.meter(machine, &target)?;
     let may_duplicate = target.attach(&mut events, &rings, !config.delay.is_zero())?;
     let mut rounds = Rounds::new(&plan, &events.decoder, &rings, &machine.topology, may_duplicate)?;
     let mut notes: Vec<Note> = target.existing().into_iter().flat_map(existing::snapshot).collect();
@@ -117,9 +122,9 @@ fn run(
         events.start_sampling()?;
         is_sampling = true;
     }
-    let counters = vec![context::kernel_counters()];
+    meter.as_mut().map(Meter::start).transpose()?;
     ending.command = suspended.map(Suspended::release).transpose()?;
-    let mut log = Log::new(draft.publish(writer)?, notes, counters);
+    let mut log = Log::new(draft.publish(writer)?, notes, meter);
 
     let stop = config.duration.map_or(Nanos::MAX, |duration| start + duration.as_nanos() as Nanos);
     let mut next_flush = now() + FLUSH_INTERVAL;
@@ -178,26 +183,46 @@ fn progress_bar() -> ProgressBar {
 }
 
 /// Passes each round on to the file and to the thread that watches the context.
-struct Log {
+struct Log<'a> {
     file: RecordingFile,
     /// Notes wait for a flush or a block of samples, so that they compress together.
     notes: Vec<Note>,
     losses: Losses,
+    /// For `--count`, with when it is next read.
+    meter: Option<(Meter<'a, LinuxEvent>, Nanos)>,
     sampled: Sender<HashSet<Pid>>,
     context: Receiver<Note>,
 }
 
-impl Log {
-    fn new(file: RecordingFile, notes: Vec<Note>, counters: Vec<context::Counters>) -> Self {
+impl<'a> Log<'a> {
+    fn new(file: RecordingFile, notes: Vec<Note>, meter: Option<Meter<'a, LinuxEvent>>) -> Self {
         let ((sampled, to_watch), (watched, context)) = (mpsc::channel(), mpsc::channel());
-        std::thread::spawn(move || context::watch(to_watch, watched, counters));
-        Self { file, notes, losses: Losses::default(), sampled, context }
+        std::thread::spawn(move || context::watch(to_watch, watched));
+        Self {
+            file,
+            notes,
+            losses: Losses::default(),
+            meter: meter.map(|meter| (meter, now() + COUNT_INTERVAL)),
+            sampled,
+            context,
+        }
     }
 
     /// Returns false once the file cannot be written.
     fn add(&mut self, round: Round, flush: bool) -> bool {
         self.losses.extend(&round.notes);
         self.notes.extend(round.notes.into_iter().chain(self.context.try_iter()));
+        if let Some((meter, due)) = self.meter.as_mut().filter(|(_, due)| now() >= *due) {
+            *due = now() + COUNT_INTERVAL;
+            let stored = |count: counts::Count| Count {
+                socket: count.place.socket,
+                value: count.number(),
+                name: count.name,
+                unit: count.unit,
+            };
+            self.notes
+                .push(Note::Counts { time: now(), values: meter.read_interval().into_iter().map(stored).collect() });
+        }
         if !round.sampled.is_empty() {
             // The recording is whole without its context.
             let _ = self.sampled.send(round.sampled);
@@ -211,6 +236,7 @@ impl Log {
 
     /// Returns the file and the number of lost samples.
     fn close(mut self, last: Round) -> (RecordingFile, u64) {
+        self.meter.iter_mut().for_each(|(_, due)| *due = 0);
         self.add(last, true);
         drop(self.sampled);
         self.file.append(self.context.iter().collect(), Vec::new());

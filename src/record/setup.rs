@@ -12,7 +12,9 @@ use super::file;
 use super::plan::{Plan, Planner};
 use super::sources::Request;
 use super::target::{Found, Target};
-use crate::kernel::Linux;
+use crate::count::Meter;
+use crate::events::EventsDir;
+use crate::kernel::{Linux, LinuxEvent};
 use crate::machine::{Folder, Machine};
 use crate::numa;
 use crate::output::say;
@@ -28,6 +30,9 @@ pub struct Config {
     /// `None` takes the best that works.
     pub source: Option<Source>,
     pub request: Request,
+    /// Counted beside the samples.
+    pub metrics: Vec<String>,
+    pub events_dir: EventsDir,
     pub target: Target,
     /// With a target other than the command, it only says how long to record.
     pub command: Vec<OsString>,
@@ -63,6 +68,18 @@ impl Config {
             )),
         }
         Ok(plan)
+    }
+
+    pub(super) fn meter<'a>(&self, machine: &'a Machine, target: &Found) -> Result<Option<Meter<'a, LinuxEvent>>> {
+        if self.metrics.is_empty() {
+            return Ok(None);
+        }
+        let meter = Meter::open(&Linux, machine, &self.events_dir, &self.metrics, &target.into())?;
+        meter
+            .skipped()
+            .iter()
+            .for_each(|(name, problem)| say(format_args!("memlat: not counting {name}: {}", problem.cause)));
+        Ok(Some(meter))
     }
 
     pub(super) fn ring_sizes(&self, machine: &Machine, plan: &Plan) -> Result<impl Fn(CpuId) -> u64 + use<>> {

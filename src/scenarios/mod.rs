@@ -1,6 +1,7 @@
 //! Workloads whose memory behaviour is known, so that a report on them can be checked.
 
 mod loops;
+mod recording;
 mod seats;
 mod steps;
 

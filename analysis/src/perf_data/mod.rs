@@ -110,3 +110,6 @@ fn assemble(
     notes.extend(defects.into_iter().map(|text| Note::Defect { text }));
     Ok(Contents { header, notes, store: Box::new(PerfStore::new(file, decoder, index.chunks, kept)) })
 }
+
+#[cfg(test)]
+mod tests;

@@ -48,16 +48,15 @@ pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
         row.resize(fields.len(), "".into());
         row
     });
-    let has_thin = figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
+    figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
     page.blank();
     let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
-    page.paragraph(&format!("Share is of the {}{latency}.{}", recorded.share_of, if has_thin { THIN } else { "" }));
+    page.paragraph(&format!("Share is of the {}{latency}.", recorded.share_of));
+    page.explain_thin_mark();
 }
 
-pub(super) const THIN: &str = " A * marks too few samples to rely on.";
-
-/// Lays out a table that has [`FIGURES`], with short heads. Returns whether any row is thin.
-pub(super) fn figure_table(page: &mut Page, table: Table, has_latency: bool) -> bool {
+/// Lays out a table that has [`FIGURES`], with short heads.
+pub(super) fn figure_table(page: &mut Page, table: Table, has_latency: bool) {
     let thin_name = &FIGURES[FIGURES.len() - 1].name;
     let position = |name: &str| table.fields.iter().position(|field| field.name == name);
     let (thin, samples) = (position(thin_name), position("samples"));
@@ -68,13 +67,14 @@ pub(super) fn figure_table(page: &mut Page, table: Table, has_latency: bool) -> 
         name.strip_prefix("latency_").filter(|figure| *figure != "share").unwrap_or(name).replace('_', " ")
     };
     let mut lines = vec![shown.iter().map(|(_, field)| head(&field.name)).collect_vec()];
-    let mut has_thin = false;
     for row in table.rows {
         let is_thin = thin.is_some_and(|thin| row[thin] == Value::Bool(true));
-        has_thin |= is_thin;
-        let mark = |at| if is_thin && Some(at) == samples { "*" } else { "" };
-        lines.push(shown.iter().map(|&(at, field)| format!("{}{}", mark(at), cell(&row[at], field.unit))).collect());
+        lines.push(
+            shown
+                .iter()
+                .map(|&(at, field)| page.marked(cell(&row[at], field.unit), is_thin && Some(at) == samples))
+                .collect(),
+        );
     }
     page.grid(&lines, |column| shown[column].1.unit == Unit::Label);
-    has_thin
 }

@@ -1,5 +1,6 @@
 //! Lays out headings, paragraphs and tables within a width.
 
+use std::cell::Cell;
 use std::fmt;
 
 use itertools::Itertools;
@@ -18,12 +19,13 @@ const NARROWEST_NAME: usize = 18;
 pub struct Page {
     text: String,
     width: usize,
+    has_thin_mark: Cell<bool>,
 }
 
 impl Page {
     /// An empty page for a terminal of `width` columns, or for a file.
     pub fn new(width: Option<usize>) -> Self {
-        Self { text: String::new(), width: width.unwrap_or(usize::MAX).max(40) }
+        Self { text: String::new(), width: width.unwrap_or(usize::MAX).max(40), has_thin_mark: Cell::new(false) }
     }
 
     /// The width that prose and bars keep to.
@@ -69,6 +71,18 @@ impl Page {
             .break_words(false);
         self.text += &textwrap::fill(&printable(text), options);
         self.text.push('\n');
+    }
+
+    /// The figure, with a mark if it rests on too few samples.
+    pub(super) fn marked(&self, figure: String, is_thin: bool) -> String {
+        self.has_thin_mark.update(|has| has || is_thin);
+        if is_thin { format!("*{figure}") } else { figure }
+    }
+
+    pub(super) fn explain_thin_mark(&mut self) {
+        if self.has_thin_mark.take() {
+            self.paragraph("* marks too few samples to rely on.");
+        }
     }
 
     /// A table under its column names.

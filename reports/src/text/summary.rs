@@ -11,7 +11,7 @@ use memlat_analysis::recording::Source;
 use memlat_analysis::summary::{CpuTime, Summary};
 use memlat_analysis::table::{Field, Table, Unit, Value};
 
-use super::breakdown::{self, THIN, figure_table};
+use super::breakdown::{self, figure_table};
 use super::{Page, printable};
 
 const TOP: usize = 5;
@@ -33,6 +33,7 @@ pub fn write(page: &mut Page, summary: &Summary) {
         histogram(page, summary);
         objects(page, summary);
         code(page, summary);
+        page.explain_thin_mark();
     }
     findings(page, &summary.findings);
 }
@@ -58,19 +59,17 @@ fn cpu_time(page: &mut Page, time: &CpuTime) {
 }
 
 /// A cell's share, marked if thin, and with its percentiles if there is room.
-fn matrix_cell(cell: Option<&(Sums, Spread)>, total: &Sums, is_detailed: bool) -> String {
+fn matrix_cell(page: &Page, cell: Option<&(Sums, Spread)>, total: &Sums, is_detailed: bool) -> String {
     let Some((sums, spread)) = cell else { return "-".to_owned() };
-    let share =
-        format!("{}{}", if sums.is_thin() { "*" } else { "" }, sums.share(total).map(percent).unwrap_or_default());
+    let share = page.marked(sums.share(total).map(percent).unwrap_or_default(), sums.is_thin());
     match spread.percentiles([50, 99]) {
         [Some(p50), Some(p99)] if is_detailed => format!("{share} {p50:>5} {p99:>5}", p50 = p50.0, p99 = p99.0),
         _ => share,
     }
 }
 
-fn cells_heading(subject: &str, has_percentiles: bool, has_thin: bool) -> String {
-    let figures = if has_percentiles { ": share, p50 and p99 in cycles" } else { "" };
-    format!("{subject}{figures}{}", if has_thin { format!(".{THIN}") } else { String::new() })
+fn cells_heading(subject: &str, has_percentiles: bool) -> String {
+    format!("{subject}{}", if has_percentiles { ": share, p50 and p99 in cycles" } else { "" })
 }
 
 fn matrix(page: &mut Page, summary: &Summary) {
@@ -86,8 +85,7 @@ fn matrix(page: &mut Page, summary: &Summary) {
         return page.heading(&format!("{subject}: none, so there is no node matrix"));
     }
     let is_detailed = matrix.mem_nodes.len() <= DETAILED_COLUMNS;
-    let has_thin = matrix.cells.values().any(|(sums, _)| sums.is_thin());
-    page.heading(&cells_heading(&format!("{subject}, by node"), is_detailed && matrix.total.has_latency(), has_thin));
+    page.heading(&cells_heading(&format!("{subject}, by node"), is_detailed && matrix.total.has_latency()));
     let column = |&home: &Option<NodeId>| if is_detailed { node(home) } else { Value::from(home).to_string() };
     let mut lines =
         vec![["CPU \\ memory".to_owned()].into_iter().chain(matrix.mem_nodes.iter().map(column)).collect_vec()];
@@ -95,7 +93,7 @@ fn matrix(page: &mut Page, summary: &Summary) {
         let cells = matrix
             .mem_nodes
             .iter()
-            .map(|&home| matrix_cell(matrix.cells.get(&(from, home)), &matrix.total, is_detailed));
+            .map(|&home| matrix_cell(page, matrix.cells.get(&(from, home)), &matrix.total, is_detailed));
         lines.push([node(from)].into_iter().chain(cells).collect());
     }
     page.grid(&lines, |column| column == 0);
@@ -122,11 +120,10 @@ fn labelled_figures<'a>(
 fn levels_by_node(page: &mut Page, summary: &Summary) {
     let nodes = summary.levels.iter().flat_map(|row| row.by_cpu_node.keys().copied()).sorted().dedup().collect_vec();
     let is_detailed = nodes.len() <= DETAILED_COLUMNS;
-    let has_thin = summary.levels.iter().flat_map(|row| row.by_cpu_node.values()).any(|(sums, _)| sums.is_thin());
-    page.heading(&cells_heading("Loads by level and CPU node", is_detailed && summary.loads.has_latency(), has_thin));
+    page.heading(&cells_heading("Loads by level and CPU node", is_detailed && summary.loads.has_latency()));
     let mut lines = vec![["level \\ CPU".to_owned()].into_iter().chain(nodes.iter().copied().map(node)).collect_vec()];
     for row in &summary.levels {
-        let cells = nodes.iter().map(|node| matrix_cell(row.by_cpu_node.get(node), &summary.loads, is_detailed));
+        let cells = nodes.iter().map(|node| matrix_cell(page, row.by_cpu_node.get(node), &summary.loads, is_detailed));
         lines.push([name(row.level.map(<&str>::from))].into_iter().chain(cells).collect());
     }
     page.grid(&lines, |column| column == 0);
@@ -135,8 +132,7 @@ fn levels_by_node(page: &mut Page, summary: &Summary) {
 
 fn levels(page: &mut Page, summary: &Summary) {
     if !summary.levels.is_empty() {
-        let has_thin = summary.levels.iter().any(|row| row.sums.is_thin());
-        page.heading(&cells_heading("All loads, by who served them (latency in cycles)", false, has_thin));
+        page.heading("All loads, by who served them (latency in cycles)");
         let rows = summary.levels.iter().map(|row| (row.level.map(<&str>::from), &row.sums, &row.spread));
         labelled_figures(page, "level", rows, &summary.loads);
     }
@@ -174,8 +170,8 @@ fn cost_head(summary: &Summary) -> String {
     if summary.loads.has_latency() { "latency share" } else { "share" }.to_owned()
 }
 
-fn cost(sums: &Sums, summary: &Summary) -> String {
-    format!("{}{}", if sums.is_thin() { "*" } else { "" }, percent(sums.cost_share(&summary.loads)))
+fn cost(page: &Page, sums: &Sums, summary: &Summary) -> String {
+    page.marked(percent(sums.cost_share(&summary.loads)), sums.is_thin())
 }
 
 fn top_heading(page: &mut Page, subject: &str, summary: &Summary) {
@@ -194,7 +190,7 @@ fn objects(page: &mut Page, summary: &Summary) {
     lines.extend(summary.objects.iter().take(TOP).map(|(object, used)| {
         let bytes = used.bytes.map_or("-".to_owned(), size);
         vec![
-            cost(&used.sums, summary),
+            cost(page, &used.sums, summary),
             bytes,
             name(object.as_deref()),
             node_shares(&used.homes),
@@ -212,7 +208,9 @@ fn code(page: &mut Page, summary: &Summary) {
     let mut lines = vec![vec![cost_head(summary), "function".to_owned(), "module".to_owned()]];
     let rows = summary.code.iter().take(TOP);
     lines.extend(
-        rows.map(|row| vec![cost(&row.sums, summary), name(row.function.as_deref()), name(row.module.as_deref())]),
+        rows.map(|row| {
+            vec![cost(page, &row.sums, summary), name(row.function.as_deref()), name(row.module.as_deref())]
+        }),
     );
     page.grid(&lines, |column| column >= 1);
 }

@@ -9,9 +9,9 @@ use memlat_analysis::decode::{Variable, bits};
 use memlat_analysis::ids::CpuId;
 use memlat_analysis::recording::{Rate, Source};
 use memlat_analysis::sample::{Access, Batch, Op};
-pub use pebs::CustomEvent;
 
 use super::address_spaces::AddressSpaces;
+use crate::events::SamplingEvent;
 use crate::kernel::{Attr, Encoding};
 use crate::machine::Machine;
 use crate::problem::Problem;
@@ -27,8 +27,8 @@ pub struct Request {
     pub rate: Option<Rate>,
     pub stores: bool,
     pub call_stacks: bool,
-    /// Replaces the load-latency event.
-    pub events: Vec<CustomEvent>,
+    /// Precise events, with the names that they were typed by, to sample instead of load latency.
+    pub events: Vec<(String, SamplingEvent)>,
 }
 
 /// What the kernel and the user's rights are taken to allow. Each refusal clears one.
@@ -48,6 +48,17 @@ pub struct Abilities {
     pub physical_addresses: bool,
 }
 
+impl Abilities {
+    pub const ALL: Self = Self {
+        sees_kernel: true,
+        exact_ip: true,
+        lost_counts: true,
+        weight_struct: true,
+        page_sizes: true,
+        physical_addresses: true,
+    };
+}
+
 /// What the recorder does with an event's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -58,6 +69,13 @@ pub enum Role {
     Tasks,
     /// It only has to be there.
     Auxiliary,
+}
+
+impl Role {
+    /// Whether the source asked for it, rather than the recorder.
+    pub fn is_the_sources(self) -> bool {
+        matches!(self, Self::Samples(_) | Self::Auxiliary)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

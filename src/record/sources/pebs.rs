@@ -4,23 +4,13 @@ use memlat_analysis::recording::Source;
 use memlat_analysis::sample::Op;
 
 use super::{DEFAULT_LDLAT, Design, Group, PlannedEvent, Role, Setting};
+use crate::events::SamplingEvent;
 use crate::kernel::{Attr, Encoding, refusal};
 use crate::machine::pmu::{EncodingError, Pmu};
 use crate::problem::Problem;
 
 /// The kernel adapts the period to this, which suits rare slow loads and constant ones alike.
 const FREQUENCY: u64 = 4000;
-
-/// A precise event of one core PMU, named by `record -e`.
-#[derive(Clone, Debug)]
-pub struct CustomEvent {
-    pub name: String,
-    pub pmu: Pmu,
-    pub encoding: Encoding,
-    pub exclude_user: bool,
-    pub exclude_kernel: bool,
-    pub precise_ip: Option<u8>,
-}
 
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let Setting { request, machine, .. } = setting;
@@ -83,15 +73,15 @@ fn usual_events(setting: Setting, pmu: &Pmu) -> Result<Vec<PlannedEvent>, Proble
 }
 
 fn custom_events(setting: Setting, pmu: &Pmu) -> Vec<PlannedEvent> {
-    let planned = |event: &CustomEvent| {
+    let planned = |(name, event): &(String, SamplingEvent)| {
         let mut attr = precise_attr(setting, pmu, event.encoding);
-        attr.precise_ip = event.precise_ip.unwrap_or(attr.precise_ip);
+        attr.precise_ip = event.precise.unwrap_or(attr.precise_ip);
         attr.exclude_user = event.exclude_user;
         attr.exclude_kernel |= event.exclude_kernel;
         // The user chose this event, so its samples belong in the tables even if it names no operation.
-        PlannedEvent { name: event.name.clone(), attr, role: Role::Samples(Op::Load) }
+        PlannedEvent { name: name.clone(), attr, role: Role::Samples(Op::Load) }
     };
-    setting.request.events.iter().filter(|event| event.pmu.name == pmu.name).map(planned).collect()
+    setting.request.events.iter().filter(|(_, event)| event.pmu.name == pmu.name).map(planned).collect()
 }
 
 fn precise_attr(setting: Setting, pmu: &Pmu, encoding: Encoding) -> Attr {
