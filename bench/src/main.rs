@@ -1,0 +1,75 @@
+//! Builds its own inputs, runs memlat beside perf as whole processes, and prints the results as Markdown.
+
+mod inputs;
+mod recording;
+mod reporting;
+mod shapes;
+mod timing;
+mod workloads;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use timing::Bench;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Reports beside perf's
+    Reports,
+    /// The recorder beside perf's, and the workload's slowdown
+    Recorder,
+    /// Every command and key, on tiny and large inputs
+    Commands,
+    /// Unusual machines and programs
+    Shapes,
+    /// 100 million samples; needs 10 GB of disk and as much free memory
+    Scale,
+}
+
+/// Times memlat beside perf
+#[derive(Parser)]
+struct Args {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// The perf to compare with
+    #[arg(long, default_value = "perf")]
+    perf: PathBuf,
+    /// Keep the generated inputs in DIR, and use them again
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Be one of the recorded workloads
+    #[arg(long, hide = true)]
+    workload: Option<workloads::Workload>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    if let Some(workload) = args.workload {
+        return workload.run();
+    }
+    ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
+    let built = Command::new(env!("CARGO"))
+        .args(["build", "--release", "-p", "memlat"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .status();
+    ensure!(built?.success(), "cannot build memlat");
+    let version = Command::new(&args.perf).arg("--version").output().context("cannot run perf")?;
+    print!("{} CPUs, {}", std::thread::available_parallelism()?, String::from_utf8_lossy(&version.stdout));
+
+    let scratch = tempfile::tempdir()?;
+    let folder = args.keep.unwrap_or_else(|| scratch.path().to_owned());
+    std::fs::create_dir_all(&folder)?;
+    let bench = Bench { memlat: std::env::current_exe()?.with_file_name("memlat"), perf: args.perf, folder };
+    for part in Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part)) {
+        match part {
+            Part::Reports => reporting::beside_perf(&bench)?,
+            Part::Recorder => recording::beside_perf(&bench)?,
+            Part::Commands => reporting::every_command(&bench)?,
+            Part::Shapes => shapes::unusual(&bench)?,
+            Part::Scale => shapes::scale(&bench)?,
+        }
+    }
+    Ok(())
+}
