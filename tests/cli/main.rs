@@ -10,3 +10,4 @@ mod scenario;
 mod stat;
 #[allow(dead_code)]
 mod support;
+mod timer;

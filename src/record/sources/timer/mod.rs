@@ -10,6 +10,8 @@ mod interpreter;
 mod listing;
 mod process_memory;
 mod site;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use memlat_analysis::recording::Source;

@@ -1,0 +1,219 @@
+#!/usr/bin/env python3
+"""Measures the timer source on workloads whose answers are known, and prints the tables of docs/timer-source.md.
+
+    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [programs] [controls] [slowdown]
+
+It needs cc, c++, rustc, java and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+PROJECT = HERE.parent.parent
+MEMLAT = os.environ.get("MEMLAT", str(PROJECT / "target/release/memlat"))
+WALKS = PROJECT / "fixtures/programs/walks.c"
+KINDS = ["chase", "unrolled-chase", "list", "unrolled-list", "summed-list", "gather", "indexed-gather", "pointers"]
+BUILDS = ["-O0", "-O1", "-O2", "-O3 -march=native", "-O2 -s", "-O2 -static -s", "-O2 -fno-pie -no-pie"]
+SECONDS = "2"
+
+Command = list[str]
+
+
+def output(command: Command) -> str:
+    result = subprocess.run(command, input="\n", capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
+    return result.stdout
+
+
+def build(compiler: str, source: Path, flags: str) -> str:
+    binary = f"./{source.stem}{flags.replace(' ', '')}"
+    if not Path(binary).exists():
+        output([compiler, str(source), "-o", binary, *flags.split()])
+    return binary
+
+
+def report(*arguments: str) -> Any:
+    return json.loads(output([MEMLAT, "report", "--format", "json", *arguments]))
+
+
+def table(*headings: str) -> None:
+    print()
+    row(*headings)
+    row(*["---"] * len(headings))
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def spread(shares: list[float]) -> str:
+    low, high = f"{100 * min(shares):.0f}", f"{100 * max(shares):.0f}"
+    return low if low == high else f"{low} to {high}"
+
+
+def record_walk(command: Command) -> list[tuple[range, float]]:
+    """Returns each array's addresses, and the CPU time of its loop."""
+    lines = [line.split() for line in output([MEMLAT, "record", "--", *command]).splitlines()]
+    return [(range(int(start, 16), int(start, 16) + int(size)), float(seconds)) for start, size, seconds in lines]
+
+
+def holds(mapping: Any, address: int) -> bool:
+    return int(mapping["start"], 16) <= address < int(mapping["end"], 16)
+
+
+def array_shares(arrays: list[tuple[range, float]]) -> tuple[list[float], float]:
+    """Returns each array's share of the addressed time, and that time's share of the time at loads."""
+    rows = [each for each in report("--by", "mapping")["rows"] if each["start"] is not None]
+    addressed = sum(each["share"] for each in rows)
+    shares = [sum(each["share"] for each in rows if holds(each, array.start)) for array, _ in arrays]
+    return [share / addressed for share in shares], addressed
+
+
+def wrong_addresses(kind: str, arrays: list[tuple[range, float]]) -> tuple[int, int]:
+    """Counts the addresses that the loop cannot have loaded, and all of its addresses."""
+    output([MEMLAT, "export", "memlat.mlat", "-o", "samples.csv"])
+    with open("samples.csv", encoding="utf-8") as file:
+        loads = [each for each in csv.DictReader(file) if each["op"] == "load" and each["address"]]
+    # Only the first word of a line is linked, and the summed list's values follow the links.
+    offsets = {0, 8} if kind == "summed-list" else {0} if "chase" in kind or "list" in kind else range(0, 64, 4)
+
+    def is_possible(load: dict[str, str]) -> bool:
+        address = int(load["address"], 16)
+        if any(address in array for array, _ in arrays):
+            return address % 64 in offsets
+        return load["mapping"] not in ("", "[anon]") or not load["module"].startswith("walks") or is_variable(load)
+
+    def is_variable(load: dict[str, str]) -> bool:
+        return int(load["end"], 16) - int(load["start"], 16) < 1 << 20
+
+    return sum(not is_possible(load) for load in loads), len(loads)
+
+
+def walks(_runs: int) -> None:
+    table("Loop", "Builds", "Large array", "Its loop's time", "Has an address", "Impossible addresses")
+    for kind in KINDS:
+        groups = {"optimised": [build("cc", WALKS, flags) for flags in BUILDS[1:]], "-O0": [build("cc", WALKS, "-O0")]}
+        if kind in ("chase", "list", "gather"):
+            groups["Rust"] = [build("rustc", HERE / "walks.rs", "-O")]
+        for name, binaries in groups.items():
+            large, truth, addressed, wrong, total = [], [], [], 0, 0
+            for binary in binaries:
+                arrays = record_walk([binary, kind, "512", "0", "1"])
+                shares, with_address = array_shares(arrays)
+                large.append(shares[0])
+                truth.append(arrays[0][1] / (arrays[0][1] + arrays[1][1]))
+                addressed.append(with_address)
+                counts = wrong_addresses(kind, arrays)
+                wrong, total = wrong + counts[0], total + counts[1]
+            row(kind, name, spread(large), spread(truth), spread(addressed), f"{wrong} of {total}")
+
+
+def ratio(runs: int) -> None:
+    table("Loop", "First array's share", "Its loop's time")
+    for kind in ["chase", "list", "gather"]:
+        found, truth = [], []
+        for _ in range(runs):
+            arrays = record_walk([build("cc", WALKS, "-O2"), kind, "512", "512", "1.5", "0.5"])
+            found.append(array_shares(arrays)[0][0])
+            truth.append(arrays[0][1] / (arrays[0][1] + arrays[1][1]))
+        row(kind, spread(found), spread(truth))
+
+
+def record_steady(command: Command) -> tuple[float, Any]:
+    """Attaches once a workload has built its data. Returns its time per operation, and where its CPU time went."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as workload:
+        assert workload.stdout is not None
+        workload.stdout.readline()
+        start_and_wait = ["sh", "-c", "echo; head -n 1 >result"]
+        recorder = [MEMLAT, "record", "-p", str(workload.pid), "--", *start_and_wait]
+        subprocess.run(recorder, stdin=workload.stdout, stdout=workload.stdin, stderr=subprocess.DEVNULL, check=True)
+    return float(Path("result").read_text(encoding="utf-8")), report()["cpu_time"]
+
+
+def kernels() -> str:
+    return build("c++", HERE / "kernels.cpp", "-O2")
+
+
+def programs(runs: int) -> None:
+    table("Look-ups in", "Entries", "Small input saves", "Larger than the caches", "Worst error", "On the small input")
+    for name, command, large, small in [
+        ("Python dict", [sys.executable, str(HERE / "python_dict.py")], 8_000_000, 1000),
+        ("SQLite index", [sys.executable, str(HERE / "sqlite_index.py")], 5_000_000, 1000),
+        ("`std::map`", [kernels(), "map"], 6_000_000, 1000),
+        ("`std::unordered_map`", [kernels(), "unordered-map"], 10_000_000, 1000),
+        ("Java HashMap", ["java", "-Xmx1500m", str(HERE / "Lookups.java")], 8_000_000, 1000),
+    ]:
+        saved, found, when_small = [], [], []
+        for _ in range(runs):
+            (slow, shares), (fast, small_shares) = (record_steady([*command, str(n), SECONDS]) for n in (large, small))
+            saved.append(1 - fast / slow)
+            found.append(shares["memory_loads"])
+            when_small.append(small_shares["memory_loads"])
+        error = max((a - b for a, b in zip(found, saved, strict=True)), key=abs)
+        row(name, f"{large:,} and {small:,}", spread(saved), spread(found), f"{100 * error:+.0f}", spread(when_small))
+
+
+def controls(runs: int) -> None:
+    words = random.Random(1).choices([f"{number**3:x}" for number in range(3000)], k=200_000)
+    Path("small.txt").write_text(" ".join(words), encoding="utf-8")
+
+    def gzip() -> Any:
+        output([MEMLAT, "record", "--", "sh", "-c", f"gzip -9 -c {'small.txt ' * 20}>/dev/null"])
+        return report()["cpu_time"]
+
+    table("Not memory-bound", "At loads", "Larger than the caches", "Slow arithmetic on such data")
+    workloads: list[tuple[str, Callable[[], Any]]] = [
+        ("gzip, 1.7 MB file", gzip),
+        ("Matrix multiply, 600 KiB", lambda: record_steady([kernels(), "multiply", "160", SECONDS])[1]),
+        ("Serial sum of doubles, 512 MiB", lambda: record_steady([kernels(), "sum", str(1 << 26), SECONDS])[1]),
+    ]
+    for name, measure in workloads:
+        results = [measure() for _ in range(runs)]
+        at_loads = [sum(v for k, v in each.items() if k.endswith(("_loads", "_arithmetic"))) for each in results]
+        columns = ([each[key] for each in results] for key in ("memory_loads", "memory_arithmetic"))
+        row(name, spread(at_loads), *map(spread, columns))
+
+
+def slowdown(runs: int) -> None:
+    table("Steady work", "Median slowdown", "Middle half", "Pairs")
+    for name, command in [
+        ("Matrix multiply, 600 KiB", [kernels(), "multiply", "160", "0.3"]),
+        ("`std::map`, 1,000 entries", [kernels(), "map", "1000", "0.3"]),
+        ("`std::unordered_map`, 2,000,000 entries", [kernels(), "unordered-map", "2000000", "0.3"]),
+    ]:
+        percents = []
+        for _ in range(10 * runs):
+            alone, recorded = (float(output([*how, *command]).split()[1]) for how in ([], [MEMLAT, "record", "--"]))
+            percents.append(100 * (recorded / alone - 1))
+        low, median, high = statistics.quantiles(percents)
+        row(name, f"{median:.1f}%", f"{low:.1f}% to {high:.1f}%", str(len(percents)))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (walks, ratio, programs, controls, slowdown)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"no such table: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in arguments.parts or parts:
+            parts[name](arguments.runs)
+
+
+if __name__ == "__main__":
+    main()
