@@ -1,9 +1,14 @@
 //! Tests that drive the real binary.
 
+mod diff;
 mod doctor;
+mod export;
 mod findings;
 mod guest;
+mod html;
+mod plot;
 mod probe;
+mod ranks;
 mod record;
 mod report;
 mod scenario;

@@ -72,7 +72,7 @@ pub enum Subject {
     Level(u64),
     /// The objects of one name, less what changes between runs.
     Object(Option<String>),
-    /// A function, with the compiler's copies of it.
+    /// A function, with the compiler's copies of it, or `[module]` for a binary's code without names.
     Function(Option<String>),
 }
 
@@ -99,6 +99,13 @@ impl Subject {
             Self::Level(_) => level.to_string(),
             Self::Object(name) | Self::Function(name) => Value::from(name.clone()).to_string(),
         }
+    }
+
+    fn is_unknown(&self) -> bool {
+        matches!(
+            self,
+            Self::Nodes(None, _) | Self::Nodes(_, None) | Self::Level(0) | Self::Object(None) | Self::Function(None)
+        )
     }
 
     fn values(&self) -> [Value; 5] {
@@ -250,14 +257,22 @@ fn compare(
 ) -> Vec<Vec<Change>> {
     let absent = runs.each_ref().map(Run::no_blocks);
     let measure = |sums: &Sums| if figure == Figure::LatencyShare { sums.weighted_latency } else { sums.weight.into() };
-    let changes = parts[0].keys().merge(parts[1].keys()).dedup().map(|subject| {
-        let blocks = [0, 1].map(|side| parts[side].get(subject).unwrap_or(&absent[side]));
-        let shares = [0, 1].map(|side| Estimate::share(blocks[side], &wholes[side], measure));
-        let means = blocks.map(|blocks| Estimate::mean(blocks));
+    let blocks = |subject| [0, 1].map(|side| parts[side].get(subject).unwrap_or(&absent[side]));
+    let shares = |subject| [0, 1].map(|side| Estimate::share(blocks(subject)[side], &wholes[side], measure));
+    let subjects = || parts[0].keys().merge(parts[1].keys()).dedup();
+    // What became unknown, or known, may belong to any subject of its kind.
+    let mut doubts: BTreeMap<&str, f64> = BTreeMap::new();
+    for subject in subjects().filter(|subject| subject.is_unknown()) {
+        let change = Change::new(subject, figure, shares(subject));
+        *doubts.entry(subject.kind()).or_default() += change.difference().map_or(0.0, f64::abs);
+    }
+    let changes = subjects().map(|subject| {
+        let (shares, means) = (shares(subject), blocks(subject).map(|blocks| Estimate::mean(blocks)));
+        let (mut share, doubt) = (Change::new(subject, figure, shares), doubts.get(subject.kind()).unwrap_or(&0.0));
+        share.interval = share.interval.map(|(low, high)| ((low - doubt).max(-1.0), (high + doubt).min(1.0)));
         let matters =
             shares.iter().flatten().any(|share| share.value >= NOTABLE_SHARE) && means.iter().any(Option::is_some);
-        let mean = matters.then(|| Change::new(subject, Figure::LatencyMean, means));
-        [Change::new(subject, figure, shares)].into_iter().chain(mean).collect()
+        [share].into_iter().chain(matters.then(|| Change::new(subject, Figure::LatencyMean, means))).collect()
     });
     changes.collect()
 }

@@ -38,15 +38,16 @@ impl Run {
             by(&[reach, locality, Column::CpuNode, Column::Home]),
             by(&[Column::Level]),
             by(&[Column::ObjectName]),
-            by(&[Column::Function]),
+            by(&[Column::Function, Column::Module]),
         ]);
         let mut by_block = whole.roll_up(|key| Some(block_of(&steps, key)));
         let latencies = (0..steps.len()).map(|block| by_block.remove(&block).unwrap_or_default()).collect();
         let has_levels = levels.iter().any(|(key, _)| key[0] != 0);
         let mut parts = in_blocks(&steps, &levels, |key| has_levels.then_some(Subject::Level(key[0])));
-        let name = |key: &[u64], stable: fn(Name) -> String| Name::from_column(key[0]).map(stable);
-        parts.extend(in_blocks(&steps, &objects, |key| Some(Subject::Object(name(key, stable_name::object)))));
-        parts.extend(in_blocks(&steps, &functions, |key| Some(Subject::Function(name(key, stable_name::function)))));
+        let object = |key: &[u64]| Name::from_column(key[0]).map(stable_name::object);
+        parts.extend(in_blocks(&steps, &objects, |key| Some(Subject::Object(object(key)))));
+        let function = |key: &[u64]| stable_name::code(Name::from_column(key[0]), Name::from_column(key[1]));
+        parts.extend(in_blocks(&steps, &functions, |key| Some(Subject::Function(function(key)))));
         Self { steps, latencies, nodes, parts, total: whole.total() }
     }
 

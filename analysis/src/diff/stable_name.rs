@@ -9,9 +9,10 @@ const BY_CODE: [&str; 2] = [" first touched by ", " allocated by "];
 /// A longer number in the name of a file is taken for a process id or the like.
 const LONGEST_KEPT_NUMBER: usize = 3;
 
-/// Without the marks of a compiler's copies.
-pub fn function(name: Name) -> String {
-    without_clone_marks(&name.text()).to_owned()
+/// The function without the marks of a compiler's copies, or else `[module]`.
+pub fn code(function: Option<Name>, module: Option<Name>) -> Option<String> {
+    let unnamed = || Some(format!("[{}]", module?.text().trim_matches(['[', ']'])));
+    function.map(|name| without_clone_marks(&name.text()).to_owned()).or_else(unnamed)
 }
 
 /// Without folders, line numbers, offsets, thread ids and inodes.
@@ -77,6 +78,7 @@ mod tests {
         for (name, stable) in cases {
             assert_eq!(object(Name::new(name)), stable);
         }
-        assert_eq!(function(Name::new("sum(int) [clone .isra.0]")), "sum(int)");
+        assert_eq!(code(Some(Name::new("sum(int) [clone .isra.0]")), None).unwrap(), "sum(int)");
+        assert_eq!(code(None, Some(Name::new("libc.so.6"))).unwrap(), "[libc.so.6]");
     }
 }

@@ -109,7 +109,7 @@ impl<'a> Views<'a> {
 
     fn cost_cells(&self, sums: &Sums, total: &Sums) -> Markup {
         html! {
-            (bar(sums.cost_share(total), sums.is_thin()))
+            @if sums.has_latency() == self.has_latency() { (bar(sums.cost_share(total), sums.is_thin())) } @else { (figure(Value::Null, Unit::Share)) }
             @if self.has_latency() { (figure(sums.share(total), Unit::Share)) }
             (figure(sums.samples, Unit::Number))
             @if self.has_latency() { (figure(sums.mean(), Unit::Cycles)) }

@@ -1,0 +1,164 @@
+//! `memlat diff`.
+
+use std::fs;
+
+use memlat_fixtures::{Format, Server, Solver};
+use serde_json::Value;
+
+use crate::plot::{with_solver, write_faults, write_without_homes};
+use crate::support::{MEMLAT, Sandbox, may_sample, stderr, succeeded};
+
+/// With solver.data, and fixed.data from after its fix.
+fn with_fix() -> Sandbox {
+    let sandbox = with_solver();
+    Solver { samples: 30_000, fills_in_parallel: true, seed: 2, ..Solver::default() }
+        .write(sandbox.create("fixed.data"));
+    sandbox
+}
+
+fn overall<'a>(diff: &'a Value, figure: &str) -> &'a Value {
+    diff["rows"].as_array().unwrap().iter().find(|row| row["by"] == "overall" && row["figure"] == figure).unwrap()
+}
+
+#[track_caller]
+fn assert_no_alarm(sandbox: &Sandbox, before: &str, after: &str) {
+    let text = sandbox.text(&["diff", before, after, "--fail-if", "remote_share>+0.05"]);
+    assert!(text.contains("no clear change"), "{text}");
+}
+
+#[test]
+fn a_fix_shows_and_objects_match_across_addresses() {
+    let sandbox = with_fix();
+    let diff = sandbox.json(&["diff", "solver.data", "fixed.data", "--chart", "both.svg"]);
+    let remote = overall(&diff, "remote_share");
+    assert!(remote["clear"] == true && remote["change_high"].as_f64().unwrap() < -0.05, "{remote}");
+    assert_eq!(overall(&diff, "memory_share")["clear"], false);
+
+    let by_locality = sandbox.rows(&["report", "solver.data", "--by", "locality", "--where", "reach=memory"]);
+    assert_eq!(remote["before"], by_locality.iter().find(|row| row["locality"] == "remote").unwrap()["share"]);
+
+    let rows = diff["rows"].as_array().unwrap().iter();
+    let means = rows.filter(|row| row["by"] == "object" && row["figure"] == "latency_mean");
+    let clear: Vec<_> = means.map(|row| (row["object"].as_str().unwrap(), row["clear"] == true)).collect();
+    assert_eq!(clear, [("grid", true), ("index", false), ("totals", false)]);
+    let chart = fs::read_to_string(sandbox.path("both.svg")).unwrap();
+    assert!(chart.contains("\nbefore\n") && chart.contains("\nafter\n"));
+    assert!(sandbox.text(&["diff", "solver.data", "fixed.data", "--format", "csv"]).starts_with("by,cpu_node,"));
+}
+
+#[test]
+fn other_samples_of_the_same_program_raise_no_alarm() {
+    let sandbox = with_solver();
+    for (seed, samples) in (2..).zip([100, 300, 1000, 3000, 10_000]) {
+        Solver { samples, seed, ..Solver::default() }.write(sandbox.create("again.data"));
+        assert_no_alarm(&sandbox, "solver.data", "again.data");
+    }
+}
+
+#[test]
+fn a_gate_fails_only_in_its_direction_and_past_its_limit() {
+    let sandbox = with_fix();
+    let worse = |rule| ["diff", "fixed.data", "solver.data", "--fail-if", rule];
+    for rule in ["remote_share>+0.05", " Remote-Share > +5% ", "latency_p90>+20%", "latency_mean>=+10"] {
+        sandbox.refuses(&worse(rule), 1, "fails: ");
+    }
+    for rule in ["remote_share>+0.3", "remote_share<-0.05", "latency_p90>+80%"] {
+        assert_eq!(stderr(&succeeded(sandbox.run(&worse(rule)))), "");
+    }
+    sandbox.refuses(&worse("latency_p50>+0"), 0, "identical runs can differ by as much");
+    for (rule, cause) in [
+        ("remote_share>0.05", "takes a +"),
+        ("remote>+1", "latency_p99"),
+        ("remote_share>+5", "+0.05"),
+        ("remote_share", "quote"),
+    ] {
+        sandbox.refuses(&worse(rule), 2, cause);
+    }
+}
+
+#[test]
+fn a_closed_pipe_does_not_open_the_gate() {
+    let (sandbox, (reader, writer)) = (with_fix(), std::io::pipe().unwrap());
+    drop(reader);
+    let mut diff = sandbox.command(MEMLAT);
+    diff.args(["diff", "fixed.data", "solver.data", "--fail-if", "remote_share>+0.05"]).stdout(writer);
+    assert_eq!(diff.output().unwrap().status.code(), Some(1));
+}
+
+#[test]
+fn a_gate_on_an_unknown_figure_fails() {
+    let sandbox = with_solver();
+    write_without_homes(&sandbox, "plain.data");
+    write_faults(&sandbox, "faults.mlat", &[]);
+    Solver { samples: 10, ..Solver::default() }.write(sandbox.create("short.data"));
+    let gate = |before, after, rule| ["diff", before, after, "--fail-if", rule];
+    sandbox.refuses(&gate("solver.data", "plain.data", "remote_share>+0.05"), 1, "--phys-data");
+    sandbox.refuses(&gate("solver.data", "short.data", "remote_share>+0.05"), 1, "too few samples");
+    sandbox.refuses(&gate("faults.mlat", "faults.mlat", "latency_p50>+5%"), 1, "does not measure it");
+}
+
+#[test]
+fn homes_that_one_side_lacks_are_no_change() {
+    let sandbox = Sandbox::new();
+    write_without_homes(&sandbox, "plain.data");
+    Server { samples: 5000, ..Server::default() }.write(sandbox.create("homes.data"));
+    let diff = sandbox.json(&["diff", "homes.data", "plain.data"]);
+    assert!(overall(&diff, "remote_share")["after"].is_null());
+    assert_eq!(diff["clear_changes"], 0);
+}
+
+#[test]
+fn unlike_recordings_are_refused() {
+    let sandbox = with_solver();
+    write_faults(&sandbox, "faults.mlat", &[]);
+    let format = Format { event: ("cpu/mem-loads,ldlat=200/P", 4, 0x1cd, 200), ..Format::default() };
+    Server { samples: 100, format, ..Server::default() }.write(sandbox.create("slow.data"));
+    sandbox.refuses(&["diff", "solver.data", "faults.mlat"], 1, "the source faults");
+    sandbox.refuses(&["diff", "solver.data", "slow.data"], 1, "a threshold of 200");
+}
+
+#[test]
+#[ignore = "needs a minute"]
+fn identical_real_runs_raise_no_alarm() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    for _ in 0..10 {
+        for name in ["a.mlat", "b.mlat"] {
+            sandbox.text(&[
+                "record",
+                "--source",
+                "timer",
+                "-o",
+                name,
+                "--",
+                MEMLAT,
+                "scenario",
+                "healthy",
+                "--seconds",
+                "1",
+            ]);
+        }
+        assert_no_alarm(&sandbox, "a.mlat", "b.mlat");
+    }
+}
+
+#[test]
+#[ignore = "needs the three-node guest"]
+fn first_touch_shows_in_the_guest_and_identical_runs_do_not() {
+    let sandbox = Sandbox::new();
+    sandbox.in_guest(
+        &[],
+        "for name in healthy serial-first-touch; do for run in 0 1 2 3 4 5 6 7 8 9; do
+             precise memlat record --source timer -o /out/$name-$run.mlat -- memlat scenario $name --seconds 2 --size 64M
+         done; done",
+    );
+    for (name, run) in
+        ["healthy", "serial-first-touch"].into_iter().flat_map(|name| [0, 2, 4, 6, 8].map(|run| (name, run)))
+    {
+        assert_no_alarm(&sandbox, &format!("{name}-{run}.mlat"), &format!("{name}-{}.mlat", run + 1));
+    }
+    let worse = ["diff", "healthy-0.mlat", "serial-first-touch-0.mlat", "--fail-if", "remote_share>+0.05"];
+    sandbox.refuses(&worse, 1, "fails: remote_share went from 0.0% to ");
+}
