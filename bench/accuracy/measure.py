@@ -23,7 +23,8 @@ HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 MEMLAT = os.environ.get("MEMLAT", str(PROJECT / "target/release/memlat"))
 WALKS = PROJECT / "fixtures/programs/walks.c"
-KINDS = ["chase", "unrolled-chase", "list", "unrolled-list", "summed-list", "gather", "indexed-gather", "pointers"]
+KINDS = ["chase", "long-chase", "unrolled-chase", "list", "unrolled-list", "summed-list"]
+KINDS += ["gather", "indexed-gather", "called-gather", "pointers"]
 BUILDS = ["-O0", "-O1", "-O2", "-O3 -march=native", "-O2 -s", "-O2 -static -s", "-O2 -fno-pie -no-pie"]
 SECONDS = "2"
 

@@ -82,7 +82,9 @@ fn every_build_of_every_walk_is_attributed() {
     let sandbox = Sandbox::new();
     for flags in [&["-O1"][..], &["-O3", "-march=native"], &["-O2", "-static", "-s"], &["-O2", "-fno-pie", "-no-pie"]] {
         let program = sandbox.compile("walks.c", flags);
-        for kind in ["chase", "unrolled-chase", "list", "unrolled-list", "summed-list", "gather", "pointers"] {
+        for kind in
+            ["chase", "unrolled-chase", "list", "unrolled-list", "summed-list", "gather", "indexed-gather", "pointers"]
+        {
             check_walk(&sandbox, &program, kind);
         }
     }
@@ -100,6 +102,7 @@ fn unoptimised_code_never_blames_the_target_of_a_pointer() {
     assert!(loads.share(is_right) > 0.5);
     assert!(loads.share(|row| row["mapping"] == program) < 0.2);
     check_walk(&sandbox, &program, "list");
+    Loads::record(&sandbox, &[&program, "long-chase", "128", "0", "0.3"]).expect(0, 0.5..1.01);
 }
 
 #[test]
@@ -109,7 +112,7 @@ fn an_array_whose_index_is_lost_is_named_without_a_line() {
     }
     let sandbox = Sandbox::new();
     let program = sandbox.compile("walks.c", &["-O2"]);
-    let loads = Loads::record(&sandbox, &[&program, "indexed-gather", "128", "0", "0.3"]);
+    let loads = Loads::record(&sandbox, &[&program, "called-gather", "128", "0", "0.3"]);
     let start = format!("{:#x}", loads.places[0].start);
     assert!(loads.share(|row| row["start"] == start && row["reach"] == "memory") > 0.6);
     assert!(loads.share(|row| row["line"] == start) < 0.05);
@@ -151,7 +154,7 @@ fn the_guest_puts_a_remote_read_in_its_cell_and_follows_a_migration() {
     let program = sandbox.compile("walks.c", &["-O2"]);
     let record = "memlat record --source timer";
     let on_node_2 = |kind| format!("numactl --cpunodebind 0 --membind 2 walks {kind} 64 0 1.5");
-    let (chase, list, gather) = (on_node_2("chase"), on_node_2("list"), on_node_2("indexed-gather"));
+    let (chase, list, gather) = (on_node_2("chase"), on_node_2("list"), on_node_2("called-gather"));
     let script = format!(
         "sysctl -qw kernel.perf_event_paranoid=2 kernel.numa_balancing=0
         precise {record} -o /out/root.mlat -- {chase}

@@ -27,6 +27,8 @@ pub struct CpuTime {
     pub spinning: f64,
     /// At instructions that touch no memory.
     pub other: f64,
+    /// In code that could not be read, or is not 64-bit.
+    pub undecoded: f64,
     /// In the kernel. If it is unknown, the other shares are of user time.
     pub kernel: Option<f64>,
     /// The parts of the time at loads that have an exact address, an inferred one and none.
@@ -84,6 +86,7 @@ impl CpuTime {
             stores: share(at(Op::Store)),
             spinning: share(at(Op::Spin)),
             other: share(at(Op::Other)),
+            undecoded: share(weight(&|access, _, _| access.op().is_none())),
             kernel: unsampled.map(|unsampled| share(unsampled + at(Op::Kernel))),
             addresses: (loads > 0).then(|| addresses.map(|part| part as f64 / loads as f64)),
             nanos,
@@ -102,6 +105,7 @@ impl CpuTime {
             ("at stores", self.stores),
             ("spinning", self.spinning),
             ("at other instructions", self.other),
+            ("in code that could not be decoded", self.undecoded),
             ("in the kernel", self.kernel.unwrap_or(0.0)),
         ];
         classes.into_iter().filter(|(_, share)| *share > 0.0).collect()

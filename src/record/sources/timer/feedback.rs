@@ -9,7 +9,7 @@ use iced_x86::{InstructionInfoFactory, Register};
 
 use super::instruction::{Place, Step, falls_through, jump_target};
 use super::listing::Listing;
-use super::values::{Stored, Values};
+use super::values::{Memory, Values};
 
 /// How many instructions are looked at, over all paths.
 const BUDGET: usize = 600;
@@ -98,7 +98,7 @@ impl Feedback {
 
     /// The next address, given the registers just after the load.
     pub fn address(&self, values: &Values) -> Option<u64> {
-        let mut stored = Stored::new();
-        self.steps.iter().fold(*values, |values, step| values.after(step, &mut stored)).address(&self.next)
+        let mut memory = Memory::default();
+        self.steps.iter().fold(*values, |values, step| values.after(step, &mut memory)).address(&self.next)
     }
 }

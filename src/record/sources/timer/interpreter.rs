@@ -14,14 +14,16 @@ use memlat_analysis::sample::{Access, Batch, Column, Op, to_id};
 
 use super::listing::{Code, FAR, NEAR};
 use super::process_memory::ProcessMemory;
-use super::site::{Reading, Site};
+use super::site::{Process, Reading, Site};
 use super::values::Values;
-use crate::record::address_spaces::AddressSpaces;
-use crate::record::sources::Interpreter;
+use crate::record::address_spaces::{AddressSpaces, Region};
+use crate::record::sources::{Interpreter, STACK_POINTER};
 
 /// The kernel's numbers for the general registers, in the order of the processor's.
 const GENERAL: [u32; 16] = [0, 2, 3, 1, 7, 6, 4, 5, 16, 17, 18, 19, 20, 21, 22, 23];
 const FLAGS: u32 = 9;
+/// How far below the stack pointer a function may keep variables.
+const RED_ZONE: u64 = 128;
 /// With more than this many, the decoded sites are forgotten, and those still in use are decoded again.
 const MOST_SITES: usize = 1 << 15;
 
@@ -44,7 +46,59 @@ struct Sample<'a> {
     tid: Tid,
     time: Nanos,
     ip: u64,
-    registers: Variable<'a>,
+    variable: Variable<'a>,
+    spaces: &'a AddressSpaces,
+    memory: &'a ProcessMemory,
+}
+
+impl Sample<'_> {
+    fn region(&self, address: u64) -> Option<(&Range<u64>, &Region)> {
+        self.spaces.region(self.pid, address, self.time)
+    }
+
+    /// The process's memory, unless it has run another program since.
+    fn memory(&self) -> Option<&ProcessMemory> {
+        (self.spaces.current_since(self.pid) <= self.time).then_some(self.memory)
+    }
+}
+
+impl Process for Sample<'_> {
+    fn mapping(&self, address: u64) -> Option<Range<u64>> {
+        self.region(address).map(|(range, _)| range.clone())
+    }
+
+    fn on_stack(&self, address: u64, bytes: usize) -> Option<u64> {
+        let offset = address.checked_sub(self.variable.register(STACK_POINTER)?)?;
+        number_at(self.variable.stack, offset, bytes)
+    }
+
+    fn in_memory(&self, address: u64, bytes: usize) -> Option<u64> {
+        // A read of a device's registers can change the device.
+        let (_, Region { file, .. }) = self.region(address)?;
+        let is_in = |folders: &[&str]| folders.iter().any(|folder| file.path.starts_with(folder));
+        if is_in(&["/dev/", "/sys/", "/proc/", "/dmabuf", "anon_inode:"]) && !is_in(&["/dev/zero", "/dev/shm/"]) {
+            return None;
+        }
+        let mut number = [0; 8];
+        self.memory()?.of(self.pid, self.tid)?.read_exact_at(number.get_mut(..bytes)?, address).ok()?;
+        Some(u64::from_le_bytes(number))
+    }
+
+    fn in_red_zone(&self, address: u64, bytes: usize) -> Option<u64> {
+        let start = self.variable.register(STACK_POINTER)?.checked_sub(RED_ZONE)?;
+        let offset = address.checked_sub(start).filter(|&offset| offset < RED_ZONE)?;
+        let mut now = vec![0; RED_ZONE as usize + self.variable.stack.len()];
+        self.memory()?.of(self.pid, self.tid)?.read_exact_at(&mut now, start).ok()?;
+        // A caller that has gone on has changed the return address or its own variables.
+        let is_same_call = !self.variable.stack.is_empty() && now.ends_with(self.variable.stack);
+        number_at(&now, offset, bytes).filter(|_| is_same_call)
+    }
+}
+
+fn number_at(memory: &[u8], offset: u64, bytes: usize) -> Option<u64> {
+    let mut number = [0; 8];
+    number.get_mut(..bytes)?.copy_from_slice(memory.get(offset as usize..)?.get(..bytes)?);
+    Some(u64::from_le_bytes(number))
 }
 
 impl Sites {
@@ -78,32 +132,24 @@ impl Timer {
     }
 
     /// The reading, with its position as an address. There is none for code that cannot be read or is not 64-bit.
-    fn read(&mut self, sample: Sample, spaces: &AddressSpaces, memory: &mut ProcessMemory) -> Option<Reading> {
-        let Sample { pid, tid, time, ip, registers } = sample;
-        let flags = registers.register(FLAGS)?;
-        let (range, region) = spaces.region(pid, ip, time)?;
-        let is_current = spaces.current_since(pid) <= time;
-        let (file, code_start) = match &region.code {
-            // What a process writes to its private copy of a file is not in the file.
-            Some(code) if !region.protection.is_writable() => (&code.file, region.file_start),
-            code => match is_current.then(|| memory.of(pid, tid)).flatten() {
-                Some(memory) => (memory, 0),
-                None => (&code.as_ref()?.file, region.file_start),
-            },
-        };
+    fn read(&mut self, sample: &Sample) -> Option<Reading> {
+        let Sample { pid, tid, ip, variable, .. } = *sample;
+        let flags = variable.register(FLAGS)?;
+        let (range, region) = sample.region(ip)?;
+        let in_file = region.code.as_ref().map(|code| (&code.file, region.file_start));
+        // What a process writes to its private copy of a file is not in the file.
+        let is_generated = in_file.is_none() || region.protection.is_writable();
+        let memory = sample.memory().filter(|_| is_generated).and_then(|memory| memory.of(pid, tid));
+        let (file, code_start) = memory.as_deref().map(|memory| (memory, 0)).or(in_file)?;
         let position = |address: u64| address.wrapping_sub(code_start);
         let site = self.sites.find(file, position(range.start)..position(range.end), position(ip))?;
-        let values = Values {
-            general: GENERAL.map(|number| registers.register(number)),
-            flags,
-            code_start,
-            thread_pointer: (site.is_thread_local() && is_current).then(|| memory.thread_pointer(pid, tid)).flatten(),
-        };
-        let reading = site.read(&values, &|address| spaces.region(pid, address, time).map(|(range, _)| range.clone()));
+        let thread_pointer =
+            sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
+        let general = GENERAL.map(|number| variable.register(number));
+        let reading = site.read(&Values { general, flags, code_start, thread_pointer }, sample);
         // A runtime with compressed pointers keeps their base in a page that nothing may touch.
-        let is_forbidden = |address| {
-            spaces.region(pid, address, time).is_some_and(|(_, region)| region.protection == Protection::NONE)
-        };
+        let is_forbidden =
+            |address| sample.region(address).is_some_and(|(_, region)| region.protection == Protection::NONE);
         let is_refuted = reading.access.is_inferred() && reading.address.is_some_and(is_forbidden);
         let reading = if is_refuted { reading.without_address() } else { reading };
         Some(Reading { position: reading.position.wrapping_add(code_start), ..reading })
@@ -112,16 +158,14 @@ impl Timer {
 
 impl Interpreter for Timer {
     fn interpret(&mut self, batch: &mut Batch, variable: &mut dyn Iterator<Item = Variable>, spaces: &AddressSpaces) {
-        let mut memory = ProcessMemory::default();
-        for (row, registers) in variable.enumerate() {
+        let memory = &ProcessMemory::default();
+        for (row, variable) in variable.enumerate() {
             let [pid, tid, time, ip] =
                 [Column::Pid, Column::Tid, Column::Time, Column::Ip].map(|column| batch[column][row]);
             let unread = |access| Reading { position: ip, access, address: None };
             let reading = match to_id(pid).zip(to_id(tid)) {
                 _ if VirtAddr(ip).is_kernel() => Some(unread(Access::new(Op::Kernel))),
-                ids => {
-                    ids.and_then(|(pid, tid)| self.read(Sample { pid, tid, time, ip, registers }, spaces, &mut memory))
-                }
+                ids => ids.and_then(|(pid, tid)| self.read(&Sample { pid, tid, time, ip, variable, spaces, memory })),
             };
             let Reading { position, access, address } = reading.unwrap_or(unread(Access::default()));
             batch[Column::Ip][row] = position;

@@ -14,6 +14,7 @@ mod site;
 mod tests;
 mod values;
 
+use memlat_analysis::decode::bits;
 use memlat_analysis::recording::Source;
 use memlat_analysis::sample::Op;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
@@ -27,11 +28,14 @@ use crate::problem::Problem;
 const FREQUENCY: u64 = 997;
 /// AX to FLAGS and R8 to R15. The kernel refuses most of the segment registers between them.
 const REGISTERS: u64 = 0xff_03ff;
+/// The frame of most functions, for addresses that were computed from its variables. It is not stored.
+const STACK_BYTES: u32 = 256;
 
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let rate = setting.request.rate.unwrap_or(setting.frequency(FREQUENCY));
     let attr = setting.sampling_attr(Encoding::software(PERF_COUNT_SW_CPU_CLOCK), rate);
-    let attr = Attr { sample_regs_user: REGISTERS, exclude_idle: true, ..attr };
+    let mut attr = Attr { sample_regs_user: REGISTERS, sample_stack_user: STACK_BYTES, exclude_idle: true, ..attr };
+    attr.sample_type |= bits::STACK_USER;
     let mut design = Design::new(Source::Timer, vec![setting.alone("cpu-clock", attr, Role::Samples(Op::Other))]);
     let is_intel = setting.machine.processor.is_intel();
     design.interpreter = Some(if is_intel { || Timer::boxed(true) } else { || Timer::boxed(false) });

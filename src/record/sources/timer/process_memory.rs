@@ -1,7 +1,9 @@
-//! Reads from a running process without stopping it: its generated code, and where a thread's variables are.
+//! Reads from a running process without stopping it: its generated code, a few of its pointers, and where a thread's variables are.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use memlat_analysis::ids::{Pid, Tid};
@@ -15,28 +17,27 @@ const DESCRIPTOR_BYTES: u64 = 1024;
 #[derive(Default)]
 pub struct ProcessMemory {
     /// One at a time, since a machine can have more processes than memlat has descriptors.
-    open: Option<(Tid, Option<File>)>,
-    thread_pointers: HashMap<Tid, Option<u64>>,
+    open: RefCell<Option<(Tid, Option<Rc<File>>)>>,
+    thread_pointers: RefCell<HashMap<Tid, Option<u64>>>,
 }
 
 impl ProcessMemory {
     /// A file whose offsets are the addresses of this thread's process.
-    pub fn of(&mut self, pid: Pid, tid: Tid) -> Option<&File> {
-        self.open.take_if(|(open, _)| *open != tid);
+    pub fn of(&self, pid: Pid, tid: Tid) -> Option<Rc<File>> {
+        let mut open = self.open.borrow_mut();
+        open.take_if(|(open, _)| *open != tid);
         // Either the sampled thread or the first one may have exited.
-        let open = || [tid, pid].into_iter().find_map(|id| File::open(processes::folder(id).path().join("mem")).ok());
-        self.open.get_or_insert_with(|| (tid, open())).1.as_ref()
+        let file = || [tid, pid].into_iter().find_map(|id| File::open(processes::folder(id).path().join("mem")).ok());
+        open.get_or_insert_with(|| (tid, file().map(Rc::new))).1.clone()
     }
 
     /// The base of a thread's FS segment, which no sample holds.
     ///
     /// glibc tells the kernel of a list inside each thread's descriptor. The base is the descriptor's start, which is
     /// known by the two pointers to itself that it begins with.
-    pub fn thread_pointer(&mut self, pid: Pid, tid: Tid) -> Option<u64> {
-        if let Some(&known) = self.thread_pointers.get(&tid) {
-            return known;
-        }
-        let found = robust_list_head(tid).and_then(|head| {
+    pub fn thread_pointer(&self, pid: Pid, tid: Tid) -> Option<u64> {
+        let find = || {
+            let head = robust_list_head(tid)?;
             let start = head.checked_sub(DESCRIPTOR_BYTES)?;
             let mut bytes = [0; DESCRIPTOR_BYTES as usize];
             self.of(pid, tid)?.read_exact_at(&mut bytes, start).ok()?;
@@ -46,8 +47,8 @@ impl ProcessMemory {
                 .filter(|&(address, &[first, _, third])| first == address && third == address)
                 .last()
                 .map(|found| found.0)
-        });
-        *self.thread_pointers.entry(tid).or_insert(found)
+        };
+        *self.thread_pointers.borrow_mut().entry(tid).or_insert_with(find)
     }
 }
 

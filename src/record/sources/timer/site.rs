@@ -7,9 +7,9 @@ use itertools::Itertools;
 use memlat_analysis::sample::{Access, Op};
 
 use super::feedback::Feedback;
-use super::instruction::{Place, Step, is_taken, jump_target, repeats};
+use super::instruction::{Place, Step, is_taken, jump_target, repeats, slot};
 use super::listing::{Code, Listing};
-use super::values::{Stored, Values};
+use super::values::{Memory, Values};
 
 /// How many earlier instructions may help to recompute an address.
 const HISTORY: usize = 16;
@@ -17,6 +17,7 @@ const HISTORY: usize = 16;
 const USER_ADDRESSES: Range<u64> = 1 << 16..1 << 56;
 /// An unscaled register below this may be an offset, and not the pointer.
 const SURELY_A_POINTER: u64 = 1 << 36;
+const LARGEST_FRAME: u64 = 1 << 20;
 
 /// What a sample was at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,17 @@ pub struct Reading {
     pub address: Option<u64>,
 }
 
-/// The range of the mapping that holds an address.
-pub type Mappings<'a> = &'a dyn Fn(u64) -> Option<Range<u64>>;
+/// What is known of the sampled process beside its registers.
+pub trait Process {
+    /// The range of the mapping that holds an address.
+    fn mapping(&self, address: u64) -> Option<Range<u64>>;
+    /// A number in the sample's copy of the stack.
+    fn on_stack(&self, address: u64, bytes: usize) -> Option<u64>;
+    /// A number in memory as it is now, some milliseconds after the sample.
+    fn in_memory(&self, address: u64, bytes: usize) -> Option<u64>;
+    /// The same for the variables that a leaf function keeps below the stack pointer, if it has not returned since.
+    fn in_red_zone(&self, address: u64, bytes: usize) -> Option<u64>;
+}
 
 /// An instruction that touches memory or spins.
 struct Suspect {
@@ -82,7 +92,7 @@ impl Site {
         places.map(|place| place.segment).contains(&Register::FS)
     }
 
-    pub fn read(&self, values: &Values, mappings: Mappings) -> Reading {
+    pub fn read(&self, values: &Values, process: &dyn Process) -> Reading {
         if let Some(suspect) = self.repeating.as_ref().filter(|_| values.get(Register::RCX) != Some(0)) {
             let address = suspect.step.place().and_then(|place| values.address(&place));
             return Reading {
@@ -98,10 +108,10 @@ impl Site {
         };
         let open = || self.ways.iter().filter(is_open);
         let reading = match open().exactly_one() {
-            Ok(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, mappings)),
+            Ok(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, process)),
             // The head of a loop is reached from its end far more often than from above.
             Err(_) => match open().find(|way| way.from.is_jcc_short_or_near() && way.from.ip() >= self.position) {
-                Some(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, mappings).doubted(mappings)),
+                Some(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, process).doubted(process)),
                 None => open().find_map(|way| way.suspect.as_ref()).map(|suspect| suspect.unaddressed()),
             },
         };
@@ -114,8 +124,8 @@ impl Reading {
         Self { address: None, access: self.access.with_inferred(false).with_base_only(false), ..self }
     }
 
-    fn doubted(self, mappings: Mappings) -> Self {
-        match self.address.and_then(mappings) {
+    fn doubted(self, process: &dyn Process) -> Self {
+        match self.address.and_then(|address| process.mapping(address)) {
             Some(_) => Self { access: self.access.with_inferred(true), ..self },
             None => self.without_address(),
         }
@@ -139,7 +149,7 @@ impl Suspect {
     }
 
     /// `after` are the registers once it has run.
-    fn read(&self, after: &Values, mappings: Mappings) -> Reading {
+    fn read(&self, after: &Values, process: &dyn Process) -> Reading {
         let Some(place) = self.step.place() else { return self.unaddressed() };
         let found = |address: u64, access: Access| match USER_ADDRESSES.contains(&address) {
             true => Reading { address: Some(address), access, ..self.unaddressed() },
@@ -150,18 +160,41 @@ impl Suspect {
             return found(address, self.access);
         }
         let inferred = self.access.with_inferred(true);
-        let before = before.completed_by(&self.history, &mut Stored::new());
+        let on_stack = |place: &Place, address| process.on_stack(address, place.bytes);
+        let before = before.completed_by(&self.history, &mut Memory::seen_through(&on_stack));
         if let Some(address) = before.address(&place) {
             return found(address, inferred);
         }
         let array = array_start(&place, &before);
         // The last turn of a loop loads an end marker, and the path may be one that the program does not take.
-        let is_in_array = |next: &u64| array.and_then(mappings).is_none_or(|mapping| mapping.contains(next));
-        let next = self.feedback.as_ref().and_then(|feedback| feedback.address(after));
-        match next.filter(|next| USER_ADDRESSES.contains(next) && is_in_array(next)) {
-            Some(next) => found(next, inferred),
+        let is_in_array = |address: &u64| {
+            let mapping = array.and_then(|start| process.mapping(start));
+            USER_ADDRESSES.contains(address) && mapping.is_none_or(|mapping| mapping.contains(address))
+        };
+        let next = self.feedback.as_ref().and_then(|feedback| feedback.address(after)).filter(is_in_array);
+        match next.or_else(|| self.replayed(&before, after, process).filter(is_in_array)) {
+            Some(address) => found(address, inferred),
             None => array.map_or(self.unaddressed(), |start| found(start, inferred.with_base_only(true))),
         }
+    }
+
+    /// Recomputes the address with what memory holds now, such as a table's pointer in a field. That may have changed,
+    /// so the load must also give the value that it gave.
+    fn replayed(&self, before: &Values, after: &Values, process: &dyn Process) -> Option<u64> {
+        let stack_pointer = after.get(Register::RSP)?;
+        let peek = |place: &Place, address: u64| {
+            let is_in_frame =
+                matches!(place.base, Register::RSP | Register::RBP) && address.abs_diff(stack_pointer) < LARGEST_FRAME;
+            process.on_stack(address, place.bytes).or_else(|| match is_in_frame {
+                // By now the frame may be another call's, with other data that holds the same values.
+                true => process.in_red_zone(address, place.bytes),
+                false => process.in_memory(address, place.bytes),
+            })
+        };
+        let memory = &mut Memory::seen_through(&peek);
+        let before = before.completed_by(&self.history, memory);
+        let (address, result) = (before.address(&self.step.loads?)?, slot(self.step.instruction.op0_register())?);
+        (before.after(&self.step, memory).general[result]? == after.general[result]?).then_some(address)
     }
 }
 

@@ -1,17 +1,20 @@
 //! Samples at known instructions. Each line of code is its bytes and what they mean; `>` marks the sampled address.
 
+use std::ops::Range;
+
 use iced_x86::Register::{self, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use memlat_analysis::sample::{Access, Op};
 use proptest::prelude::*;
 
 use super::listing::Code;
-use super::site::{Reading, Site};
+use super::site::{Process, Reading, Site};
 use super::values::Values;
 
 const START: u64 = 0x1000;
 const CODE_START: u64 = 0x5555_0000_0000;
 const ARRAY: u64 = 0x7f00_0000_0000;
 const ARRAY_BYTES: u64 = 1 << 30;
+const FRAME: u64 = 0x7ffc_0000_0000;
 const THREAD_POINTER: u64 = 0x7f80_0000_0000;
 /// What a register holds unless a test says otherwise. No address can be made of it.
 const JUNK: u64 = 0x5a5a_5a5a_5a5a_5a5a;
@@ -33,6 +36,26 @@ struct Sample {
     sampled: usize,
     flags: u64,
     fuses: bool,
+    stack: Vec<(u64, u64)>,
+    memory: Vec<(u64, u64)>,
+}
+
+impl Process for Sample {
+    fn mapping(&self, address: u64) -> Option<Range<u64>> {
+        Some(ARRAY..ARRAY + ARRAY_BYTES).filter(|array| array.contains(&address))
+    }
+
+    fn on_stack(&self, address: u64, _bytes: usize) -> Option<u64> {
+        self.stack.iter().find(|word| word.0 == address).map(|word| word.1)
+    }
+
+    fn in_memory(&self, address: u64, _bytes: usize) -> Option<u64> {
+        self.memory.iter().find(|word| word.0 == address).map(|word| word.1)
+    }
+
+    fn in_red_zone(&self, _address: u64, _bytes: usize) -> Option<u64> {
+        None
+    }
 }
 
 fn at(code: &str) -> Sample {
@@ -68,8 +91,7 @@ impl Sample {
         registers.iter().for_each(|&(register, value)| general[register.number()] = Some(value));
         let site = Site::decode(Code { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
         let thread_pointer = site.is_thread_local().then_some(THREAD_POINTER);
-        let mappings = |address| Some(ARRAY..ARRAY + ARRAY_BYTES).filter(|array| array.contains(&address));
-        site.read(&Values { general, flags: self.flags, code_start: CODE_START, thread_pointer }, &mappings)
+        site.read(&Values { general, flags: self.flags, code_start: CODE_START, thread_pointer }, self)
     }
 
     fn address(&self, registers: &[(Register, u64)]) -> Found {
@@ -250,6 +272,36 @@ fn an_overwritten_address_is_recomputed_from_what_survives() {
 }
 
 #[test]
+fn a_pointer_in_a_field_counts_if_the_load_gives_the_same_value_again() {
+    let bucket = at("
+        488b4740  mov 64(%rdi),%rax
+        488b04d0  mov (%rax,%rdx,8),%rax
+      > c3        ret");
+    let bucket = Sample { memory: vec![(0x60_0040, ARRAY), (ARRAY + 80, 77)], ..bucket };
+    let loading = |value| bucket.address(&[(RDI, 0x60_0000), (RDX, 10), (RAX, value)]);
+    assert_eq!([77, 78].map(loading), [Inferred(ARRAY + 80), Unknown]);
+}
+
+#[test]
+fn a_local_variable_counts_only_as_it_was_sampled() {
+    let element = at("
+        488b45f8  mov -8(%rbp),%rax
+        4801d0    add %rdx,%rax
+        8b00      mov (%rax),%eax
+      > c3        ret");
+    let advanced = at("
+        488b45f8    mov -8(%rbp),%rax
+        488345f804  addq $4,-8(%rbp)
+        8b00        mov (%rax),%eax
+      > c3          ret");
+    let (words, registers) =
+        (vec![(FRAME - 8, ARRAY), (ARRAY + 40, 77)], [(RBP, FRAME), (RSP, FRAME - 32), (RDX, 40), (RAX, 77)]);
+    assert_eq!(Sample { stack: words.clone(), ..element.clone() }.address(&registers), Inferred(ARRAY + 40));
+    assert_eq!(Sample { stack: words.clone(), ..advanced }.address(&registers), Unknown);
+    assert_eq!(Sample { memory: words, ..element }.address(&registers), Unknown);
+}
+
+#[test]
 fn a_chase_gets_its_next_address_and_stays_in_its_array() {
     let plain = at("
         8b0487  1: mov (%rdi,%rax,4),%eax
@@ -292,8 +344,8 @@ fn a_list_walk_gets_its_next_node() {
         837df463  cmpl $99,-12(%rbp)
         7eea      jle 1b");
     for walk in [plain, unrolled, unoptimised] {
-        assert_eq!(walk.address(&[(RAX, ARRAY), (RBP, THREAD_POINTER)]), Inferred(ARRAY + 8));
-        assert_eq!(walk.address(&[(RAX, 0), (RBP, THREAD_POINTER)]), Unknown);
+        assert_eq!(walk.address(&[(RAX, ARRAY), (RBP, FRAME)]), Inferred(ARRAY + 8));
+        assert_eq!(walk.address(&[(RAX, 0), (RBP, FRAME)]), Unknown);
     }
 }
 
@@ -322,7 +374,7 @@ proptest! {
     #[test]
     fn any_bytes_give_a_class_and_a_nearby_instruction(bytes in prop::collection::vec(any::<u8>(), 60), value: u64) {
         for sampled in 0..bytes.len() {
-            let sample = Sample { bytes: bytes.clone(), sampled, flags: value, fuses: value % 2 == 0 };
+            let sample = Sample { bytes: bytes.clone(), sampled, flags: value, fuses: value % 2 == 0, ..Sample::default() };
             let reading = sample.read(&[(RAX, value), (RCX, 0), (RDI, ARRAY)]);
             prop_assert!(reading.access.op().is_some() && (START..START + 60).contains(&reading.position));
         }

@@ -24,8 +24,36 @@ pub struct Values {
     pub thread_pointer: Option<u64>,
 }
 
-/// What the steps of a run have stored: address, size and value. Unoptimised code keeps every variable in memory.
-pub type Stored = Vec<(u64, usize, u64)>;
+/// Reads a number at an operand's address.
+pub type Peek<'a> = &'a dyn Fn(&Place, u64) -> Option<u64>;
+
+/// What is known of memory.
+#[derive(Default)]
+pub struct Memory<'a> {
+    /// What steps have stored: address, size and value. Unoptimised code keeps every variable in memory.
+    stored: Vec<(u64, usize, u64)>,
+    peek: Option<Peek<'a>>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn seen_through(peek: Peek<'a>) -> Self {
+        Self { stored: Vec::new(), peek: Some(peek) }
+    }
+
+    fn load(&self, place: &Place, address: u64) -> Option<u64> {
+        let stored = self.stored.iter().find(|&&(start, bytes, _)| (start, bytes) == (address, place.bytes));
+        stored.map(|&(.., value)| value).or_else(|| self.peek?(place, address))
+    }
+
+    fn store(&mut self, address: Option<u64>, bytes: usize, value: Option<u64>) {
+        let is_apart = |start: u64, &(other, other_bytes, _): &(u64, usize, u64)| {
+            other.wrapping_sub(start) >= bytes as u64 && start.wrapping_sub(other) >= other_bytes as u64
+        };
+        // A size of 0 is a string's, which could be any.
+        self.stored.retain(|entry| bytes > 0 && address.is_some_and(|start| is_apart(start, entry)));
+        self.stored.extend(address.zip(value).map(|(address, value)| (address, bytes, value)));
+    }
+}
 
 fn truncated(value: u64, bytes: usize) -> u64 {
     value & u64::MAX >> (64 - 8 * bytes.clamp(1, 8))
@@ -66,23 +94,19 @@ impl Values {
         Some(segment.wrapping_add(truncated(offset, if place.is_32_bit { 4 } else { 8 })))
     }
 
-    fn operand(&self, step: &Step, operand: u32, stored: &Stored) -> Option<u64> {
+    fn operand(&self, step: &Step, operand: u32, memory: &Memory) -> Option<u64> {
         match step.instruction.op_kind(operand) {
             OpKind::Register => self.get(step.instruction.op_register(operand)),
-            OpKind::Memory => {
-                let place = step.loads?;
-                let wanted = (self.address(&place)?, place.bytes);
-                stored.iter().find(|&&(address, bytes, _)| (address, bytes) == wanted).map(|&(.., value)| value)
-            }
+            OpKind::Memory => step.loads.and_then(|place| memory.load(&place, self.address(&place)?)),
             _ => step.instruction.try_immediate(operand).ok(),
         }
     }
 
     /// The new value of the first operand, for the arithmetic that compilers use in addresses.
-    fn result(&self, step: &Step, stored: &Stored) -> Option<u64> {
+    fn result(&self, step: &Step, memory: &Memory) -> Option<u64> {
         use Mnemonic::*;
         let instruction = &step.instruction;
-        let operand = |number| self.operand(step, number, stored);
+        let operand = |number| self.operand(step, number, memory);
         // The inputs are the last two operands, whether there are two or three.
         let last = instruction.op_count().checked_sub(1)?;
         let (left, right) = (|| operand(last.checked_sub(1)?), || operand(last));
@@ -116,10 +140,10 @@ impl Values {
     }
 
     /// RAX and RDX after an unsigned multiplication or division, which is how a remainder is taken.
-    fn wide_result(&self, step: &Step, stored: &Stored) -> Option<[u64; 2]> {
+    fn wide_result(&self, step: &Step, memory: &Memory) -> Option<[u64; 2]> {
         let bytes = Some(operand_bytes(&step.instruction, 0)).filter(|&bytes| bytes >= 4)?;
         let half = |slot: usize| Some(u128::from(truncated(self.general[slot]?, bytes)));
-        let operand = u128::from(self.operand(step, 0, stored)?);
+        let operand = u128::from(self.operand(step, 0, memory)?);
         let halves = if step.instruction.mnemonic() == Mnemonic::Mul {
             let product = half(RAX)? * operand;
             [product, product >> (8 * bytes)]
@@ -131,14 +155,14 @@ impl Values {
     }
 
     /// What is known once `step` has run.
-    pub fn after(&self, step: &Step, stored: &mut Stored) -> Self {
+    pub fn after(&self, step: &Step, memory: &mut Memory) -> Self {
         let instruction = &step.instruction;
         let mut after = self.without_results(step);
-        let result = self.result(step, stored);
+        let result = self.result(step, memory);
         match (instruction.mnemonic(), slot(instruction.op0_register())) {
             (Mnemonic::Cdqe, _) => after.general[RAX] = self.general[RAX].map(|value| signed(value, 4) as u64),
             (Mnemonic::Mul | Mnemonic::Div, _) => {
-                let halves = self.wide_result(step, stored);
+                let halves = self.wide_result(step, memory);
                 [after.general[RAX], after.general[RDX]] = [0, 1].map(|half| Some(halves?[half]));
             }
             // A narrower result leaves the rest of its register as it was.
@@ -148,12 +172,7 @@ impl Values {
             _ => {}
         }
         if let Some(place) = step.stores {
-            let address = self.address(&place).filter(|_| place.bytes > 0);
-            let is_apart = |start: u64, &(other, bytes, _): &(u64, usize, u64)| {
-                other.wrapping_sub(start) >= place.bytes as u64 && start.wrapping_sub(other) >= bytes as u64
-            };
-            stored.retain(|entry| address.is_some_and(|start| is_apart(start, entry)));
-            stored.extend(address.zip(result).map(|(address, value)| (address, place.bytes, value)));
+            memory.store(self.address(&place), place.bytes, result);
         }
         after
     }
@@ -167,7 +186,7 @@ impl Values {
         let target = Some(instruction.op0_register()).filter(|register| register.is_gpr64()).and_then(slot);
         let source = || match instruction.op1_kind() {
             OpKind::Register if slot(instruction.op1_register()) == target => None,
-            _ => self.operand(step, 1, &Stored::new()).filter(|_| step.loads.is_none()),
+            _ => self.operand(step, 1, &Memory::default()).filter(|_| step.loads.is_none()),
         };
         match (instruction.mnemonic(), target) {
             _ if instruction.is_string_instruction() => {
@@ -205,10 +224,13 @@ impl Values {
         rest
     }
 
-    /// The same, with more known from the steps that led here, the latest first.
-    pub fn completed_by(&self, history: &[Step], stored: &mut Stored) -> Self {
+    /// The same, with more known from the steps that led here, the latest first. `memory` is as they left it.
+    pub fn completed_by(&self, history: &[Step], memory: &mut Memory) -> Self {
         let Some((step, earlier)) = history.split_first() else { return *self };
-        let mut completed = self.before(step).completed_by(earlier, stored).after(step, stored);
+        // Before a store, memory may have held something else.
+        let peek = memory.peek.take_if(|_| step.stores.is_some());
+        let mut completed = self.before(step).completed_by(earlier, memory).after(step, memory);
+        memory.peek = memory.peek.or(peek);
         for (value, known) in completed.general.iter_mut().zip(self.general) {
             *value = known.or(*value);
         }
