@@ -3,6 +3,7 @@
 mod csv;
 mod folded;
 mod parquet;
+mod parquet_chunk;
 
 pub use self::csv::csv;
 pub use self::folded::folded;
