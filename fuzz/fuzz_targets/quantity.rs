@@ -1,0 +1,14 @@
+//! Counts, sizes and times.
+#![no_main]
+
+use memlat_analysis::quantity;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    for number in [quantity::parse_count(text), quantity::parse_size(text)].into_iter().flatten() {
+        assert_eq!(quantity::parse_count(&quantity::count(number).replace(',', "_")), Ok(number));
+        assert!(quantity::size(number).ends_with('B'));
+    }
+    if let Ok(time) = quantity::parse_time(text) {
+        assert!(u64::try_from(time.as_nanos()).is_ok());
+    }
+});
