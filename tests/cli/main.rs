@@ -6,6 +6,7 @@ mod export;
 mod findings;
 mod guest;
 mod html;
+mod limits;
 mod plot;
 mod probe;
 mod ranks;

@@ -1,6 +1,8 @@
 //! Packs one column. Values are made small, split into planes of one byte each, and each plane is compressed alone:
 //! bytes of equal significance are alike, so zstd's entropy coder does far better on them than on whole words.
 
+use std::ops::RangeInclusive;
+
 use indexmap::IndexSet;
 use strum::FromRepr;
 use zstd::bulk::{Compressor, Decompressor};
@@ -137,6 +139,7 @@ pub struct Unpacked {
     dictionary: Vec<u64>,
     next_row: usize,
     running: u64,
+    checked_range: Option<RangeInclusive<u64>>,
 }
 
 impl Unpacked {
@@ -145,7 +148,7 @@ impl Unpacked {
         self.load_planes(bytes, rows, zstd)?;
         self.dictionary.clear();
         if self.transform == Transform::Dictionary {
-            let entries = Some(bytes.u32()? as usize).filter(|&entries| entries <= rows)?;
+            let entries = Some(bytes.u32()? as usize).filter(|entries| (1..=rows).contains(entries))?;
             let mut distinct = Self::default();
             distinct.load_planes(bytes, entries, zstd)?;
             distinct.take(entries, &mut self.dictionary);
@@ -168,6 +171,18 @@ impl Unpacked {
         Some(())
     }
 
+    /// Makes the values outside `range` read as its first. The packing nearly always shows that there are none.
+    pub fn confine(&mut self, range: RangeInclusive<u64>) {
+        let plane_bits = 8 * (self.planes.len() / self.rows.max(1));
+        let highest = u128::from(self.base) + (((1 << plane_bits) - 1) << self.shift);
+        let is_proven = match self.transform {
+            Transform::Plain => self.base >= *range.start() && highest <= (*range.end()).into(),
+            Transform::Delta => false,
+            Transform::Dictionary => self.dictionary.iter().all(|value| range.contains(value)),
+        };
+        self.checked_range = (!is_proven && range != (0..=u64::MAX)).then_some(range);
+    }
+
     /// Replaces `out` with the next `count` values, or with as many as remain.
     pub fn take(&mut self, count: usize, out: &mut Vec<u64>) {
         let rows = self.next_row..self.rows.min(self.next_row.saturating_add(count));
@@ -187,15 +202,20 @@ impl Unpacked {
             Transform::Plain => out.iter_mut().for_each(|value| *value = base.wrapping_add(*value << shift)),
             Transform::Delta => {
                 let mut running = self.running;
-                for value in out {
+                for value in &mut *out {
                     running = running.wrapping_add(*value >> 1 ^ (*value & 1).wrapping_neg());
                     *value = base.wrapping_add(running << shift);
                 }
                 self.running = running;
             }
             Transform::Dictionary => {
-                out.iter_mut().for_each(|value| *value = self.dictionary.get(*value as usize).copied().unwrap_or(0));
+                let first = self.dictionary[0];
+                out.iter_mut()
+                    .for_each(|value| *value = self.dictionary.get(*value as usize).copied().unwrap_or(first));
             }
+        }
+        if let Some(range) = &self.checked_range {
+            out.iter_mut().filter(|value| !range.contains(value)).for_each(|value| *value = *range.start());
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
-use serde::de::DeserializeOwned;
 use zstd::bulk::Decompressor;
 
 use super::block::{FRAME_BYTES, Frame, Kind, MARK};
@@ -18,7 +18,7 @@ use crate::sample::{Batch, Column, Columns};
 use crate::{Error, limits};
 
 const SIGNATURE_BYTES: usize = MAGIC.len() + 4;
-const SEARCH_BYTES: usize = 1 << 16;
+const SEARCH_BYTES: usize = 1 << 12;
 
 /// A block whose frame is sound.
 struct Located {
@@ -32,12 +32,10 @@ impl Located {
         file.read_exact_at(payload, self.payload_at).ok().filter(|()| self.frame.matches(payload))
     }
 
-    fn json<T: DeserializeOwned>(&self, file: &File) -> Option<Vec<T>> {
+    fn json(&self, file: &File) -> Option<String> {
         let mut payload = Vec::new();
         self.read(file, &mut payload)?;
-        let most = (payload.len() * limits::EXPANSION as usize).min(self.frame.count as usize);
-        let lines = String::from_utf8(zstd::bulk::decompress(&payload, most).ok()?).ok()?;
-        lines.lines().map(|line| serde_json::from_str(line).ok()).collect()
+        String::from_utf8(zstd::bulk::decompress(&payload, self.frame.count as usize).ok()?).ok()
     }
 }
 
@@ -47,18 +45,22 @@ pub fn read(file: File) -> Result<Contents, Error> {
     if let Some(version) = Bytes(&signature[MAGIC.len()..]).u32().filter(|&version| version != VERSION) {
         return Err(Error::Unsupported(format!("it has format version {version}, and this memlat reads {VERSION}")));
     }
-    let (blocks, mut damaged) = locate_blocks(&file)?;
+    let file_bytes = file.metadata()?.len();
+    let (blocks, mut damaged) = locate_blocks(&file, file_bytes)?;
     let of_kind = |kind| blocks.iter().filter(move |block| block.frame.kind == Some(kind));
     let is_finished = of_kind(Kind::End).next().is_some();
+    let total = |kind| of_kind(kind).map(|block| u64::from(block.frame.count)).sum::<u64>();
+    limits::EXPANDED_BYTES.check(total(Kind::Header) + total(Kind::Notes), file_bytes)?;
+    limits::EXPANDED_SAMPLES.check(total(Kind::Samples), file_bytes)?;
 
-    let headers: Vec<Option<Header>> = of_kind(Kind::Header).map(|block| block.json(&file)?.pop()).collect();
-    let note_blocks: Vec<&Located> = of_kind(Kind::Notes).collect();
-    let note_blocks: Vec<Option<Vec<Note>>> = note_blocks.par_iter().map(|block| block.json(&file)).collect();
+    let headers: Vec<Option<Header>> =
+        of_kind(Kind::Header).take(2).map(|block| serde_json::from_str(&block.json(&file)?).ok()).collect();
+    let note_blocks = read_notes(&file, file_bytes, &of_kind(Kind::Notes).collect::<Vec<_>>())?;
     damaged += headers.iter().filter(|header| header.is_none()).count() as u64;
     damaged += note_blocks.iter().filter(|notes| notes.is_none()).count() as u64;
     let missing = if damaged > 0 { Error::Damaged("both copies of its header are unreadable") } else { Error::CutOff };
     let header = headers.into_iter().flatten().next().ok_or(missing)?;
-    check_limits(&header)?;
+    check_header(&header)?;
 
     let mut notes: Vec<Note> = note_blocks.into_iter().flatten().flatten().collect();
     if damaged > 0 {
@@ -73,18 +75,39 @@ pub fn read(file: File) -> Result<Contents, Error> {
     Ok(Contents { header, notes, store: Box::new(MlatStore { file, blocks, samples }) })
 }
 
-fn check_limits(Header { topology, .. }: &Header) -> Result<(), Error> {
-    let nodes_fit =
-        topology.nodes.len() <= limits::NODES as usize && topology.nodes.iter().all(|node| node.id.0 < limits::NODES);
-    if nodes_fit && topology.nodes.iter().flat_map(|node| &node.cpus).all(|cpu| cpu.0 < limits::CPUS) {
-        return Ok(());
+/// Each block's notes, or `None` for a damaged one.
+fn read_notes(file: &File, file_bytes: u64, blocks: &[&Located]) -> Result<Vec<Option<Vec<Note>>>, Error> {
+    let found = AtomicU64::new(0);
+    let read = |block: &&Located| {
+        let Some(json) = block.json(file) else { return Ok(None) };
+        let lines = json.lines().count() as u64;
+        limits::EXPANDED_NOTES.check(found.fetch_add(lines, Ordering::Relaxed) + lines, file_bytes)?;
+        Ok(json.lines().map(|line| serde_json::from_str(line).ok()).collect())
+    };
+    blocks.par_iter().map(read).collect()
+}
+
+/// Holds a header to what the reader of perf.data guarantees too.
+fn check_header(Header { topology, events, .. }: &Header) -> Result<(), Error> {
+    let too_many = |what, most: usize| Err(Error::TooLarge(format!("it has more than {most} {what}")));
+    let cpus: Vec<_> = topology.nodes.iter().flat_map(|node| &node.cpus).collect();
+    let is_cpu_past =
+        cpus.iter().copied().chain(topology.cpus.iter().map(|cpu| &cpu.id)).any(|cpu| cpu.0 >= limits::CPUS);
+    if events.len() > limits::EVENTS {
+        too_many("events", limits::EVENTS)
+    } else if topology.nodes.iter().any(|node| node.id.0 >= limits::NODES) {
+        too_many("nodes", limits::NODES as usize)
+    } else if is_cpu_past || cpus.len().max(topology.cpus.len()) > limits::CPUS as usize {
+        too_many("CPUs", limits::CPUS as usize)
+    } else if !topology.nodes.is_sorted_by(|a, b| a.id < b.id) {
+        Err(Error::Damaged("its nodes are repeated or out of order"))
+    } else {
+        Ok(())
     }
-    Err(Error::TooLarge(format!("it has more than {} nodes or {} CPUs", limits::NODES, limits::CPUS)))
 }
 
 /// The blocks that lie whole within the file, and how many stretches between them are not blocks.
-fn locate_blocks(file: &File) -> io::Result<(Vec<Located>, u64)> {
-    let file_bytes = file.metadata()?.len();
+fn locate_blocks(file: &File, file_bytes: u64) -> io::Result<(Vec<Located>, u64)> {
     let (mut blocks, mut damaged) = (Vec::new(), 0);
     let mut at = SIGNATURE_BYTES as u64;
     let mut frame = [0; FRAME_BYTES];
@@ -159,6 +182,7 @@ impl Reader<'_> {
             if columns.contains(column) {
                 packed.u32().filter(|&count| count as usize == rows)?;
                 self.columns[column as usize].load(&mut packed, rows, &mut self.zstd)?;
+                self.columns[column as usize].confine(column.range());
             }
         }
         if columns.contains(Column::StackDepth) {
@@ -184,7 +208,7 @@ impl ChunkReader for Reader<'_> {
                 self.columns[column as usize].take(batch.len, &mut batch[column]);
             }
             if columns.contains(Column::StackDepth) {
-                let frames = batch[Column::StackDepth].iter().fold(0_u64, |sum, &depth| sum.saturating_add(depth));
+                let frames = batch[Column::StackDepth].iter().sum::<u64>();
                 self.frames.take(frames as usize, &mut batch.frames);
                 if batch.frames.len() as u64 != frames {
                     batch.frames.clear();

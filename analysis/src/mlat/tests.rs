@@ -43,6 +43,8 @@ fn random_batch(seed: u64, rows: usize) -> Batch {
     batch.len = rows;
     for stored in Columns::STORED.iter() {
         batch[stored] = column(&mut rng, rows);
+        let (first, last) = stored.range().into_inner();
+        batch[stored].iter_mut().for_each(|value| *value = (*value & (last / 2 * 2 + 1)).clamp(first, last));
     }
     batch[Column::StackDepth].iter_mut().for_each(|depth| *depth %= 4);
     batch.frames = column(&mut rng, batch[Column::StackDepth].iter().sum::<u64>() as usize);

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use super::{Description, Event};
 use crate::bytes::{self, Bytes};
-use crate::{Error, limits};
+use crate::{Error, limits, quantity};
 
 const HEADER_BYTES: u64 = 104;
 /// Each attr is followed by the place of its ids.
@@ -26,7 +26,10 @@ impl Sections<'_> {
             return Err(Error::CutOff);
         }
         if length > limits::BLOCK_BYTES as u64 {
-            return Err(Error::TooLarge(format!("a section of its header has {length} bytes")));
+            return Err(Error::TooLarge(format!(
+                "a section of its header is larger than {}",
+                quantity::size(limits::BLOCK_BYTES as u64)
+            )));
         }
         self.budget = self.budget.checked_sub(length).ok_or(Error::Damaged("its header's sections overlap"))?;
         let mut bytes = vec![0; length as usize];

@@ -1,6 +1,6 @@
 //! The header features of perf.data that describe the machine and name the events.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::bytes::{self, Bytes, c_string, hex};
@@ -26,6 +26,8 @@ pub struct Features {
     pub event_names: Vec<String>,
     pub event_names_by_id: HashMap<u64, String>,
     pub pmu_names: HashMap<u32, String>,
+    /// The numbers of the features that a stream has given.
+    pub seen: HashSet<u64>,
 }
 
 type Parser = fn(&mut Features, Bytes) -> Option<()>;

@@ -18,7 +18,7 @@ const INFLATE_BYTES: usize = 1 << 18;
 pub fn spool(mut input: impl BufRead, description: &mut Description) -> Result<(File, Range<u64>), Error> {
     let in_temp = |error: io::Error| io::Error::new(error.kind(), format!("cannot spool it to TMPDIR: {error}"));
     let mut out = BufWriter::with_capacity(INFLATE_BYTES, tempfile::tempfile().map_err(in_temp)?);
-    let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), allowance: limits::BLOCK_BYTES as u64 };
+    let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, notes: 0 };
     let mut record = Vec::new();
     let defect = loop {
         if input.fill_buf()?.is_empty() {
@@ -83,6 +83,8 @@ fn describe(record: &[u8], Description { features, .. }: &mut Description) -> Op
         (record::BUILD_ID, _) => features.build_ids(Bytes(record))?,
         // perf closes the list with an empty feature, whose number a later version may have given a meaning.
         (record::FEATURE, _) if body.0.is_empty() => {}
+        // A few bytes can list every CPU, so repeats would cost far more time than they take room.
+        (record::FEATURE, feature) if !features.seen.insert(feature) => {}
         (record::FEATURE, feature) => features::parser(feature).map_or(Some(()), |parse| parse(features, body))?,
         (_, UPDATE_NAME) => drop(features.event_names_by_id.insert(body.u64()?, c_string(body.0))),
         _ => {}
@@ -95,14 +97,16 @@ struct Inflater {
     zstd: Decoder<'static>,
     /// Decompressed bytes that are not yet a whole record.
     pending: Vec<u8>,
-    /// How much more it may decompress.
-    allowance: u64,
+    /// The bytes that went in and came out, and the records among those that may become notes.
+    stored: u64,
+    expanded: u64,
+    notes: u64,
 }
 
 impl Inflater {
     /// Returns whether the data was valid.
     fn inflate(&mut self, mut data: &[u8], out: &mut impl Write) -> Result<bool, Error> {
-        self.allowance += data.len() as u64 * limits::EXPANSION;
+        self.stored += data.len() as u64;
         loop {
             let kept = self.pending.len();
             self.pending.reserve(INFLATE_BYTES);
@@ -113,8 +117,8 @@ impl Inflater {
             }
             data = &data[input.pos()..];
             let is_drained = self.pending.len() < self.pending.capacity();
-            let too_large = || Error::TooLarge(format!("it decompresses to over {} times its size", limits::EXPANSION));
-            self.allowance = self.allowance.checked_sub((self.pending.len() - kept) as u64).ok_or_else(too_large)?;
+            self.expanded += (self.pending.len() - kept) as u64;
+            limits::EXPANDED_BYTES.check(self.expanded, self.stored)?;
 
             let mut whole = 0;
             while let Some(header) = RecordHeader::read(&self.pending[whole..]) {
@@ -126,7 +130,9 @@ impl Inflater {
                     break;
                 }
                 whole += header.size;
+                self.notes += u64::from(header.kind != record::SAMPLE);
             }
+            limits::EXPANDED_NOTES.check(self.notes, self.stored)?;
             out.write_all(&self.pending[..whole])?;
             self.pending.drain(..whole);
             if data.is_empty() && is_drained {

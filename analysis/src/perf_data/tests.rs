@@ -71,13 +71,16 @@ fn ibs_operations_that_touch_no_memory_stay_out_of_the_tables() {
 
 #[test]
 fn a_decompression_bomb_is_refused() {
-    let mut bytes = server(0, Format { is_pipe: true, ..Format::default() });
-    let record = [&[9, 0, 0, 0, 0, 0, 0, 0x80][..], &[0; 0x8000 - 8]].concat();
-    let frame = zstd::bulk::compress(&record.repeat(256), 1).unwrap();
-    (0..100).for_each(|_| {
-        bytes.extend([&[81, 0, 0, 0, 0, 0][..], &(frame.len() as u16 + 8).to_le_bytes(), &frame].concat())
-    });
-    assert!(matches!(open(&bytes), Err(Error::TooLarge(_))));
+    let sample = [&[9, 0, 0, 0, 0, 0, 0, 0x80][..], &[0; 0x8000 - 8]].concat();
+    let throttle = [5, 0, 0, 0, 0, 0, 8, 0].repeat(4096);
+    for (records, limit) in [(sample, "bytes plus"), (throttle, "notes plus")] {
+        let mut bytes = server(0, Format { is_pipe: true, ..Format::default() });
+        let frame = zstd::bulk::compress(&records.repeat(256), 1).unwrap();
+        (0..100).for_each(|_| {
+            bytes.extend([&[81, 0, 0, 0, 0, 0][..], &(frame.len() as u16 + 8).to_le_bytes(), &frame].concat())
+        });
+        assert!(matches!(open(&bytes), Err(Error::TooLarge(cause)) if cause.contains(limit)), "{limit}");
+    }
 }
 
 proptest! {

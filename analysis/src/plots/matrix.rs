@@ -28,13 +28,15 @@ pub fn matrix(scan: &Scan) -> Chart {
         if is_by_level { (Grid::of_levels(&levels), "Level") } else { (Grid::of_nodes(&by_node), "Memory node") };
     let counted = if is_by_level { Counted::All } else { by_node.counted() };
     let sums = || grid.groups.iter().flatten().flatten().map(|(sums, _)| sums);
-    let total: Sums = sums().sum();
+    let total: Sums = if is_by_level { sums().sum() } else { by_node.total };
+    let omission = by_node.shown().1.filter(|_| !is_by_level);
     let remarks = [
         (true, &*format!("Each cell has its share of the {}.", counted_loads(scan, counted))),
         (lacks_homes, caption::without_homes(scan)),
         (counted == Counted::All && !is_by_level && total.samples > 0, "No sample says whether it left the caches."),
         (total.has_latency(), "Latencies are in core cycles."),
         (sums().any(Sums::is_thin), "* marks few samples."),
+        (true, omission.as_deref().unwrap_or_default()),
     ];
     let cell = |group: &Option<&(Sums, Spread)>| group.map(|group| cell(group, &total)).unwrap_or_default();
     Chart::Matrix(Matrix {
@@ -54,11 +56,12 @@ pub fn matrix(scan: &Scan) -> Chart {
 
 impl<'a> Grid<'a> {
     fn of_nodes(matrix: &'a NodeMatrix) -> Self {
-        let row = |&from| matrix.mem_nodes.iter().map(|&home| matrix.cells.get(&(from, home))).collect();
+        let [cpu_nodes, mem_nodes] = matrix.shown().0;
+        let row = |&from| mem_nodes.iter().map(|&home| matrix.cells.get(&(from, home))).collect();
         Self {
-            rows: matrix.cpu_nodes.clone(),
-            columns: matrix.mem_nodes.iter().map(|&home| home.into()).collect(),
-            groups: matrix.cpu_nodes.iter().map(row).collect(),
+            rows: cpu_nodes.to_vec(),
+            columns: mem_nodes.iter().map(|&home| home.into()).collect(),
+            groups: cpu_nodes.iter().map(row).collect(),
         }
     }
 

@@ -1,8 +1,10 @@
 //! The columns of a batch. Every value is a `u64`, and 0 is unknown unless a column says otherwise.
 
-use std::ops::BitOr;
+use std::ops::{BitOr, RangeInclusive};
 
 use strum::{EnumCount, EnumIter, IntoEnumIterator};
+
+use crate::limits;
 
 /// A property of a sample. The first ones are stored; each of the rest derives from ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter)]
@@ -98,6 +100,19 @@ pub enum Column {
     LineBucket,
     /// A [`Reach`](super::Reach).
     Reach,
+}
+
+impl Column {
+    /// The values that a stored column can have. The readers keep to this, so no query needs to check.
+    pub fn range(self) -> RangeInclusive<u64> {
+        match self {
+            Self::Cpu | Self::Pid | Self::Tid | Self::Latency => 0..=u32::MAX.into(),
+            Self::Period => 1..=u32::MAX.into(),
+            Self::Home => 0..=limits::NODES.into(),
+            Self::StackDepth => 0..=limits::STACK_FRAMES as u64,
+            _ => 0..=u64::MAX,
+        }
+    }
 }
 
 /// The column value for an id that can be 0.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::ids::NodeId;
+use crate::limits;
 use crate::query::{Groups, Query, Scan, Spread, Sums};
 use crate::remote::{Counted, Traffic};
 use crate::sample::{Column, Level, to_id};
@@ -68,6 +69,13 @@ impl NodeMatrix {
             total: cells.values().map(|(sums, _)| sums).sum(),
             cells,
         }
+    }
+
+    /// Its CPU nodes and memory nodes as far as a grid can show them, and what to say if that is not all.
+    pub fn shown(&self) -> ([&[Option<NodeId>]; 2], Option<String>) {
+        let (axes, most) = ([&self.cpu_nodes, &self.mem_nodes], limits::MATRIX_NODES);
+        let remark = format!("Only the first {most} nodes are shown; --by cpu-node,mem-node has all.");
+        (axes.map(|axis| &axis[..axis.len().min(most)]), axes.iter().any(|axis| axis.len() > most).then_some(remark))
     }
 
     /// Which loads it has.

@@ -19,6 +19,9 @@ use crate::symbols::{Module, ModuleId};
 const STANDALONE_BYTES: u64 = 4 << 20;
 /// An inaccessible mapping up to this size, right below another, is a stack's guard.
 const GUARD_BYTES: u64 = 1 << 20;
+/// How many ranges forked spaces may hold in copies at once, and the most that one gives back when it ends.
+const COPIED_RANGES: usize = 1 << 22;
+const RETURNED_RANGES: usize = 1 << 12;
 /// What perf calls the kernel. Its mapping has `_text` appended, and that symbol's address as its offset.
 const PERF_KERNEL: &str = "[kernel.kallsyms]";
 
@@ -85,11 +88,12 @@ pub struct Layout {
     current: Rc<RangeMap<u64, Ends>>,
     spans: Vec<Span<MappingId>>,
     reports: Vec<Span<Nanos>>,
+    pub is_inherited: bool,
 }
 
 impl Layout {
     pub fn inherited(&self) -> Self {
-        Self { current: self.current.clone(), ..Self::default() }
+        Self { current: self.current.clone(), is_inherited: true, ..Self::default() }
     }
 
     pub fn finish(self) -> (Spans<MappingId>, Spans<Nanos>) {
@@ -108,6 +112,7 @@ pub struct Mapper {
     shared_ids: HashMap<FileId, u32>,
     build_ids: HashMap<FileId, String>,
     image_starts: HashMap<(SpaceId, ModuleId), u64>,
+    copied_ranges: usize,
 }
 
 impl Mapper {
@@ -126,6 +131,7 @@ impl Mapper {
             shared_ids: HashMap::default(),
             build_ids,
             image_starts: HashMap::default(),
+            copied_ranges: 0,
         }
     }
 
@@ -154,8 +160,26 @@ impl Mapper {
             layout.reports.push(Span { range: whole.clone(), since: map.time, value: map.time });
         }
         if let Some(ends) = ends.into_iter().flatten().reduce(|low, high| Ends { low: low.low, high: high.high }) {
-            Rc::make_mut(&mut layout.current).insert(whole, ends);
+            self.unshared(layout).insert(whole, ends);
         }
+    }
+
+    /// Copies cost forks times mappings. Past the limit a space starts anew, and only cannot split reports that merge
+    /// with its older mappings.
+    fn unshared<'a>(&mut self, layout: &'a mut Layout) -> &'a mut RangeMap<u64, Ends> {
+        if Rc::strong_count(&layout.current) > 1 {
+            match self.copied_ranges + layout.current.len() {
+                copied @ ..=COPIED_RANGES => self.copied_ranges = copied,
+                _ => layout.current = Rc::default(),
+            }
+        }
+        Rc::make_mut(&mut layout.current)
+    }
+
+    /// Drops what only further mappings in this space would need.
+    pub fn end(&mut self, layout: &mut Layout) {
+        let freed = Rc::into_inner(std::mem::take(&mut layout.current)).map_or(0, |ranges| ranges.len());
+        self.copied_ranges = self.copied_ranges.saturating_sub(freed.min(RETURNED_RANGES));
     }
 
     /// The earlier ranges at the low and the high end of a report that the kernel merged into it.

@@ -42,6 +42,13 @@ impl Timeline {
                     mapper.add(map, space, layouts.entry(space).or_default());
                 }
                 _ => {
+                    if let Note::Name { time, pid, tid, exec: true, .. } | Note::Exit { time, pid, tid } = *note
+                        && pid == tid
+                        && let Some(layout) =
+                            layouts.get_mut(&tasks.space(pid, time)).filter(|layout| layout.is_inherited)
+                    {
+                        mapper.end(layout);
+                    }
                     if let Some((child, parent)) = tasks.apply(note) {
                         layouts.insert(child, layouts.get(&parent).map(Layout::inherited).unwrap_or_default());
                     }

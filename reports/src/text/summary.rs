@@ -84,19 +84,19 @@ fn matrix(page: &mut Page, summary: &Summary) {
     if matrix.cells.is_empty() {
         return page.heading(&format!("{subject}: none, so there is no node matrix"));
     }
-    let is_detailed = matrix.mem_nodes.len() <= DETAILED_COLUMNS;
+    let ([cpu_nodes, mem_nodes], omission) = matrix.shown();
+    let is_detailed = mem_nodes.len() <= DETAILED_COLUMNS;
     page.heading(&cells_heading(&format!("{subject}, by node"), is_detailed && matrix.total.has_latency()));
     let column = |&home: &Option<NodeId>| if is_detailed { node(home) } else { Value::from(home).to_string() };
-    let mut lines =
-        vec![["CPU \\ memory".to_owned()].into_iter().chain(matrix.mem_nodes.iter().map(column)).collect_vec()];
-    for &from in &matrix.cpu_nodes {
-        let cells = matrix
-            .mem_nodes
+    let mut lines = vec![["CPU \\ memory".to_owned()].into_iter().chain(mem_nodes.iter().map(column)).collect_vec()];
+    for &from in cpu_nodes {
+        let cells = mem_nodes
             .iter()
             .map(|&home| matrix_cell(page, matrix.cells.get(&(from, home)), &matrix.total, is_detailed));
         lines.push([node(from)].into_iter().chain(cells).collect());
     }
     page.grid(&lines, |column| column == 0);
+    omission.inspect(|remark| page.paragraph(remark));
     if !is_detailed {
         page.blank();
         let rows = matrix.localities.iter().map(|(locality, sums, spread)| (locality.map(<&str>::from), sums, spread));
