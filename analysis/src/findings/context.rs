@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::ids::{NodeId, Pid, Tid};
@@ -69,12 +70,31 @@ impl Filling {
     }
 }
 
+/// The notes on one process that [`Rules`] come from.
+#[derive(Default)]
+pub struct ProcessNotes<'a> {
+    placements: Vec<&'a Placement>,
+    is_jvm: bool,
+}
+
+/// One pass for all, since there can be thousands of processes and millions of notes.
+pub fn notes_by_process(recording: &Recording) -> HashMap<Pid, ProcessNotes<'_>> {
+    let mut processes: HashMap<Pid, ProcessNotes> = HashMap::default();
+    for note in recording.notes() {
+        match note {
+            Note::Placement(placement) => processes.entry(placement.pid).or_default().placements.push(placement),
+            Note::Map(map) if map.file.base_name() == "libjvm.so" => {
+                processes.entry(map.pid).or_default().is_jvm = true
+            }
+            _ => {}
+        }
+    }
+    processes
+}
+
 impl Rules {
-    pub fn new(recording: &Recording, pid: Option<Pid>, object: u64) -> Self {
-        let placements = recording.notes().iter().rev().filter_map(|note| match note {
-            Note::Placement(placement) if Some(placement.pid) == pid => Some(placement),
-            _ => None,
-        });
+    pub fn new(recording: &Recording, process: &ProcessNotes, object: u64) -> Self {
+        let placements = process.placements.iter().rev().copied();
         let policy = |Placement { pid, time, mappings, .. }: &'_ Placement| {
             let holder = mappings.iter().find(|mapping| {
                 let step = mapping.end.saturating_sub(mapping.start) / PROBES;
@@ -85,8 +105,6 @@ impl Rules {
             holder.map(|mapping| mapping.policy.clone())
         };
         let all_nodes = recording.header.topology.memory_nodes().count();
-        let maps_jvm =
-            |note: &Note| matches!(note, Note::Map(map) if Some(map.pid) == pid && map.file.base_name() == "libjvm.so");
         Self {
             policy: placements
                 .clone()
@@ -96,7 +114,7 @@ impl Rules {
                 .map(|placement| placement.nodes.clone())
                 .next()
                 .filter(|nodes| (1..all_nodes).contains(&nodes.len())),
-            is_jvm: recording.notes().iter().any(maps_jvm),
+            is_jvm: process.is_jvm,
         }
     }
 

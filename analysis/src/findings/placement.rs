@@ -1,12 +1,14 @@
 //! Finds data that lives in the wrong place, from the loads that went to its memory.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::context::{self, Filling, Rules};
+use super::context::{self, Filling, ProcessNotes, Rules};
 use super::{FEWEST_SAMPLES, Facts, Finding, Kind, Whole, advice};
 use crate::ids::{NodeId, Pid, Tid};
 use crate::name::Name;
@@ -128,11 +130,16 @@ struct Inquiry<'a> {
     recordings: &'a [Recording],
     /// By recording and object.
     functions: BTreeMap<(usize, u64), Option<Name>>,
+    /// By recording.
+    processes: Vec<OnceCell<HashMap<Pid, ProcessNotes<'a>>>>,
 }
 
 impl Inquiry<'_> {
     fn case(&self, kind: Kind, flows: &[Flow], affected: &[Flow]) -> Case {
         let (recording, object, pid) = shares(affected, |flow| (flow.recording, flow.object, flow.pid))[0].0;
+        let processes =
+            self.processes[recording].get_or_init(|| context::notes_by_process(&self.recordings[recording]));
+        let process = pid.and_then(|pid| processes.get(&pid));
         Case {
             kind,
             object: self.recordings[recording].object(object),
@@ -142,7 +149,7 @@ impl Inquiry<'_> {
             users: user_nodes(flows),
             function: self.functions.get(&(recording, object)).copied().flatten(),
             filling: None,
-            rules: Rules::new(&self.recordings[recording], pid, object),
+            rules: process.map(|process| Rules::new(&self.recordings[recording], process, object)).unwrap_or_default(),
             others: 0,
             affected: sum(affected, |_| true),
             all: sum(flows, |_| true),
@@ -203,8 +210,11 @@ pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> 
         .iter()
         .map(|(key, sums)| ((key[0] as usize, key[1]), (sums.cost(&whole.loads), Name::from_column(key[2]))));
     let costliest = costliest.into_grouping_map().max_by_key(|_, &(cost, name)| (cost, name.map(Name::text)));
-    let inquiry =
-        Inquiry { recordings, functions: costliest.into_iter().map(|(object, (_, name))| (object, name)).collect() };
+    let inquiry = Inquiry {
+        recordings,
+        processes: recordings.iter().map(|_| OnceCell::new()).collect(),
+        functions: costliest.into_iter().map(|(object, (_, name))| (object, name)).collect(),
+    };
     let local = sum(&flows, |flow| flow.locality == Locality::Local);
     let local_latency = local.mean().filter(|_| local.effective_samples() >= FEWEST_SAMPLES);
 
