@@ -18,11 +18,16 @@ const MISUSE: u8 = 2;
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat demo                       record a built-in workload and report on it
-  memlat record -- ./solver in.dat  record a program into memlat.mlat
-  memlat report                     see what is slow and what to change
-  memlat report perf.data           the same for a file from `perf mem record`
-  memlat doctor                     see what works on this machine";
+  # Record a built-in workload and report on it
+  memlat demo
+  # Record a program into memlat.mlat
+  memlat record -- ./solver in.dat
+  # See what is slow and what to change
+  memlat report
+  # The same for a file from `perf mem record`
+  memlat report perf.data
+  # See what works on this machine
+  memlat doctor";
 
 /// Finds slow loads, the node where their memory lives, and what to change.
 #[derive(Parser)]
@@ -53,6 +58,7 @@ enum Command {
     Scenario(commands::scenario::Args),
     Completions(commands::completions::Args),
     /// Print the manual page
+    #[command(after_help = "Examples:\n  memlat man | man -l -\n  memlat man > ~/.local/share/man/man1/memlat.1")]
     Man,
 }
 

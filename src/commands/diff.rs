@@ -18,7 +18,9 @@ const TEXT_ROWS: usize = 6;
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat diff memlat.mlat.old memlat.mlat     the last two recordings
+  # The last two recordings
+  memlat diff memlat.mlat.old memlat.mlat
+
   memlat diff old.mlat new.mlat --chart change.svg
   memlat diff main.mlat branch.mlat --fail-if 'remote_share>+0.05' --fail-if 'latency_p90>+20%'";
 

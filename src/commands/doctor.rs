@@ -20,7 +20,8 @@ use crate::record::sources::Request;
 const EXAMPLES: &str = "\
 Examples:
   memlat doctor
-  memlat doctor --self-test     prove the sampling path, for a bug report";
+  # Prove the sampling path, for a bug report
+  memlat doctor --self-test";
 
 /// Show this machine's nodes, what works here, and how to get the rest
 #[derive(clap::Args)]

@@ -13,8 +13,11 @@ use crate::output::{ORDINARY, PRIVATE, Sink, format_of};
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat export perf.data -o run.mlat        smaller, and with names that travel
-  memlat export run-*.mlat -o job.parquet    for DuckDB, pandas or Spark
+  # Smaller, and with names that travel
+  memlat export perf.data -o run.mlat
+  # For DuckDB, pandas or Spark
+  memlat export run-*.mlat -o job.parquet
+
   memlat export --where locality=remote -o remote.folded";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

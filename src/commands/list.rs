@@ -12,10 +12,14 @@ use crate::output::{OutputArgs, say};
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat list                                    every event and metric that this machine has a name for
-  memlat list --events-dir perfmon remote_dram   search Intel's list for this processor
-  memlat list 'sched:*'                          tracepoints
-  memlat list cpu/event=0xd3,umask=2/            how an event is encoded";
+  # Every event and metric that this machine has a name for
+  memlat list
+  # Search Intel's list for this processor
+  memlat list --events-dir perfmon remote_dram
+  # Tracepoints
+  memlat list 'sched:*'
+  # How an event is encoded
+  memlat list cpu/event=0xd3,umask=2/";
 
 /// Show the events and metrics that stat can count
 #[derive(clap::Args)]

@@ -15,9 +15,12 @@ use crate::output::{ORDINARY, Sink};
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat plot -o latency.svg                              a histogram for each pair of nodes
+  # A histogram for each pair of nodes
+  memlat plot -o latency.svg
+
   memlat plot --kind cdf --by object -o objects.svg
-  memlat plot --kind heatmap --by mem-node -o homes.svg   see pages migrate";
+  # See pages migrate
+  memlat plot --kind heatmap --by mem-node -o homes.svg";
 
 /// Extensions that promise another format than SVG.
 const OTHER_FORMATS: [&str; 11] =

@@ -18,9 +18,12 @@ use crate::probe::{self, Effort};
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat probe                             tables of latency and bandwidth
-  memlat probe -o sizes.svg --kind sizes   the cache levels as a chart
-  memlat probe -o nodes.svg --kind matrix  latency between all nodes";
+  # Tables of latency and bandwidth
+  memlat probe
+  # The cache levels as a chart
+  memlat probe -o sizes.svg --kind sizes
+  # Latency between all nodes
+  memlat probe -o nodes.svg --kind matrix";
 
 /// Measure this machine's memory latency and bandwidth, without privileges
 #[derive(clap::Args)]

@@ -22,7 +22,9 @@ const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\
 Examples:
   memlat record -- ./solver in.dat
-  memlat record --ldlat 200 --stores -- ./solver     only very slow loads, and stores
+  # Only very slow loads, and stores
+  memlat record --ldlat 200 --stores -- ./solver
+
   memlat record -p $(pidof -s postgres) --duration 10s
   mpirun memlat record -o 'run-%h-%r.mlat' -- ./solver";
 

@@ -14,8 +14,11 @@ use crate::output::{Format, OutputArgs, Sink};
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat report                                        the summary of memlat.mlat
-  memlat report -o report.html                         the same as a page to click through and send
+  # The summary of memlat.mlat
+  memlat report
+  # The same as a page to click through and send
+  memlat report -o report.html
+
   memlat report perf.data --by level
   memlat report --by object,function --where locality=remote
   memlat report --by source-line --where 'latency>500' --format csv";

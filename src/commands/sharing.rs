@@ -15,7 +15,9 @@ const DETAILED: usize = 20;
 const EXAMPLES: &str = "\
 Examples:
   memlat record --stores -- ./server && memlat sharing
-  memlat sharing perf.data                  a file from `perf c2c record`
+  # A file from `perf c2c record`
+  memlat sharing perf.data
+
   memlat sharing --where object=counters";
 
 /// Show contended cache lines, and whether their sharing is false or true

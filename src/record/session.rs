@@ -178,7 +178,8 @@ fn empty_samples(source: Source, tally: Tally) -> Option<String> {
 }
 
 fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("memlat: recording for {elapsed}: {msg}").expect("the template is valid");
+    let style =
+        ProgressStyle::with_template("memlat: recording for {elapsed}: {wide_msg}").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 

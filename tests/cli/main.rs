@@ -6,6 +6,7 @@ mod export;
 mod findings;
 mod guest;
 mod html;
+mod install;
 mod limits;
 mod plot;
 mod probe;

@@ -29,9 +29,13 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 const EXAMPLES: &str = "\
 Examples:
-  memlat stat -- ./solver                       all that this machine can measure
-  memlat stat -m topdown -- ./solver            is memory the bottleneck?
-  memlat stat -m bandwidth -I 1s -a             DRAM traffic of each socket, every second
+  # All that this machine can measure
+  memlat stat -- ./solver
+  # Is memory the bottleneck?
+  memlat stat -m topdown -- ./solver
+  # DRAM traffic of each socket, every second
+  memlat stat -m bandwidth -I 1s -a
+
   memlat stat -e cycles:u,r81d0 -r 5 -- ./solver
   memlat stat -m 'ipc=instructions/cycles' -p 4242 --duration 10s";
 
