@@ -93,7 +93,8 @@ impl Page {
         self.grid(&lines, |column| units[column] == Unit::Label);
     }
 
-    /// Cells in columns. Names go left and are shortened to fit; figures go right and never are.
+    /// Cells in columns. Names go left and are shortened to fit; figures go right and never are. Columns that still do
+    /// not fit follow below, beside the first names again.
     pub fn grid(&mut self, lines: &[Vec<String>], is_name: impl Fn(usize) -> bool) {
         let columns = lines.iter().map(Vec::len).max().unwrap_or(0);
         let widest =
@@ -105,9 +106,24 @@ impl Page {
             let Some(column) = shrinkable.max_by_key(|&column| widths[column]) else { break };
             widths[column] -= 1;
         }
+        let key = (0..columns).find(|&column| is_name(column)).unwrap_or(0);
+        let (mut shown, mut used) = (Vec::new(), 0);
+        for (column, width) in widths.iter().enumerate() {
+            if used + GAP.len() + width > self.width && column > key + 1 {
+                self.columns(lines, &shown, &widths, &is_name);
+                self.blank();
+                (shown, used) = (vec![key], GAP.len() + widths[key]);
+            }
+            shown.push(column);
+            used += GAP.len() + width;
+        }
+        self.columns(lines, &shown, &widths, &is_name);
+    }
+
+    fn columns(&mut self, lines: &[Vec<String>], shown: &[usize], widths: &[usize], is_name: impl Fn(usize) -> bool) {
         for line in lines {
-            let mut cells = line.iter().zip(&widths).enumerate().map(|(column, (text, &width))| {
-                let text = shortened(text, width);
+            let mut cells = shown.iter().filter(|&&column| column < line.len()).map(|&column| {
+                let (text, width) = (shortened(&line[column], widths[column]), widths[column]);
                 let padding = " ".repeat(width.saturating_sub(display_width(&text)));
                 if is_name(column) { text + &padding } else { padding + &text }
             });
