@@ -130,6 +130,10 @@ impl<'a> Drainer<'a> {
         });
         self.note_first_touches(spaces, &mut harvest);
         self.take_samples(spaces, &mut harvest);
+        // A mapping that a first touch leads to counts from its earliest sample, which may be among these.
+        if !harvest.unexplained.is_empty() {
+            homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
+        }
         for note in notes {
             if let Note::Exit { tid, .. } = note {
                 self.known_stacks.remove(tid);

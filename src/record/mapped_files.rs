@@ -14,6 +14,7 @@ use memlat_analysis::recording::{FileId, Map, Note, Origin};
 use memlat_analysis::symbols::{Binaries, Binary, ByBuildId, Elf, Module, SymbolList, build_id_of};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::time::ClockId;
 
 use super::unwind::Tables;
@@ -104,10 +105,16 @@ fn open_mapped(map: &Map, offered: Option<&File>) -> Option<File> {
         process.path().join("exe"),
         PathBuf::from(&*map.file.path),
     ];
+    // Each tmpfs counts its inodes from 1, so a container's file can share a path and a number with another.
+    let is_on_other_tmpfs = |file: &File| {
+        let device = file.metadata().map_or(0, |metadata| metadata.dev());
+        fstatfs(file).is_ok_and(|system| system.filesystem_type() == TMPFS_MAGIC)
+            && (libc::major(device), libc::minor(device)) != map.file.device
+    };
     let candidates = places.into_iter().filter(|path| fs::metadata(path).as_ref().is_ok_and(is_the_one));
     let opened =
         candidates.filter_map(|path| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok());
-    opened.into_iter().find(|file| file.metadata().as_ref().is_ok_and(is_the_one))
+    opened.into_iter().find(|file| file.metadata().as_ref().is_ok_and(is_the_one) && !is_on_other_tmpfs(file))
 }
 
 impl JitMap {

@@ -9,6 +9,7 @@ mod html;
 mod install;
 mod limits;
 mod plot;
+mod names;
 mod probe;
 mod ranks;
 mod record;

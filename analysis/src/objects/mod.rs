@@ -12,7 +12,7 @@ pub use usage::ObjectUse;
 
 use crate::ids::Nanos;
 use crate::name::Name;
-use crate::recording::{Note, Recording};
+use crate::recording::{FileId, Note, Recording};
 use crate::symbols::{Location, ModuleId, Site, Symbols};
 use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline};
 
@@ -180,14 +180,23 @@ fn whole_mapping(
         *shared.entry((mapping.shared, mapping.module.filter(|_| mapping.shared.is_none()))).or_insert_with(|| {
             match mapping.shared {
                 None => list.add(mapping.name, ObjectKind::File, None),
-                Some(_) if mapping.file.is_file() => list.add(mapping.name, ObjectKind::Shared, None),
-                Some(_) => {
-                    list.add(Name::new(&format!("[shared memory {}]", mapping.file.inode)), ObjectKind::Shared, None)
-                }
+                Some(_) => list.add(Name::new(&shared_name(&mapping.file)), ObjectKind::Shared, None),
             }
         });
     list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
     id
+}
+
+fn shared_name(file: &FileId) -> String {
+    let FileId { path, inode, .. } = file.before_deletion();
+    match path.strip_prefix("/memfd:") {
+        // Many can have one name.
+        Some(name) => format!("[memfd {name} {inode}]"),
+        None if file.is_file() => path.to_string(),
+        // This inode is the id that `ipcs` shows.
+        None if path.starts_with("/SYSV") => format!("[SysV shared memory {inode}]"),
+        None => format!("[shared memory {inode}]"),
+    }
 }
 
 fn name_stacks(recording: &Recording, list: &mut List, whole: &mut [ObjectId]) {

@@ -281,6 +281,11 @@ impl FileId {
         !self.is_file() && !is_kernels || self.path.starts_with("/memfd:") && !self.path.contains(".so")
     }
 
+    /// The same file without the mark that the kernel adds to its path once it is deleted.
+    pub fn before_deletion(&self) -> Self {
+        Self { path: self.path.trim_end_matches(" (deleted)").into(), ..*self }
+    }
+
     /// The last part of the path.
     pub fn base_name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default().trim_end_matches(" (deleted)")

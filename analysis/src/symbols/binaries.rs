@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use super::elf::path_of;
 use super::{Elf, Module, SymbolList, build_id_of, is_runtime_library};
 use crate::bytes::hex;
 use crate::recording::{FileId, Frame, Global};
@@ -98,19 +99,32 @@ impl ByBuildId {
 
     /// The binary that was mapped as `file`, joined with its debug file if it needs one and one can be found.
     pub fn complete(&self, binary: Elf, file: &FileId) -> Binary {
-        let beside = Path::new(&*file.path).parent().zip(binary.debug_link.as_ref());
-        let beside =
-            beside.into_iter().flat_map(|(folder, name)| [folder.join(name), folder.join(".debug").join(name)]);
-        let build_id = binary.build_id.clone().filter(|_| !binary.has_dwarf);
-        let debug =
-            build_id.and_then(|id| self.matching(&id, beside.collect()).find(|elf| elf.has_dwarf || !elf.has_code));
-        let mut elf = match debug {
+        let mut elf = match (!binary.has_dwarf).then(|| self.debug_file(&binary, file)).flatten() {
             Some(debug) => binary.with_debug_file(debug),
             None => binary,
         };
         // Unpacking the C library's debug information takes longer than a whole report, for lines that nobody can change.
         elf.has_dwarf &= !is_runtime_library(file);
+        if let Some((path, id)) = elf.supplement_link.as_ref().filter(|_| elf.has_dwarf) {
+            let linked = path_of(&elf.file).with_file_name(path);
+            elf.supplement = self.matching(id, vec![linked]).next().map(|supplement| supplement.file);
+        }
         Binary::Elf(Box::new(elf))
+    }
+
+    fn debug_file(&self, binary: &Elf, file: &FileId) -> Option<Elf> {
+        let folder = Path::new(&*file.path).parent()?;
+        let system = Path::new(SYSTEM_DEBUG_FILES).join(folder.strip_prefix("/").unwrap_or(folder));
+        let folders = [folder.to_owned(), folder.join(".debug"), system];
+        let mut linked = binary.debug_link.iter().flat_map(|(name, _)| folders.iter().map(move |at| at.join(name)));
+        if let Some(id) = &binary.build_id {
+            return self.matching(id, linked.collect()).find(|elf| elf.has_dwarf || !elf.has_code);
+        }
+        // Without a build id, the link's checksum is the proof.
+        let &(_, checksum) = binary.debug_link.as_ref()?;
+        let is_the_one =
+            |path: &PathBuf| path.is_file() && fs::read(path).is_ok_and(|bytes| crc32fast::hash(&bytes) == checksum);
+        Elf::new(open_regular(&linked.find(is_the_one)?)?)
     }
 }
 

@@ -1,8 +1,11 @@
 //! Functions, source lines and variables of one ELF binary and its separate debug file.
 
-use std::fs::File;
+use std::cmp::Reverse;
+use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use addr2line::Loader;
@@ -27,10 +30,13 @@ struct Symbol {
 
 /// An opened 64-bit ELF file.
 pub struct Elf {
-    file: File,
+    pub(super) file: File,
     pub(super) build_id: Option<String>,
-    /// The name of its separate debug file.
-    pub(super) debug_link: Option<String>,
+    /// The name and checksum of its separate debug file.
+    pub(super) debug_link: Option<(String, u32)>,
+    /// The path and build id of the debug information that dwz moved out of it, to be shared with other binaries.
+    pub(super) supplement_link: Option<(String, String)>,
+    pub(super) supplement: Option<File>,
     /// It holds its code, so it is the binary and not a debug file.
     pub(super) has_code: bool,
     pub(super) has_dwarf: bool,
@@ -58,6 +64,7 @@ impl Elf {
             .unwrap_or(object.elf_dynamic_symbol_table());
         let strings =
             object.elf_section_table().section(table.string_section()).and_then(|section| section.data(endian, &cache));
+        let strings = strings.unwrap_or_default();
         let symbols = |kind| {
             let defined = table.iter().filter(|symbol| symbol.st_type() == kind && !symbol.is_undefined(endian));
             let sized = defined.map(|symbol| {
@@ -65,17 +72,22 @@ impl Elf {
                 Symbol { addresses: start..start.saturating_add(symbol.st_size(endian)), name: symbol.st_name(endian) }
             });
             let mut symbols: Vec<Symbol> = sized.filter(|symbol| !symbol.addresses.is_empty()).collect();
-            symbols.sort_by_key(|symbol| symbol.addresses.start);
+            // Of several names for one address the last is used: `read` rather than `__GI___libc_read`.
+            let underscores =
+                |symbol: &Symbol| strings.iter().skip(symbol.name as usize).take_while(|&&byte| byte == b'_').count();
+            symbols.sort_by_cached_key(|symbol| (symbol.addresses.start, Reverse(underscores(symbol))));
             symbols
         };
         let has_section = |name| object.section_by_name(name).and_then(|section| section.file_range()).is_some();
         Some(Self {
             build_id: object.build_id().ok().flatten().map(hex),
-            debug_link: object.gnu_debuglink().ok().flatten().map(|(name, _)| c_string(name)),
+            debug_link: object.gnu_debuglink().ok().flatten().map(|(name, checksum)| (c_string(name), checksum)),
+            supplement_link: object.gnu_debugaltlink().ok().flatten().map(|(path, id)| (c_string(path), hex(id))),
+            supplement: None,
             has_code: has_section(".text"),
             has_dwarf: has_section(".debug_info"),
             segments: segments.collect(),
-            strings: strings.unwrap_or_default().to_vec(),
+            strings: strings.to_vec(),
             functions: symbols(elf::STT_FUNC),
             variables: symbols(elf::STT_OBJECT),
             dwarf: OnceLock::new(),
@@ -121,16 +133,25 @@ impl Elf {
     }
 
     fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
-        let load =
-            || self.has_dwarf.then(|| Loader::new(format!("/proc/self/fd/{}", self.file.as_raw_fd())).ok()).flatten();
-        let mut found = self.dwarf.get_or_init(load).as_ref()?.find_frames(address).ok()?;
-        let frames = std::iter::from_fn(|| found.next().ok().flatten()).map(|frame| Frame {
+        let load = || Loader::new_with_sup(path_of(&self.file), self.supplement.as_ref().map(path_of)).ok();
+        let mut found =
+            self.dwarf.get_or_init(|| self.has_dwarf.then(load).flatten()).as_ref()?.find_frames(address).ok()?;
+        // Some of the frames would pair a function with another's line.
+        let found: Vec<_> = std::iter::from_fn(|| found.next().transpose()).collect::<Result<_, _>>().ok()?;
+        let frames = found.into_iter().map(|frame| Frame {
             function: frame.function.and_then(|name| name.raw_name().ok().map(|name| demangle(&name))),
             file: frame.location.as_ref().and_then(|location| location.file).map(str::to_owned),
             line: frame.location.and_then(|location| location.line),
         });
         Some(frames.collect())
     }
+}
+
+/// A path to this very file. Its own is better while it still holds, since a .dwp file is looked for beside it.
+pub(super) fn path_of(file: &File) -> PathBuf {
+    let held = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let identity = |path: &PathBuf| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    fs::read_link(&held).ok().filter(|own| identity(own) == identity(&held)).unwrap_or(held)
 }
 
 /// A Rust or C++ symbol as it was written, without hash, parameters or the compiler's clone suffix.
@@ -142,7 +163,23 @@ pub(super) fn demangle(symbol: &str) -> String {
     let symbol = &symbol[..suffixes.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len())];
     let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let options = DemangleOptions::new().no_params().no_return_type();
-    cpp.and_then(|name| name.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.to_owned())
+    cpp.and_then(|name| name.demangle_with_options(&options).ok())
+        .or_else(|| leading_names(symbol))
+        .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// The demangler gives up on some template expressions. The names before the first template argument are still plain.
+fn leading_names(symbol: &str) -> Option<String> {
+    let rest = symbol.strip_prefix("_Z")?;
+    let is_nested = rest.starts_with('N');
+    let rest = rest.trim_start_matches(['N', 'K']);
+    let (mut names, mut rest) = rest.strip_prefix("St").map_or((Vec::new(), rest), |rest| (vec!["std"], rest));
+    while let Some(digits) = rest.find(|c: char| !c.is_ascii_digit()).filter(|&digits| digits > 0) {
+        let (name, after) = rest[digits..].split_at_checked(rest[..digits].parse().ok()?)?;
+        names.push(name);
+        rest = if is_nested { after } else { "" };
+    }
+    (!names.is_empty()).then(|| names.join("::") + "<…>")
 }
 
 #[cfg(test)]
@@ -155,5 +192,7 @@ mod tests {
         assert_eq!(demangle("_ZN6solver4fill17h0123456789abcdefE"), "solver::fill");
         assert_eq!(demangle("walk.constprop.0"), "walk");
         assert_eq!(demangle("f"), "f");
+        let hard = "_ZSt9__fill_a1IcEN9__gnu_cxx11__enable_ifIXsrSt9__is_byteIT_E7__valueEvE6__typeEPS3_S7_RKS3_";
+        assert_eq!(demangle(hard), "std::__fill_a1<…>");
     }
 }

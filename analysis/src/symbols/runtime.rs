@@ -33,7 +33,8 @@ const PREFIXES: &str = "__rust_ __rdl_ __libc_ __GI_ __mem __wmem __str __stp __
 const FUNCTIONS: &str = "memset memcpy memmove mempcpy wmemset bzero explicit_bzero strcpy strncpy strdup read pread \
     pread64 readv preadv preadv64 recv recvfrom recvmsg getrandom fread fread_unlocked fgets getline getdelim malloc \
     calloc realloc reallocarray posix_memalign aligned_alloc memalign valloc xmalloc xcalloc xrealloc zmalloc zcalloc \
-    zrealloc zmalloc_usable zcalloc_usable zrealloc_usable ztrymalloc_usable ztrycalloc_usable ztryrealloc_usable _start";
+    zrealloc zmalloc_usable zcalloc_usable zrealloc_usable ztrymalloc_usable ztrycalloc_usable ztryrealloc_usable \
+    os::malloc os::realloc _start";
 
 /// Whether a file is the C library, a language's standard library or an allocator.
 pub fn is_runtime_library(file: &FileId) -> bool {

@@ -144,6 +144,7 @@ impl Mapper {
         if whole.is_empty() {
             return;
         }
+        self.note_late_guard(map, layout);
         let [below, above] = self.merged_with(map, layout);
         let new = below.as_ref().map_or(whole.start, |(range, _)| range.end)
             ..above.as_ref().map_or(whole.end, |(range, _)| range.start);
@@ -180,6 +181,15 @@ impl Mapper {
     pub fn end(&mut self, layout: &mut Layout) {
         let freed = Rc::into_inner(std::mem::take(&mut layout.current)).map_or(0, |ranges| ranges.len());
         self.copied_ranges = self.copied_ranges.saturating_sub(freed.min(RETURNED_RANGES));
+    }
+
+    /// A JVM makes the lowest pages of a thread's stack its guard after the thread has started.
+    fn note_late_guard(&mut self, map: &Map, layout: &Layout) {
+        let is_guard = map.protection == Protection::NONE && map.end - map.start <= GUARD_BYTES;
+        if let Some(ends) = layout.current.get(&map.end).filter(|_| is_guard) {
+            let above = &mut self.mappings[ends.low.index()];
+            above.is_guarded |= above.range.start == map.start && above.protection.is_writable();
+        }
     }
 
     /// The earlier ranges at the low and the high end of a report that the kernel merged into it.
@@ -228,7 +238,7 @@ impl Mapper {
         let module = self.module(map);
         let below = layout.below(range.start).map(|(range, id)| (range, &self.mappings[id.index()]));
         let is_guarded = below.is_some_and(|(guard, below)| {
-            below.protection == Protection::NONE && guard.end - guard.start <= GUARD_BYTES
+            below.protection == Protection::NONE && range.start - guard.start <= GUARD_BYTES
         });
         let image_below = below.filter(|(_, below)| below.file.is_file()).and_then(|(_, below)| below.image);
         let image = match module.filter(|_| map.file.is_file()) {
@@ -254,7 +264,7 @@ impl Mapper {
             module,
             image,
             shared: (map.shared && is_identified)
-                .then(|| *self.shared_ids.entry(map.file.clone()).or_insert(next_shared)),
+                .then(|| *self.shared_ids.entry(map.file.before_deletion()).or_insert(next_shared)),
             is_arena: matches!(name, "[heap]" | "[stack]"),
             is_guarded,
         }

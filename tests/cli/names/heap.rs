@@ -1,0 +1,156 @@
+//! `record --heap`.
+
+use super::{RECORDING, objects, only_object, record, shell};
+use crate::support::{MEMLAT, Sandbox, may_sample, project, stderr, stdout, succeeded};
+
+/// `use_SITE` must have been sampled this often, and only in the blocks of `make_SITE`.
+#[track_caller]
+fn check_sites(sandbox: &Sandbox, prefix: &str, sites: &[(&str, u64)]) {
+    for &(site, samples) in sites {
+        let expected = [(format!("[heap] allocated by {prefix}make_{site}"), samples)];
+        assert_eq!(objects(sandbox, RECORDING, &format!("{prefix}use_{site}")), expected.into());
+    }
+}
+
+const TURNS: [(&str, u64); 2] = [("first", 640), ("second", 640)];
+
+#[test]
+fn c_sites_are_told_apart_across_reuse_threads_and_fork() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("reuse.c", &["-O2"]);
+    let said = record(&sandbox, &["--heap", &program]);
+    assert!(!said.contains("--heap"), "{said}");
+    check_sites(&sandbox, "", &TURNS);
+    check_sites(&sandbox, "", &[("inherited", 64), ("childs", 32)]);
+    check_sites(&sandbox, "", &["zeroed", "grown", "aligned", "memaligned", "posix"].map(|site| (site, 32)));
+
+    record(&sandbox, &["--heap-min", "300k", &program]);
+    check_sites(&sandbox, "", &[("grown", 32)]);
+    assert!(objects(&sandbox, RECORDING, "use_zeroed").keys().all(|name| !name.contains("allocated")));
+}
+
+#[track_caller]
+fn check_cpp_sites(sandbox: &Sandbox) {
+    check_sites(sandbox, "grid::", &[TURNS[0], TURNS[1], ("aligned", 640)]);
+}
+
+#[test]
+fn cpp_sites_are_told_apart_and_new_still_throws() {
+    if !may_sample() {
+        return;
+    }
+    for flags in [&["-O0"][..], &["-O2", "-g"]] {
+        let sandbox = Sandbox::new();
+        record(&sandbox, &["--heap", &sandbox.compile("reuse.cpp", flags)]);
+        check_cpp_sites(&sandbox);
+    }
+}
+
+#[test]
+fn rust_sites_are_told_apart() {
+    if !may_sample() {
+        return;
+    }
+    for flag in ["-g", "-O"] {
+        let sandbox = Sandbox::new();
+        shell(&sandbox, &format!("rustc --edition 2024 {flag} '{}'", project("fixtures/programs/reuse.rs").display()));
+        record(&sandbox, &["--heap", "./reuse"]);
+        check_sites(&sandbox, "reuse::", &TURNS);
+    }
+}
+
+#[test]
+fn programs_run_undisturbed_even_once_the_recorder_has_gone() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("strain.c", &["-O2"]);
+    for strain in ["everywhere", "outlive", "kill"] {
+        let output = sandbox.run(&["record", "--source", "faults", "--heap", &program, strain]);
+        assert_eq!(stdout(&output), "done\n", "{strain}: {}", stderr(&output));
+        assert!(stderr(&output).lines().all(|line| line.starts_with("memlat: ")), "{strain}: {}", stderr(&output));
+    }
+}
+
+#[test]
+fn dropped_reports_leave_no_name_standing_and_are_remarked() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let said = record(&sandbox, &["--heap-min", "64", &sandbox.compile("strain.c", &["-O2"]), "overflow"]);
+    assert!(said.contains("could not keep up") && said.contains("lost their names"), "{said}");
+    assert!(sandbox.text(&["report"]).contains("--heap missed"));
+    assert!(only_object(&sandbox, "use_mapping").starts_with("[anon]"));
+}
+
+#[test]
+fn blocks_without_a_sample_stay_out_of_the_file() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    record(&sandbox, &["--heap", &sandbox.compile("strain.c", &["-O2"]), "churn"]);
+    let recording = memlat_analysis::Recording::open(sandbox.path(RECORDING)).unwrap();
+    assert!(recording.notes().len() < 1000, "{} notes for 500,000 blocks", recording.notes().len());
+}
+
+#[test]
+fn it_says_when_it_cannot_apply() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.compile("code.c", &["-static"]);
+    for command in [&["./code"][..], &["sh", "-c", "./code; true"]] {
+        let said = record(&sandbox, &[&["--heap"], command].concat());
+        assert!(said.contains("--heap had no effect on \"code\": a program that is static"), "{said}");
+        assert!(sandbox.text(&["report"]).contains("--heap had no effect"));
+    }
+    let mut running = sandbox.command("sleep").arg("60").spawn().unwrap();
+    let said = record(&sandbox, &["--heap", "-p", &running.id().to_string(), "true"]);
+    running.kill().and_then(|()| running.wait()).unwrap();
+    assert!(said.contains("already running"), "{said}");
+}
+
+#[test]
+#[ignore = "needs jemalloc, python3, make and redis-server"]
+fn other_allocators_and_real_programs_work() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(MEMLAT);
+    command.args(["record", "--source", "faults", "--heap", &sandbox.compile("reuse.cpp", &["-O2", "-g"])]);
+    succeeded(command.env("LD_PRELOAD", "libjemalloc.so.2").output().unwrap());
+    check_cpp_sites(&sandbox);
+    assert!(sandbox.text(&["report", "--by", "module", "--limit", "99"]).contains("libjemalloc"));
+
+    // Python has no C++ runtime of its own, and closes its descriptors for a child.
+    sandbox.compile("reuse.cpp", &["-O2", "-g", "-shared", "-fPIC"]);
+    let child = "import ctypes; exit(ctypes.CDLL('./reuse').run())";
+    let parent = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)";
+    record(&sandbox, &["--heap", "python3", "-c", parent, child]);
+    check_cpp_sites(&sandbox);
+
+    let source = project("fixtures/programs/reuse.c");
+    let rules = format!("all: a b c d\n\t./a\na b c d:\n\tcc -O2 -pthread '{}' -o $@\n", source.display());
+    std::fs::write(sandbox.path("Makefile"), rules).unwrap();
+    let said = record(&sandbox, &["--heap", "make", "-j4"]);
+    assert_eq!(said.lines().count(), 1, "{said}");
+    check_sites(&sandbox, "", &TURNS);
+
+    let script = "
+        redis-server --port 0 --unixsocket socket & until redis-cli -s socket ping; do sleep 0.1; done
+        redis-cli -s socket setrange large 9000000 end; redis-cli -s socket bgsave
+        until test -f dump.rdb; do sleep 0.1; done
+        test $(redis-cli -s socket getrange large 9000000 -1) = end
+        redis-cli -s socket shutdown; wait $!";
+    record(&sandbox, &["--heap", "timeout", "60", "sh", "-ec", script]);
+    let rows = sandbox.rows(&["report", "--by", "object", "--where", "command=redis-server"]);
+    assert!(
+        rows.iter().any(|row| row["object"].as_str().is_some_and(|name| name.contains("allocated by"))),
+        "{rows:?}"
+    );
+}
