@@ -12,9 +12,10 @@ use super::sources::{Design, Group, Role, STACK_POINTER, Setting};
 use super::unwind::{Snapshot, Unwinder};
 use crate::kernel::{Attr, Encoding};
 
-/// Short, since 64 MiB of huge pages take only 32 faults. A frequency would miss them all: after a burst of small faults
-/// the kernel sits out the long period that it has chosen. A prime sees every array of a loop that fills several.
-const PERIOD: u64 = 13;
+/// Short, since 64 MiB of huge pages take only 32 faults; 13 would slow a loop that only faults by a tenth.
+/// A frequency would miss them all: after a burst of small faults the kernel sits out the long period that it has chosen.
+/// A prime sees every array of a loop that fills several.
+const PERIOD: u64 = 19;
 /// A stored touch stands for up to about this many faults.
 const MOST_MERGED: u64 = 250;
 /// Between two samples of a loop that fills in order.
@@ -123,7 +124,7 @@ mod tests {
             frames: vec![7],
         };
         let kept = thin((0..30).chain(500..504).map(touch));
-        assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 20, 29, 500, 503]);
+        assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 14, 28, 29, 500, 503]);
         assert_eq!(kept.iter().map(|touch| touch.period).sum::<u64>(), 34 * PERIOD);
     }
 }

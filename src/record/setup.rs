@@ -84,7 +84,9 @@ impl Config {
 
     pub(super) fn ring_sizes(&self, machine: &Machine, plan: &Plan) -> Result<impl Fn(CpuId) -> u64 + use<>> {
         let is_dense = plan.sampling_events().any(|event| matches!(event.attr.rate, Some(Rate::Period(_))))
-            || self.request.call_stacks;
+            || self.request.call_stacks
+            // First touches bring tens of MB a second while memory is being filled. Ranks cannot all have large rings.
+            || file::rank().is_none();
         let share = ALL_LARGE_RINGS_BYTES / (machine.topology.cpus.len() as u64).next_power_of_two();
         let usual = if is_dense { share.clamp(USUAL_RING_BYTES, LARGE_RING_BYTES) } else { USUAL_RING_BYTES };
         let bytes = self.ring_bytes.unwrap_or(usual);

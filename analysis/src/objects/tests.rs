@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memlat_fixtures::{Format, Machine, PerfData};
+use memlat_fixtures::{Format, Machine, PerfData, Sample};
 
 use super::*;
 use crate::ids::{CpuId, PAGE_BYTES};
@@ -17,8 +17,10 @@ const OTHER: u64 = 1;
 
 /// Process 1 with a program that has [`FUNCTIONS`] at its first bytes, and 64 MiB of memory at 100 MiB.
 fn recording(balances: bool, notes: impl IntoIterator<Item = Note>) -> Recording {
-    let blank = PerfData::new(tempfile::tempfile().unwrap(), Machine::regular(2, 1), Format::default()).finish();
-    let header = Header { numa_balancing: Some(balances.into()), ..Recording::from_file(blank).unwrap().header };
+    let mut blank = PerfData::new(tempfile::tempfile().unwrap(), Machine::regular(2, 1), Format::default());
+    blank.sample(&Sample { address: 1, latency: 1, ..Sample::default() });
+    let header =
+        Header { numa_balancing: Some(balances.into()), ..Recording::from_file(blank.finish()).unwrap().header };
     let frames = FUNCTIONS.map(|name| vec![Frame { function: Some(name.into()), ..Frame::default() }]);
     let names = ModuleNames { file: FileId::named("/program"), code: (0..).zip(frames).collect(), globals: Vec::new() };
     let code = Map { protection: Protection::CODE, ..map(1, 1, 1..2, "/program") };
