@@ -59,6 +59,7 @@ pub mod table;
 mod tests;
 mod timeline;
 pub mod topology;
+mod vector;
 
 pub use error::Error;
 pub use recording::Recording;

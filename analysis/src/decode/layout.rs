@@ -155,7 +155,7 @@ impl Layout {
     }
 
     /// Where the tail starts, if the record is long enough for all its fields.
-    #[inline]
+    #[inline(always)]
     pub fn tail_offset(&self, record: &[u8]) -> Option<usize> {
         let offset = if self.is_variable { record.len() - self.variable(Bytes(record))?.1 } else { self.head_bytes };
         (offset + self.tail_bytes <= record.len()).then_some(offset)

@@ -31,6 +31,15 @@ pub struct Row {
     pub event: u32,
 }
 
+impl Row {
+    /// A field that the row's event has at `offset`. [`Decoder::split`] has checked that it lies within the record.
+    #[inline(always)]
+    fn word(self, bytes: &[u8], field: Field, offset: usize) -> u64 {
+        let start = if field.is_in_tail() { self.tail } else { self.head } as usize + offset;
+        u64::from_le_bytes(*bytes[start..start + 8].as_array().expect("the slice has eight bytes"))
+    }
+}
+
 /// One opened instance of an event.
 #[derive(Clone, Copy, Debug)]
 struct Stream {
@@ -89,23 +98,31 @@ impl Decoder {
             split.is_corrupt = header.size < RecordHeader::BYTES;
             let Some(record) = bytes.get(at..at + header.size).filter(|_| !split.is_corrupt) else { break };
             if header.kind == record::SAMPLE {
-                match self.locate(record, at) {
-                    Some(row) => rows.push(row),
-                    None => split.unreadable += 1,
+                // Taking the next record to be of this size lets the processor run ahead of the loads of the headers.
+                let is_alike = |record: &&[u8]| {
+                    RecordHeader::read(record).is_some_and(|next| (next.kind, next.size) == (header.kind, header.size))
+                };
+                for record in
+                    bytes[at..].chunks_exact(header.size).take((limit - at).div_ceil(header.size)).take_while(is_alike)
+                {
+                    match self.locate(record, at) {
+                        Some(row) => rows.push(row),
+                        None => split.unreadable += 1,
+                    }
+                    at += header.size;
                 }
             } else {
                 std::hint::cold_path();
                 split.saw_compressed |= record::is_compressed(header.kind);
-                at = at.saturating_add(record::trailing_bytes(record));
+                at = at.saturating_add(record::trailing_bytes(record)).saturating_add(header.size);
                 other(record);
             }
-            at = at.saturating_add(header.size);
         }
         split.next = at as u64;
         split
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, record: &[u8], at: usize) -> Option<Row> {
         // All events of one recording keep their id in the same place.
         let event = match self.layouts.as_slice() {
@@ -121,17 +138,15 @@ impl Decoder {
         self.read(bytes, row, Field::Id)
     }
 
+    #[inline(always)]
+    fn read(&self, bytes: &[u8], row: Row, field: Field) -> Option<u64> {
+        Some(row.word(bytes, field, self.layouts[row.event as usize].offset(field)?))
+    }
+
     /// A sample's call chain, registers and copy of the stack.
     pub fn variable<'a>(&self, bytes: &'a [u8], row: Row) -> Variable<'a> {
         let record = Bytes(&bytes[row.head as usize..row.tail as usize]);
         self.layouts[row.event as usize].variable(record).map(|(parts, _)| parts).unwrap_or_default()
-    }
-
-    #[inline]
-    fn read(&self, bytes: &[u8], row: Row, field: Field) -> Option<u64> {
-        let offset = self.layouts[row.event as usize].offset(field)?;
-        let start = if field.is_in_tail() { row.tail } else { row.head };
-        Bytes(bytes.get(start as usize + offset..)?).u64()
     }
 
     /// What a record other than a sample says, if memlat has a use for it.

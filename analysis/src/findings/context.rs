@@ -35,23 +35,17 @@ pub struct Rules {
     pub is_jvm: bool,
 }
 
-fn object_at(recording: &Recording, pid: Pid, address: u64, time: u64) -> Option<u64> {
-    let timeline = recording.timeline();
-    let space = timeline.tasks.space(pid, time);
-    recording.objects().at(
-        (timeline, recording.symbols()),
-        space,
-        timeline.mapping_at(space, address, time),
-        address,
-        time,
-    )
-}
-
 /// The sampled first touches of each object.
 pub fn touches_by_object(recording: &Recording) -> BTreeMap<u64, Vec<&Placed>> {
-    let (objects, names) = (recording.objects(), (recording.timeline(), recording.symbols()));
-    let object = |fault: &Placed| objects.at(names, fault.space, Some(fault.mapping), fault.address, fault.time);
-    objects.placed.iter().filter_map(|fault| Some((object(fault)?, fault))).into_group_map().into_iter().collect()
+    let object = |fault: &Placed| recording.object_at(fault.space, fault.address, fault.time);
+    recording
+        .objects()
+        .placed
+        .iter()
+        .filter_map(|fault| Some((object(fault)?, fault)))
+        .into_group_map()
+        .into_iter()
+        .collect()
 }
 
 impl Filling {
@@ -99,7 +93,11 @@ impl Rules {
             let holder = mappings.iter().find(|mapping| {
                 let step = mapping.end.saturating_sub(mapping.start) / PROBES;
                 (0..PROBES).any(|probe| {
-                    object_at(recording, *pid, mapping.start + probe * step + step / 2, *time) == Some(object)
+                    recording.object_at(
+                        recording.timeline().tasks.space(*pid, *time),
+                        mapping.start + probe * step + step / 2,
+                        *time,
+                    ) == Some(object)
                 })
             });
             holder.map(|mapping| mapping.policy.clone())

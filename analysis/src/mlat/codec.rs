@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 use indexmap::IndexSet;
 use strum::FromRepr;
 use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::CParameter;
+use zstd::zstd_safe::{CParameter, ParamSwitch};
 
 use crate::bytes::Bytes;
+use crate::vector;
 
 /// A dictionary pays only if its entries repeat this often on average.
 const DICTIONARY_REPEATS: usize = 4;
@@ -49,7 +50,14 @@ impl Packer {
     pub fn new() -> Self {
         let mut zstd = Compressor::default();
         // Matches in noise cost time at both ends and save nothing, so only long ones are looked for.
-        for parameter in [CParameter::CompressionLevel(1), CParameter::MinMatch(7), CParameter::HashLog(6)] {
+        let parameters = [
+            CParameter::CompressionLevel(1),
+            CParameter::MinMatch(7),
+            CParameter::HashLog(10),
+            CParameter::TargetLength(48),
+            CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+        ];
+        for parameter in parameters {
             zstd.set_parameter(parameter).expect("the parameter is within zstd's bounds");
         }
         Self { zstd, small: Vec::new(), plane: Vec::new(), compressed: Vec::new(), distinct: IndexSet::default() }
@@ -57,13 +65,13 @@ impl Packer {
 
     pub fn pack(&mut self, values: &[u64], out: &mut Vec<u8>) {
         let first = values.first().copied().unwrap_or(0);
-        let differing = values.iter().fold(0, |bits, value| bits | (value ^ first));
+        let differing = vector::differing_bits(values, first);
         let shift = differing.trailing_zeros() % u64::BITS;
         self.small.clear();
         if differing == 0 {
             return self.write(Transform::Plain, first, 0, out);
         }
-        let (base, top) = values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
+        let (base, top) = vector::fold(values, (first, first), |(low, high), value| (low.min(value), high.max(value)));
         let range = (top - base) >> shift;
         if range > 0xff && self.index(values, planes_for(range)) {
             self.write(Transform::Dictionary, 0, 0, out);
@@ -72,8 +80,7 @@ impl Packer {
             self.small.extend(self.distinct.iter().map(|value| (value - base) >> shift));
             return self.write(Transform::Plain, base, shift, out);
         }
-        self.small.clear();
-        self.small.extend(values.iter().map(|value| (value - base) >> shift));
+        vector::map_into(values, &mut self.small, move |value| (value - base) >> shift);
         if range <= 0xff || !self.differences_are_smaller() {
             return self.write(Transform::Plain, base, shift, out);
         }
@@ -111,12 +118,11 @@ impl Packer {
     }
 
     fn write(&mut self, transform: Transform, base: u64, shift: u32, out: &mut Vec<u8>) {
-        let planes = planes_for(self.small.iter().fold(0, |bits, value| bits | value));
+        let planes = planes_for(vector::differing_bits(&self.small, 0));
         out.extend([transform as u8, shift as u8, planes as u8]);
         out.extend(base.to_le_bytes());
         for plane in 0..planes {
-            self.plane.clear();
-            self.plane.extend(self.small.iter().map(|value| (value >> (8 * plane)) as u8));
+            vector::map_into(&self.small, &mut self.plane, move |value| (value >> (8 * plane)) as u8);
             self.compressed.reserve(self.plane.len());
             let size = self.zstd.compress_to_buffer(&self.plane, &mut self.compressed);
             // A plane as long as its column is stored as it is.
@@ -188,18 +194,20 @@ impl Unpacked {
         let rows = self.next_row..self.rows.min(self.next_row.saturating_add(count));
         self.next_row = rows.end;
         let mut planes = self.planes.chunks_exact(self.rows.max(1)).map(|plane| &plane[rows.clone()]);
-        out.clear();
         match planes.next() {
-            Some(lowest) => out.extend(lowest.iter().map(|&byte| u64::from(byte))),
-            None => out.resize(rows.len(), 0),
+            Some(lowest) => vector::map_into(lowest, out, u64::from),
+            None => {
+                out.clear();
+                out.resize(rows.len(), 0);
+            }
         }
-        for (plane, shift) in planes.zip((8..).step_by(8)) {
-            out.iter_mut().zip(plane).for_each(|(value, &byte)| *value |= u64::from(byte) << shift);
+        for (plane, shift) in planes.zip((8_u32..).step_by(8)) {
+            vector::combine(out, plane, move |value, byte| value | u64::from(byte) << shift);
         }
         let (base, shift) = (self.base, self.shift);
         match self.transform {
             Transform::Plain if (base, shift) == (0, 0) => {}
-            Transform::Plain => out.iter_mut().for_each(|value| *value = base.wrapping_add(*value << shift)),
+            Transform::Plain => vector::update(out, move |value| base.wrapping_add(value << shift)),
             Transform::Delta => {
                 let mut running = self.running;
                 for value in &mut *out {
@@ -209,13 +217,13 @@ impl Unpacked {
                 self.running = running;
             }
             Transform::Dictionary => {
-                let first = self.dictionary[0];
-                out.iter_mut()
-                    .for_each(|value| *value = self.dictionary.get(*value as usize).copied().unwrap_or(first));
+                let (dictionary, first) = (self.dictionary.as_slice(), self.dictionary[0]);
+                vector::update(out, move |index| dictionary.get(index as usize).copied().unwrap_or(first));
             }
         }
         if let Some(range) = &self.checked_range {
-            out.iter_mut().filter(|value| !range.contains(value)).for_each(|value| *value = *range.start());
+            let (least, most) = (*range.start(), *range.end());
+            vector::update(out, move |value| if (value >= least) & (value <= most) { value } else { least });
         }
     }
 }

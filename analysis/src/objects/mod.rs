@@ -14,7 +14,7 @@ use crate::ids::Nanos;
 use crate::name::Name;
 use crate::recording::{FileId, Note, Recording};
 use crate::symbols::{Location, ModuleId, Site, Symbols};
-use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline};
+use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline, Window};
 
 /// What kind of data an object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -121,29 +121,30 @@ impl Objects {
         Self { kernel, whole, regions, heaps: heap::blocks(recording, &mut list), placed, list }
     }
 
-    /// The object at an address, given the mapping that holds it.
+    /// The object at an address, given its space and the mapping that holds it. Narrows `window` to where that holds.
     #[inline]
-    pub fn at(
+    pub fn within(
         &self,
         (timeline, symbols): (&Timeline, &Symbols),
-        space: SpaceId,
-        mapping: Option<MappingId>,
+        (space, mapping): (SpaceId, Option<MappingId>),
         address: u64,
         time: Nanos,
+        window: &mut Window,
     ) -> Option<ObjectId> {
-        if crate::ids::VirtAddr(address).is_kernel() {
+        if window.is_kernel(address) {
             return Some(self.kernel);
         }
-        if let Some(&Some(block)) = self.heaps.get(space.index()).and_then(|heap| heap.at(address, time)) {
+        if let Some(&Some(block)) = self.heaps.get(space.index()).and_then(|heap| heap.within(address, time, window)) {
             return Some(block);
         }
-        if let Some(image) = timeline.mapping(mapping?).image
-            && let Some(index) = symbols.global_at(image.module, address.wrapping_sub(image.start))
-        {
-            return Some(u64::from(image.module.0) << 32 | u64::from(index));
+        if let Some(image) = timeline.mapping(mapping?).image {
+            window.close();
+            if let Some(index) = symbols.global_at(image.module, address.wrapping_sub(image.start)) {
+                return Some(u64::from(image.module.0) << 32 | u64::from(index));
+            }
         }
-        let mut lineage = timeline.tasks.lineage(space, time);
-        let region = lineage.find_map(|(space, time)| self.regions.get(&(space, mapping?))?.at(address, time));
+        let region =
+            timeline.tasks.inherited(space, address, time, window, |space| self.regions.get(&(space, mapping?)));
         Some(*region.unwrap_or(&self.whole[mapping?.index()]))
     }
 
@@ -160,6 +161,12 @@ impl Objects {
 }
 
 impl Recording {
+    /// The object at an address of a space.
+    pub(crate) fn object_at(&self, space: SpaceId, address: u64, time: Nanos) -> Option<ObjectId> {
+        let place = (space, self.timeline().mapping_at(space, address, time));
+        self.objects().within((self.timeline(), self.symbols()), place, address, time, &mut Window::default())
+    }
+
     /// The object that a value of [`Column::Object`](crate::sample::Column::Object) stands for.
     pub fn object(&self, id: u64) -> Option<Object> {
         self.objects().get(self.symbols(), id)

@@ -15,9 +15,9 @@ use crate::bytes::{self, Bytes};
 use crate::decode::record::{self, RecordHeader};
 use crate::decode::{Decoder, Row, Scratch};
 use crate::ids::{CpuId, Nanos};
-use crate::limits;
 use crate::recording::Note;
 use crate::sample::{Access, Batch, Column, Columns, Op};
+use crate::{limits, vector};
 
 const STRIPE_BYTES: u64 = if cfg!(test) { 1 << 12 } else { 8 << 20 };
 /// Small enough to stay in the second-level cache between the read and the decoding.
@@ -184,10 +184,10 @@ impl<'a> Walker<'a> {
         let columns = Columns::of(if is_undecided { &[Column::Time, Column::Access] } else { &[Column::Time] });
         self.decoder.fill(&self.buffer, &self.rows, columns, &mut self.scratch, &mut self.batch);
 
-        let extremes = |(first, last): (Nanos, Nanos), &time: &Nanos| (first.min(time.wrapping_sub(1)), last.max(time));
-        let (before_first, last) = self.batch[Column::Time].iter().fold((Nanos::MAX, 0), extremes);
+        let extremes = |(first, last): (Nanos, Nanos), time: Nanos| (first.min(time.wrapping_sub(1)), last.max(time));
+        let (before_first, last) = vector::fold(&self.batch[Column::Time], (Nanos::MAX, 0), extremes);
         index.add_times((last > 0).then(|| (before_first + 1, last)));
-        for (row, &access) in self.rows.iter().zip(&self.batch[Column::Access]) {
+        for (row, &access) in self.rows.iter().zip(&self.batch[Column::Access]).take_while(|_| is_undecided) {
             index.has_memory_samples[row.event as usize] |= Access(access).op() != Some(Op::Other);
         }
         (0..).zip(self.counts.iter().copied()).filter(|&(_, count)| count > 0).collect()

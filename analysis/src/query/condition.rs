@@ -1,12 +1,13 @@
 //! Tests on a sample's columns, applied a batch at a time.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
 
 use crate::memo::Memo;
 use crate::sample::{Batch, Column};
+use crate::vector::vectorized;
 
 /// A test on one column.
 #[derive(Clone)]
@@ -49,46 +50,85 @@ impl Condition {
     }
 }
 
-/// Applies conditions for one thread.
-pub(super) struct Selector<'a> {
-    conditions: Vec<(&'a Condition, Option<Memo<bool>>)>,
-    rows: Vec<u32>,
+/// One bit for each row of a batch.
+#[derive(Clone, Copy)]
+pub(super) struct RowMask([u64; Batch::ROWS / 64]);
+
+impl RowMask {
+    pub fn all(rows: usize) -> Self {
+        Self(std::array::from_fn(|word| !u64::MAX.unbounded_shl(rows.saturating_sub(word * 64).min(64) as u32)))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.iter().all(|&word| word == 0)
+    }
+
+    /// Keeps the rows whose value passes. It has no branch that mixed samples could make mispredict.
+    #[inline]
+    fn keep(&mut self, values: &[u64], mut accepts: impl FnMut(u64) -> bool) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (word, values) in self.0.iter_mut().zip(values.chunks(64)) {
+                    let mut accepted = 0;
+                    for (bit, &value) in values.iter().enumerate() {
+                        accepted |= u64::from(accepts(value)) << (bit % 64);
+                    }
+                    *word &= accepted;
+                }
+            },
+        );
+    }
+
+    /// The numbers of the rows, written into `buffer` unless they are simply the first ones.
+    pub fn rows<'a>(&self, buffer: &'a mut [u32; Batch::ROWS]) -> &'a [u32] {
+        static FIRST: LazyLock<Vec<u32>> = LazyLock::new(|| (0..Batch::ROWS as u32).collect());
+        vectorized(
+            #[inline(always)]
+            move || {
+                let count = self.0.iter().map(|word| word.count_ones() as usize).sum();
+                if self.0 == Self::all(count).0 {
+                    return &FIRST[..count];
+                }
+                let mut rest = &mut buffer[..];
+                for (first, mut word) in (0..).step_by(64).zip(self.0) {
+                    for row in rest.split_off_mut(..word.count_ones() as usize).unwrap_or_default() {
+                        *row = first + word.trailing_zeros();
+                        word &= word.wrapping_sub(1);
+                    }
+                }
+                &buffer[..count]
+            },
+        )
+    }
 }
+
+/// Applies conditions for one thread.
+pub(super) struct Selector<'a>(Vec<(&'a Condition, Option<Memo<bool>>)>);
 
 impl<'a> Selector<'a> {
     pub fn new(conditions: &'a [Condition]) -> Self {
-        Self { conditions: conditions.iter().map(|condition| (condition, None)).collect(), rows: Vec::new() }
+        Self(conditions.iter().map(|condition| (condition, None)).collect())
     }
 
-    /// Those of the `candidates` that meet every condition.
-    pub fn select(&mut self, batch: &Batch, candidates: impl Iterator<Item = u32>) -> &[u32] {
-        let rows = &mut self.rows;
-        rows.clear();
-        rows.extend(candidates);
-        for (condition, memo) in &mut self.conditions {
+    /// Those of the `rows` that meet every condition.
+    pub fn select(&mut self, batch: &Batch, mut rows: RowMask) -> RowMask {
+        for (condition, memo) in &mut self.0 {
             let values = &batch[condition.column];
             match &condition.test {
-                &Test::Mask(mask) => keep(rows, values, |value| mask.unbounded_shr(value.min(64) as u32) & 1 == 1),
-                Test::Range(range) => keep(rows, values, |value| (value >= *range.start()) & (value <= *range.end())),
+                _ if rows.is_empty() => break,
+                Test::Mask(0) => return RowMask::all(0),
+                &Test::Mask(mask) => rows.keep(values, move |value| (value < 64) & (mask >> (value % 64) & 1 == 1)),
+                Test::Range(range) => {
+                    let (low, high) = (*range.start(), *range.end());
+                    rows.keep(values, move |value| (value >= low) & (value <= high));
+                }
                 Test::Function(test) => {
                     let memo = memo.get_or_insert_default();
-                    keep(rows, values, |value| memo.get(value, || test(value)));
+                    rows.keep(values, |value| memo.get(value, || test(value)));
                 }
             }
         }
         rows
     }
-}
-
-/// `Vec::retain` without the branch, which would mispredict on mixed samples.
-#[inline]
-fn keep(rows: &mut Vec<u32>, values: &[u64], mut accepts: impl FnMut(u64) -> bool) {
-    let slots = rows.as_mut_slice();
-    let mut kept = 0;
-    for index in 0..slots.len() {
-        let row = slots[index];
-        slots[kept] = row;
-        kept += usize::from(accepts(values[row as usize]));
-    }
-    rows.truncate(kept);
 }

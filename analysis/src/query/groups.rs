@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
+use super::direct::{DirectIndex, UNSEEN};
 use super::{Condition, Spread, Sums};
 use crate::memo::SPREAD;
 use crate::sample::{Batch, Column, Columns};
+use crate::vector;
 
 /// What to group by, and which samples.
 #[derive(Clone)]
@@ -43,113 +46,126 @@ impl Query {
 pub struct Groups {
     columns: Vec<Column>,
     keeps_spread: bool,
-    /// Values per key: the columns', then zeros.
-    stride: usize,
+    /// One value for each column, one group after another.
     keys: Vec<u64>,
     sums: Vec<Sums>,
     spreads: Vec<Spread>,
     table: HashTable<u32>,
-}
-
-/// Keys are padded to one of a few widths, so that hashing and comparing them compile to straight code.
-const STRIDES: [usize; 8] = [1, 2, 3, 4, 6, 8, 12, 48];
-
-macro_rules! with_stride {
-    ($groups:ident.$method:ident($($argument:expr),*)) => {
-        match $groups.stride {
-            1 => $groups.$method::<1>($($argument),*),
-            2 => $groups.$method::<2>($($argument),*),
-            3 => $groups.$method::<3>($($argument),*),
-            4 => $groups.$method::<4>($($argument),*),
-            6 => $groups.$method::<6>($($argument),*),
-            8 => $groups.$method::<8>($($argument),*),
-            12 => $groups.$method::<12>($($argument),*),
-            _ => $groups.$method::<48>($($argument),*),
-        }
-    };
+    direct: DirectIndex,
+    /// Each selected row's group, and each row's hash, for the batch at hand.
+    scratch: (Vec<u32>, Vec<u64>),
 }
 
 #[inline]
-fn hash(key: &[u64]) -> u64 {
-    key.iter().fold(SPREAD, |hash, value| {
-        let product = u128::from(hash ^ value) * u128::from(SPREAD);
-        (product >> 64) as u64 ^ product as u64
-    })
+fn mix(hash: u64, value: u64) -> u64 {
+    let product = (hash ^ value).wrapping_mul(SPREAD);
+    product ^ product >> 32
+}
+
+#[inline]
+fn hash(key: impl Iterator<Item = u64>) -> u64 {
+    key.fold(SPREAD, mix)
 }
 
 impl Groups {
     pub(super) fn new(query: &Query) -> Self {
-        let stride = STRIDES.into_iter().find(|&stride| stride >= query.columns.len());
         Self {
             columns: query.columns.clone(),
             keeps_spread: query.keeps_spread,
-            stride: stride.expect("a query names each column at most once"),
             keys: Vec::new(),
             sums: Vec::new(),
             spreads: Vec::new(),
             table: HashTable::new(),
+            direct: DirectIndex::default(),
+            scratch: Default::default(),
         }
     }
 
     #[inline(always)]
-    fn group_of<const N: usize>(&mut self, key: [u64; N]) -> usize {
-        let keys = self.keys.as_chunks::<N>().0;
+    fn group_of(&mut self, hash: u64, key: impl Iterator<Item = u64> + Clone) -> u32 {
         let is_match =
-            |&group: &u32| keys[group as usize].iter().zip(key).fold(0, |differs, (a, b)| differs | a ^ b) == 0;
-        match self.table.find(hash(&key), is_match) {
-            Some(&group) => group as usize,
-            None => self.insert(key),
+            |&group: &u32| self.key(group as usize).iter().zip(key.clone()).all(|(&own, other)| own == other);
+        match self.table.find(hash, is_match) {
+            Some(&group) => group,
+            None => self.insert(hash, key),
         }
     }
 
-    #[cold]
-    fn insert<const N: usize>(&mut self, key: [u64; N]) -> usize {
-        let group = self.sums.len();
+    #[inline(never)]
+    fn insert(&mut self, key_hash: u64, key: impl Iterator<Item = u64>) -> u32 {
+        let (group, width) = (self.len() as u32, self.columns.len());
         self.keys.extend(key);
         self.sums.push(Sums::default());
         self.spreads.extend(self.keeps_spread.then(Spread::default));
-        let keys = self.keys.as_chunks::<N>().0;
-        self.table.insert_unique(hash(&key), group as u32, |&group| hash(&keys[group as usize]));
+        self.table.insert_unique(key_hash, group, |&group| {
+            hash(self.keys[group as usize * width..][..width].iter().copied())
+        });
         group
     }
 
     pub(super) fn add(&mut self, batch: &Batch, rows: &[u32]) {
-        with_stride!(self.add_rows(batch, rows));
-    }
-
-    fn add_rows<const N: usize>(&mut self, batch: &Batch, rows: &[u32]) {
-        static PADDING: [u64; Batch::ROWS] = [0; Batch::ROWS];
-        let values = |column: Option<&Column>| &column.map_or(&PADDING[..], |&column| &batch[column])[..batch.len];
-        let columns: [&[u64]; N] = std::array::from_fn(|index| values(self.columns.get(index)));
-        let (latencies, periods) = (values(Some(&Column::Latency)), values(Some(&Column::Period)));
-        for &row in rows {
-            let row = row as usize;
-            let group = self.group_of::<N>(std::array::from_fn(|index| columns[index][row]));
-            let (latency, period) = (latencies[row] as u32, periods[row] as u32);
-            self.sums[group].add(latency, period);
-            if let Some(spread) = self.spreads.get_mut(group) {
+        if rows.is_empty() {
+            return;
+        }
+        let (mut groups, mut hashes) = std::mem::take(&mut self.scratch);
+        groups.resize(rows.len(), 0);
+        self.find_groups(batch, rows, &mut groups, &mut hashes);
+        let (latencies, periods) = (&batch[Column::Latency][..batch.len], &batch[Column::Period][..batch.len]);
+        let samples = rows
+            .iter()
+            .zip(&groups)
+            .map(|(&row, &group)| (group as usize, latencies[row as usize] as u32, periods[row as usize] as u32));
+        let (sums, spreads) = (self.sums.as_mut_slice(), self.spreads.as_mut_slice());
+        for (group, latency, period) in samples {
+            sums[group].add(latency, period);
+            if let Some(spread) = spreads.get_mut(group) {
                 spread.add(latency, period);
             }
         }
+        self.scratch = (groups, hashes);
+    }
+
+    fn find_groups(&mut self, batch: &Batch, rows: &[u32], groups: &mut [u32], hashes: &mut Vec<u64>) {
+        let columns: SmallVec<[&[u64]; 16]> = self.columns.iter().map(|&column| batch[column].as_slice()).collect();
+        let key = |row: u32| columns.iter().map(move |column| column[row as usize]);
+        let mut direct = std::mem::take(&mut self.direct);
+        if let Some((packed, slots)) = direct.pack(batch, &self.columns) {
+            for (group, &row) in groups.iter_mut().zip(rows) {
+                let slot = &mut slots[packed[row as usize] as usize];
+                if *slot == UNSEEN {
+                    std::hint::cold_path();
+                    *slot = self.group_of(hash(key(row)), key(row));
+                }
+                *group = *slot;
+            }
+        } else {
+            hashes.clear();
+            hashes.resize(batch.len, SPREAD);
+            columns.iter().for_each(|column| vector::combine(hashes, column, mix));
+            for (group, &row) in groups.iter_mut().zip(rows) {
+                *group = self.group_of(hashes[row as usize], key(row));
+            }
+        }
+        self.direct = direct;
     }
 
     pub(super) fn merge(self, other: Self) -> Self {
         let (mut larger, smaller) = if self.len() >= other.len() { (self, other) } else { (other, self) };
-        with_stride!(larger.absorb(&smaller));
+        larger.absorb(&smaller);
         larger
     }
 
     /// The same samples, grouped by only the first `columns` columns.
     pub fn coarsened(&self, columns: usize) -> Self {
         let mut coarse = Self::new(&Query { keeps_spread: self.keeps_spread, ..Query::by(&self.columns[..columns]) });
-        with_stride!(coarse.absorb(self));
+        coarse.absorb(self);
         coarse
     }
 
-    fn absorb<const N: usize>(&mut self, other: &Self) {
+    fn absorb(&mut self, other: &Self) {
         for index in 0..other.len() {
-            let key = &other.key(index)[..self.columns.len()];
-            let group = self.group_of::<N>(std::array::from_fn(|column| key.get(column).copied().unwrap_or(0)));
+            let key = other.key(index)[..self.columns.len()].iter().copied();
+            let group = self.group_of(hash(key.clone()), key) as usize;
             self.sums[group] += &other.sums[index];
             if let Some(spread) = self.spreads.get_mut(group) {
                 spread.merge(&other.spreads[index]);
@@ -170,7 +186,7 @@ impl Groups {
     /// A group's values, in the order of the query's columns.
     #[inline]
     pub fn key(&self, group: usize) -> &[u64] {
-        &self.keys[group * self.stride..][..self.columns.len()]
+        &self.keys[group * self.columns.len()..][..self.columns.len()]
     }
 
     /// A group's sums.

@@ -6,6 +6,7 @@
 mod breakdown;
 mod condition;
 mod derive;
+mod direct;
 mod filter;
 mod groups;
 mod key;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::condition::Selector;
+use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
 use super::{Condition, Filter, Groups, Query};
 use crate::ids::Nanos;
@@ -54,7 +54,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn read(&mut self, (index, chunk): Piece, step: &mut dyn FnMut(&Batch, &[u32])) {
+    fn read(&mut self, (index, chunk): Piece, step: &mut dyn FnMut(&Batch, RowMask)) {
         let recording = &self.scan.recordings[index];
         self.current.take_if(|(current, ..)| *current != index);
         let (_, reader, deriver) = self.current.get_or_insert_with(|| {
@@ -62,7 +62,7 @@ impl<'a> Worker<'a> {
         });
         let read = reader.read(chunk, deriver.columns, &mut |batch| {
             deriver.derive(batch);
-            step(batch, self.selector.select(batch, 0..batch.len as u32));
+            step(batch, self.selector.select(batch, RowMask::all(batch.len)));
         });
         if read.is_none() {
             recording.mark_unreadable(chunk);
@@ -90,9 +90,10 @@ impl<'a> Scan<'a> {
     pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
         let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
         let start = || queries.each_ref().map(|query| (Selector::new(&query.conditions), Groups::new(query)));
-        let parts = self.fold(columns, start, |states, batch, rows| {
+        let parts = self.fold_masks(columns, start, |states, batch, rows| {
+            let buffer = &mut [0; Batch::ROWS];
             for (selector, groups) in states {
-                groups.add(batch, selector.select(batch, rows.iter().copied()));
+                groups.add(batch, selector.select(batch, rows).rows(buffer));
             }
         });
         let mut parts = parts.into_iter().map(IntoIterator::into_iter).collect_vec();
@@ -108,6 +109,15 @@ impl<'a> Scan<'a> {
         columns: Columns,
         start: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
+    ) -> Vec<S> {
+        self.fold_masks(columns, start, |state, batch, rows| step(state, batch, rows.rows(&mut [0; Batch::ROWS])))
+    }
+
+    fn fold_masks<S: Send>(
+        &self,
+        columns: Columns,
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, &Batch, RowMask) + Sync,
     ) -> Vec<S> {
         let (columns, pieces) = self.prepare(columns);
         let next = AtomicUsize::new(0);
@@ -143,7 +153,9 @@ impl<'a> Scan<'a> {
         for runs in runs.collect_vec().chunks(2 * rayon::current_num_threads()) {
             let build = |worker: &mut Worker, run: &&[Piece]| {
                 let mut state = start();
-                run.iter().for_each(|&piece| worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows)));
+                run.iter().for_each(|&piece| {
+                    worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows.rows(&mut [0; Batch::ROWS])))
+                });
                 finish(state)
             };
             let built: Vec<T> = runs.par_iter().map_init(|| self.worker(columns), build).collect();

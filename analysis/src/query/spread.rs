@@ -7,6 +7,7 @@ use crate::ids::Cycles;
 
 /// With more latencies than this, a histogram is smaller.
 const MOST_KEPT: usize = 1024;
+const SHORT: usize = 2048;
 /// Keeps every value within 1% of its bucket.
 const SIGNIFICANT_DIGITS: u8 = 2;
 
@@ -18,8 +19,40 @@ pub struct Spread(Form);
 enum Form {
     /// Latencies with their periods.
     Kept(SmallVec<[(u32, u32); 2]>),
-    /// With the exact maximum.
-    Counted(Box<Histogram<u64>>, u32),
+    /// The weight of each short latency, and the rest. Recording in a histogram costs several times a plain addition, so the
+    /// short ones enter it only when it is read.
+    Counted(Box<[u64]>, Box<Long>),
+}
+
+/// The latencies from [`SHORT`] up.
+#[derive(Clone, Debug)]
+struct Long {
+    histogram: Histogram<u64>,
+    max: u32,
+}
+
+impl Long {
+    fn add(&mut self, latency: u32, weight: u64) {
+        self.max = self.max.max(latency);
+        self.histogram.record_n(latency.into(), weight).expect("the histogram grows to fit");
+    }
+
+    /// All latencies of a group.
+    fn with_short(&self, short: &[u64]) -> Self {
+        let mut all = self.clone();
+        measured(short).for_each(|(latency, weight)| all.add(latency, weight));
+        all
+    }
+}
+
+/// The short latencies that occur, with their weights. 0 is no measurement.
+fn measured(short: &[u64]) -> impl DoubleEndedIterator<Item = (u32, u64)> {
+    short
+        .iter()
+        .enumerate()
+        .skip(1)
+        .filter(|(_, weight)| **weight > 0)
+        .map(|(latency, &weight)| (latency as u32, weight))
 }
 
 impl Default for Spread {
@@ -31,14 +64,32 @@ impl Default for Spread {
 impl Spread {
     #[inline]
     pub(crate) fn add(&mut self, latency: u32, period: u32) {
+        if let Form::Counted(short, _) = &mut self.0
+            && let Some(weight) = short.get_mut(latency as usize)
+        {
+            *weight += u64::from(period);
+        } else if latency != 0 {
+            self.add_with_room(latency, period.into());
+        }
+    }
+
+    #[inline(never)]
+    fn add_with_room(&mut self, latency: u32, weight: u64) {
         match &mut self.0 {
-            _ if latency == 0 => {}
-            Form::Counted(histogram, max) => {
-                *max = latency.max(*max);
-                histogram.record_n(latency.into(), period.into()).expect("the histogram grows to fit");
+            Form::Counted(_, long) if latency as usize >= SHORT => long.add(latency, weight),
+            Form::Counted(short, _) => {
+                if short.len() <= latency as usize {
+                    *short = short
+                        .iter()
+                        .copied()
+                        .chain(std::iter::repeat(0))
+                        .take((latency as usize + 1).next_multiple_of(128))
+                        .collect();
+                }
+                short[latency as usize] += weight;
             }
             Form::Kept(kept) => {
-                kept.push((latency, period));
+                kept.push((latency, weight as u32));
                 if kept.len() > MOST_KEPT {
                     self.start_counting();
                 }
@@ -49,7 +100,7 @@ impl Spread {
     #[cold]
     fn start_counting(&mut self) {
         let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("the precision is valid");
-        let kept = std::mem::replace(self, Self(Form::Counted(Box::new(histogram), 0)));
+        let kept = std::mem::replace(self, Self(Form::Counted(Box::default(), Box::new(Long { histogram, max: 0 }))));
         self.merge(&kept);
     }
 
@@ -57,9 +108,10 @@ impl Spread {
     pub fn merge(&mut self, other: &Self) {
         match (&mut self.0, &other.0) {
             (_, Form::Kept(kept)) => kept.iter().for_each(|&(latency, period)| self.add(latency, period)),
-            (Form::Counted(own, own_max), Form::Counted(histogram, max)) => {
-                *own_max = *max.max(own_max);
-                own.add(&**histogram).expect("the histogram grows to fit");
+            (Form::Counted(_, own), Form::Counted(short, long)) => {
+                own.max = own.max.max(long.max);
+                own.histogram.add(&long.histogram).expect("the histogram grows to fit");
+                measured(short).rev().for_each(|(latency, weight)| self.add_with_room(latency, weight));
             }
             (Form::Kept(_), Form::Counted(..)) => {
                 self.start_counting();
@@ -77,7 +129,8 @@ impl Spread {
                 points.sort_unstable();
                 points
             }
-            Form::Counted(histogram, max) => {
+            Form::Counted(short, long) => {
+                let Long { histogram, max } = &long.with_short(short);
                 let middle = |value| Cycles(histogram.median_equivalent(value).min((*max).into()) as u32);
                 histogram
                     .iter_recorded()
@@ -105,7 +158,9 @@ impl Spread {
     pub fn max(&self) -> Option<Cycles> {
         match &self.0 {
             Form::Kept(kept) => kept.iter().map(|&(latency, _)| Cycles(latency)).max(),
-            Form::Counted(_, max) => Some(Cycles(*max)),
+            Form::Counted(short, long) => {
+                Some(Cycles(long.max.max(measured(short).next_back().map_or(0, |(latency, _)| latency))))
+            }
         }
     }
 

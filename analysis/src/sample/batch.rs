@@ -6,7 +6,7 @@ use strum::EnumCount;
 
 use super::{Column, Columns};
 
-/// Samples in no particular order. Columns that were not asked for are empty.
+/// Samples in no particular order. Columns that were not asked for are empty or stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
     /// How many samples it holds.

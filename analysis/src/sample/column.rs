@@ -96,7 +96,7 @@ pub enum Column {
     Owner,
     /// The data's cache line within [`Self::Owner`].
     OwnedLine,
-    /// A hash of the owner and the line, which finds hot lines in bounded memory.
+    /// For a sample that can show contention, a hash of its owner and line, which finds hot lines in bounded memory.
     LineBucket,
     /// A [`Reach`](super::Reach).
     Reach,

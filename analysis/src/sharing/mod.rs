@@ -80,7 +80,7 @@ pub(crate) fn contended(source: Source, query: Query) -> Query {
     });
     query
         .only(Condition::one_of(Column::Op, [Op::Load as u64, Op::Atomic as u64]))
-        .only(Condition::known(Column::OwnedLine))
+        .only(Condition::known(Column::Address))
 }
 
 impl Sharing {

@@ -3,12 +3,14 @@
 mod mappings;
 mod spans;
 mod tasks;
+mod window;
 
 use foldhash::HashMap;
 use mappings::{Layout, Mapper};
 pub use mappings::{Mapping, MappingId};
 pub use spans::{Span, Spans};
 pub use tasks::{SpaceId, Tasks};
+pub use window::{Cursor, Window};
 
 use crate::ids::{Nanos, VirtAddr};
 use crate::recording::{FileId, Map, Note};
@@ -66,12 +68,16 @@ impl Timeline {
         &self.mappings[id.index()]
     }
 
-    #[inline]
     pub fn mapping_at(&self, space: SpaceId, address: u64, time: Nanos) -> Option<MappingId> {
-        if VirtAddr(address).is_kernel() {
-            return self.kernel.at(address, time).copied();
+        self.mapping_within(space, address, time, &mut Window::default())
+    }
+
+    #[inline]
+    pub fn mapping_within(&self, space: SpaceId, address: u64, time: Nanos, window: &mut Window) -> Option<MappingId> {
+        if window.is_kernel(address) {
+            return self.kernel.within(address, time, window).copied();
         }
-        self.tasks.lineage(space, time).find_map(|(space, time)| self.layouts[space.index()].at(address, time)).copied()
+        self.tasks.inherited(space, address, time, window, |space| Some(&self.layouts[space.index()])).copied()
     }
 
     /// When the kernel last reported `address` as part of a merged mapping. Its memory may have been replaced then.

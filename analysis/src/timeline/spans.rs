@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
+use super::Window;
 use crate::ids::Nanos;
 
 /// From `since` on, `range` holds `value`, until a later span covers it.
@@ -69,15 +70,18 @@ impl<T> Spans<T> {
     }
 
     /// What `address` held at `time`.
-    #[inline]
     pub fn at(&self, address: u64, time: Nanos) -> Option<&T> {
-        let mut node = self.bounds.len() + self.bounds.partition_point(|&bound| bound <= address).checked_sub(1)?;
+        self.within(address, time, &mut Window::default())
+    }
+
+    /// The same, narrowing `window` to where that holds.
+    #[inline]
+    pub fn within(&self, address: u64, time: Nanos, window: &mut Window) -> Option<&T> {
+        let mut node = self.bounds.len() + window.bounds_up_to(&self.bounds, address).checked_sub(1)?;
         let mut latest = None;
         while node != 0 {
             let TreeNode { entries, above } = &self.nodes[node];
-            let entries = &self.entries[entries.start as usize..entries.end as usize];
-            let begun = &entries[..entries.partition_point(|&(since, _)| since <= time)];
-            latest = latest.max(begun.last().map(|&(_, index)| index));
+            latest = latest.max(window.latest(&self.entries[entries.start as usize..entries.end as usize], time));
             node = *above as usize;
         }
         latest.map(|index| &self.values[index as usize])
@@ -98,8 +102,12 @@ mod tests {
             let spans = ranges.iter().enumerate().map(|(value, &(start, length, since))| Span { range: start..start + length, since, value });
             let spans = spans.collect_vec();
             let tree = Spans::new(spans.clone());
+            let mut cursor = crate::timeline::Cursor::default();
             for (address, time) in (0..62).cartesian_product(0..11) {
                 let holding = spans.iter().filter(|span| span.range.contains(&address) && span.since <= time);
+                let number = |found: Option<&usize>| found.map_or(0, |&value| value as u64 + 1);
+                let remembered = cursor.get(0, address, time, |window| number(tree.within(address, time, window)));
+                prop_assert_eq!(remembered, number(tree.at(address, time)));
                 prop_assert_eq!(tree.at(address, time), holding.max_by_key(|span| span.since).map(|span| &span.value));
             }
         }

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::{Spans, Window};
 use crate::ids::{Nanos, Pid, Tid};
 use crate::name::Name;
 use crate::recording::Note;
@@ -46,10 +47,13 @@ impl<T: Copy> History<T> {
         self.0.entry(id).or_default().push((time, value));
     }
 
-    #[inline]
     fn at(&self, id: u32, time: Nanos) -> Option<T> {
-        let changes = self.0.get(&id)?;
-        changes[..changes.partition_point(|&(since, _)| since <= time)].last().map(|&(_, value)| value)
+        self.within(id, time, &mut Window::default())
+    }
+
+    #[inline]
+    fn within(&self, id: u32, time: Nanos, window: &mut Window) -> Option<T> {
+        window.latest(self.0.get(&id)?, time)
     }
 
     fn now(&self, id: u32) -> Option<T> {
@@ -99,7 +103,7 @@ impl Tasks {
                 None
             }
             Note::Fork { time, pid, tid, parent_pid, parent_tid } => {
-                let name = self.command(parent_pid, parent_tid, time);
+                let (name, _) = self.names_within(parent_pid, parent_tid, time, &mut Window::default());
                 let identity = self.add_identity(name);
                 self.threads.set(tid, time, Thread { identity, name });
                 (pid != parent_pid).then(|| {
@@ -138,9 +142,29 @@ impl Tasks {
         (0..self.spaces.len() as u32).map(SpaceId)
     }
 
-    #[inline]
     pub fn space(&self, pid: Pid, time: Nanos) -> SpaceId {
-        self.space_of_pid.at(pid, time).unwrap_or(SpaceId::UNKNOWN)
+        self.space_within(pid, time, &mut Window::default())
+    }
+
+    #[inline]
+    pub fn space_within(&self, pid: Pid, time: Nanos, window: &mut Window) -> SpaceId {
+        self.space_of_pid.within(pid, time, window).unwrap_or(SpaceId::UNKNOWN)
+    }
+
+    /// What an address held in a space's own spans, or else in those of the spaces that it was forked from.
+    #[inline]
+    pub fn inherited<'a, T>(
+        &self,
+        space: SpaceId,
+        address: u64,
+        time: Nanos,
+        window: &mut Window,
+        spans: impl Fn(SpaceId) -> Option<&'a Spans<T>>,
+    ) -> Option<&'a T> {
+        let look_up = |(space, time), window: &mut Window| spans(space)?.within(address, time, window);
+        look_up((space, time), window).or_else(|| {
+            window.timeless(|window| self.lineage(space, time).skip(1).find_map(|fork| look_up(fork, window)))
+        })
     }
 
     /// The space, then each space that it was copied from, with the time at which to look there.
@@ -160,21 +184,10 @@ impl Tasks {
         self.final_names[self.spaces[space.index()].process]
     }
 
-    /// A thread that the notes do not mention goes by its process's first thread.
+    /// A thread's name at `time`, and its last name. One that the notes do not mention goes by its process's first thread.
     #[inline]
-    fn thread(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Thread> {
-        self.threads.at(tid, time).or_else(|| self.threads.at(pid, time))
-    }
-
-    /// A thread's name at `time`.
-    #[inline]
-    pub fn command(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Name> {
-        self.thread(pid, tid, time)?.name
-    }
-
-    /// The last name of the thread that had this id at `time`.
-    #[inline]
-    pub fn thread_name(&self, pid: Pid, tid: Tid, time: Nanos) -> Option<Name> {
-        self.final_names[self.thread(pid, tid, time)?.identity]
+    pub fn names_within(&self, pid: Pid, tid: Tid, time: Nanos, window: &mut Window) -> (Option<Name>, Option<Name>) {
+        let thread = self.threads.within(tid, time, window).or_else(|| self.threads.within(pid, time, window));
+        thread.map_or((None, None), |thread| (thread.name, self.final_names[thread.identity]))
     }
 }

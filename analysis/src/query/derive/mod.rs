@@ -1,0 +1,179 @@
+//! Computes the derived columns of a batch. Each is defined here, once.
+
+mod code;
+mod places;
+
+use code::CodeColumns;
+pub(crate) use places::LINE_BUCKETS;
+use strum::IntoEnumIterator;
+
+use crate::footprint::Footprint;
+use crate::ids::{LINE_BYTES, Nanos, NodeId, PAGE_BYTES};
+use crate::memo::Memo;
+use crate::name::Name;
+use crate::recording::{Recording, Source};
+use crate::sample::{Access, Batch, Column, Columns, Level, Reach, from_id, to_id};
+use crate::vector::{self, map_into};
+
+/// The columns that a derived column is computed from.
+fn inputs(column: Column, source: Source) -> &'static [Column] {
+    use Column::*;
+    match column {
+        Elapsed => &[Time],
+        Interval => &[Elapsed],
+        Op | Level | Snoop | Tlb | Ambiguous => &[Access],
+        Page | Line if source == Source::Timer => &[Address, Access],
+        Addressed | Page | Line => &[Address],
+        CpuNode => &[Cpu],
+        Locality => &[CpuNode, Home],
+        Space => &[Pid, Time],
+        Process => &[Space],
+        Thread | Command => &[Pid, Tid, Time],
+        Module | Function | SourceLine => &[Space, Ip],
+        Stack => &[Space, Ip, StackDepth],
+        Mapping => &[Space, Address],
+        MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
+        ObjectName => &[Object],
+        LineBucket => &[Access, Mapping],
+        Reach if source == Source::Timer => &Footprint::COLUMNS,
+        Reach => &[Level],
+        _ => &[],
+    }
+}
+
+/// Runs the passes that some columns need beforehand. A thread of a scan must not start another.
+pub(super) fn prepare(recording: &Recording, columns: Columns) {
+    if columns.contains(Column::Reach) && recording.header.source == Source::Timer {
+        recording.footprint.get_or_init(|| Footprint::estimate(recording));
+    }
+}
+
+pub(super) struct Deriver<'a> {
+    recording: &'a Recording,
+    index: usize,
+    interval: Nanos,
+    /// Those that were asked for, and all that they need.
+    pub columns: Columns,
+    /// By the value of [`Column::Cpu`].
+    cpu_nodes: Vec<u64>,
+    localities: Memo<u64>,
+    object_names: Memo<Option<Name>>,
+    code: CodeColumns<'a>,
+}
+
+impl<'a> Deriver<'a> {
+    pub fn new(recording: &'a Recording, index: usize, wanted: Columns, interval: Nanos) -> Self {
+        let with_inputs = |columns: Columns, column| match columns.contains(column) {
+            true => columns | Columns::of(inputs(column, recording.header.source)),
+            false => columns,
+        };
+        let topology = &recording.header.topology;
+        // Where only one node has CPUs, a sample need not say which CPU took it.
+        let only_node = itertools::Itertools::exactly_one(topology.cpu_nodes()).ok();
+        let mut cpu_nodes = vec![from_id(only_node.map(|node| node.id))];
+        for (cpu, node) in
+            topology.nodes.iter().flat_map(|node| node.cpus.iter().map(|&cpu| (from_id(Some(cpu)) as usize, node.id)))
+        {
+            cpu_nodes.resize(cpu_nodes.len().max(cpu + 1), 0);
+            cpu_nodes[cpu] = from_id(Some(node));
+        }
+        Self {
+            recording,
+            index,
+            interval: interval.max(1),
+            columns: Column::iter().rev().fold(wanted, with_inputs),
+            cpu_nodes,
+            localities: Memo::default(),
+            object_names: Memo::default(),
+            code: CodeColumns::new(recording),
+        }
+    }
+
+    pub fn derive(&mut self, batch: &mut Batch) {
+        self.code.rows.clear();
+        for column in self.columns.derived().iter() {
+            let mut values = std::mem::take(&mut batch[column]);
+            self.compute(column, batch, &mut values);
+            batch[column] = values;
+        }
+    }
+
+    /// Replaces the content of `out`.
+    fn compute(&mut self, column: Column, batch: &Batch, out: &mut Vec<u64>) {
+        let recording = self.recording;
+        let header = &recording.header;
+        let (accesses, addresses) = (&batch[Column::Access], &batch[Column::Address]);
+        match column {
+            Column::Recording => constant(batch, out, self.index as u64),
+            Column::Host => constant(batch, out, Name::to_column(header.host.as_deref().map(Name::new))),
+            Column::Rank => constant(batch, out, from_id(header.rank)),
+            Column::Elapsed => match header.start {
+                Some(start) => {
+                    map_into(&batch[Column::Time], out, move |time| time.saturating_sub(start).saturating_add(1))
+                }
+                None => constant(batch, out, 0),
+            },
+            Column::Interval => {
+                let step = self.interval;
+                map_into(&batch[Column::Elapsed], out, move |elapsed| elapsed - elapsed.saturating_sub(1) % step);
+            }
+            Column::Op => map_into(accesses, out, |access| Access::OP.of(access)),
+            Column::Level => map_into(accesses, out, |access| Access::LEVEL.of(access)),
+            Column::Snoop => map_into(accesses, out, |access| Access::SNOOP.of(access)),
+            Column::Tlb => map_into(accesses, out, |access| Access::TLB.of(access)),
+            Column::Ambiguous => map_into(accesses, out, |access| Access::AMBIGUOUS.of(access)),
+            Column::Addressed => map_into(addresses, out, |address| u64::from(address != 0)),
+            Column::Page | Column::Line => {
+                let within = if column == Column::Page { PAGE_BYTES - 1 } else { LINE_BYTES - 1 };
+                map_into(addresses, out, move |address| if address == 0 { 0 } else { (address & !within) + 1 });
+                if header.source == Source::Timer {
+                    vector::combine(out, accesses, |unit, access| if Access(access).is_base_only() { 0 } else { unit });
+                }
+            }
+            Column::CpuNode => {
+                let nodes = self.cpu_nodes.as_slice();
+                map_into(&batch[Column::Cpu], out, move |cpu| nodes.get(cpu as usize).copied().unwrap_or(0));
+            }
+            Column::Locality => {
+                let locality = |from, home| header.topology.locality(to_id(from).map(NodeId), NodeId(to_id(home)?));
+                out.clear();
+                out.extend(batch[Column::CpuNode].iter().zip(&batch[Column::Home]).map(|(&from, &home)| {
+                    self.localities
+                        .get(from << 32 ^ home, || from_id(locality(from, home).map(|locality| locality as u32)))
+                }));
+            }
+            Column::Reach => match (header.source, recording.footprint.get()) {
+                (Source::Faults, _) => constant(batch, out, Reach::Memory as u64),
+                (Source::Timer, Some(footprint)) => {
+                    let reach =
+                        |row| Footprint::load(recording, batch, row).map_or(0, |load| footprint.reach(&load) as u64);
+                    out.clear();
+                    out.extend((0..batch.len).map(reach));
+                }
+                _ => {
+                    // Two bits for each level make a table that fits a register.
+                    let reaches: u64 = Level::iter().map(|level| (level.reach() as u64) << (2 * level as u64)).sum();
+                    map_into(&batch[Column::Level], out, move |level| reaches >> (2 * level % 64) & 3);
+                }
+            },
+            Column::ObjectName => {
+                let name = |object| recording.object(object).map(|object| object.name);
+                out.clear();
+                out.extend(
+                    batch[Column::Object]
+                        .iter()
+                        .map(|&object| Name::to_column(self.object_names.get(object, || name(object)))),
+                );
+            }
+            Column::Module | Column::Function | Column::SourceLine | Column::Stack => {
+                self.code.compute(column, batch, out)
+            }
+            _ => places::compute(recording, column, batch, out),
+        }
+    }
+}
+
+fn constant(batch: &Batch, out: &mut Vec<u64>, value: u64) {
+    out.clear();
+    out.resize(batch.len, value);
+}

@@ -1,0 +1,106 @@
+//! The columns that say whose a sample was and where its data lay, at the time it was taken.
+
+use itertools::izip;
+
+use crate::ids::{LINE_BYTES, VirtAddr};
+use crate::memo::SPREAD;
+use crate::name::Name;
+use crate::recording::{FileId, Recording};
+use crate::sample::{Access, Batch, Column, Op, from_id, to_id};
+use crate::timeline::{Cursor, Mapping, MappingId, SpaceId};
+use crate::vector;
+
+/// How many values [`Column::LineBucket`] takes.
+pub(crate) const LINE_BUCKETS: u64 = 1 << 10;
+
+pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut Vec<u64>) {
+    /// Fills `out` from some columns of each row.
+    macro_rules! each {
+        (|$($value:ident: $input:ident),+| $result:expr) => {{
+            out.resize(batch.len, 0);
+            for (slot, $(&$value),+) in izip!(out, $(&batch[Column::$input]),+) {
+                *slot = $result;
+            }
+        }};
+    }
+    let (timeline, mut cursor) = (recording.timeline(), Cursor::default());
+    let tasks = &timeline.tasks;
+    let id = |value: u64| (value as u32).wrapping_sub(1);
+    let mapping = |value: u64| to_id(value).map(|id| timeline.mapping(MappingId(id)));
+    match column {
+        Column::Space => each!(|pid: Pid, time: Time| {
+            cursor.get(pid, 0, time, |window| tasks.space_within(id(pid), time, window).0.into())
+        }),
+        Column::Process => {
+            each!(|pid: Pid, space: Space| pid << 32 | Name::to_column(tasks.process_name(SpaceId(space as u32))))
+        }
+        Column::Thread | Column::Command => each!(|pid: Pid, tid: Tid, time: Time| {
+            cursor.get(pid << 32 | tid, 0, time, |window| {
+                let (then, last) = tasks.names_within(id(pid), id(tid), time, window);
+                if column == Column::Thread { tid << 32 | Name::to_column(last) } else { Name::to_column(then) }
+            })
+        }),
+        Column::Mapping => each!(|space: Space, address: Address, time: Time| {
+            let found = cursor.get(space, address, time, |window| {
+                from_id(timeline.mapping_within(SpaceId(space as u32), address, time, window).map(|id| id.0))
+            });
+            if address == 0 { 0 } else { found }
+        }),
+        Column::MappingName => {
+            let kernel = Name::new(FileId::KERNEL);
+            each!(|id: Mapping, address: Address| {
+                Name::to_column(
+                    mapping(id).map(|mapping| mapping.name).or(VirtAddr(address).is_kernel().then_some(kernel)),
+                )
+            });
+        }
+        Column::MappingStart => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.start)),
+        Column::MappingEnd => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.end)),
+        Column::Object => {
+            let (objects, names) = (recording.objects(), (timeline, recording.symbols()));
+            each!(|space: Space, id: Mapping, address: Address, time: Time| {
+                cursor.get(space << 32 | id, address, time, |window| {
+                    objects
+                        .within(names, (SpaceId(space as u32), to_id(id).map(MappingId)), address, time, window)
+                        .unwrap_or(0)
+                })
+            });
+        }
+        Column::Owner => {
+            each!(|pid: Pid, space: Space, id: Mapping, address: Address| owner(pid, space, mapping(id), address))
+        }
+        Column::OwnedLine => each!(|id: Mapping, address: Address| owned_line(mapping(id), address)),
+        Column::LineBucket => {
+            let may_be_contended = |access| Access::SNOOP.of(access) != 0 || Access::OP.of(access) == Op::Atomic as u64;
+            vector::map_into(&batch[Column::Access], out, |access| may_be_contended(access).into());
+            for (row, bucket) in out.iter_mut().enumerate().filter(|(_, bucket)| **bucket != 0) {
+                let [pid, space, id, address] =
+                    [Column::Pid, Column::Space, Column::Mapping, Column::Address].map(|column| batch[column][row]);
+                let line =
+                    owner(pid, space, mapping(id), address).wrapping_mul(SPREAD) ^ owned_line(mapping(id), address);
+                *bucket = line.wrapping_mul(SPREAD) >> (u64::BITS - LINE_BUCKETS.ilog2());
+            }
+        }
+        other => unreachable!("{other:?} does not come from the timeline"),
+    }
+}
+
+/// The two highest bits say which kind of owner the rest numbers.
+#[inline]
+fn owner(pid: u64, space: u64, mapping: Option<&Mapping>, address: u64) -> u64 {
+    match mapping.and_then(|mapping| mapping.shared) {
+        _ if VirtAddr(address).is_kernel() => 1 << 62,
+        Some(shared) => 2 << 62 | u64::from(shared),
+        // Processes that the notes do not mention have one space, but not one memory.
+        None if space == u64::from(SpaceId::UNKNOWN.0) => 3 << 62 | pid,
+        None => space,
+    }
+}
+
+#[inline]
+fn owned_line(mapping: Option<&Mapping>, address: u64) -> u64 {
+    let shared = mapping.filter(|mapping| mapping.shared.is_some());
+    let within =
+        shared.map_or(address, |mapping| address.wrapping_sub(mapping.range.start).wrapping_add(mapping.offset));
+    if address == 0 { 0 } else { within / LINE_BYTES + 1 }
+}
