@@ -25,8 +25,6 @@ pub const MATRIX_NODES: usize = 256;
 pub const EXPANDED_BYTES: Allowance = Allowance { what: "bytes", free: BLOCK_BYTES as u64, per_byte: 1000 };
 /// The notes (mappings, forks and so on) that compressed data may hold. They all stay in memory.
 pub const EXPANDED_NOTES: Allowance = Allowance { what: "notes", free: 1 << 20, per_byte: 1 };
-/// The samples that a `.mlat` file may hold. A real one takes several bytes.
-pub const EXPANDED_SAMPLES: Allowance = Allowance { what: "samples", free: 1 << 21, per_byte: 4 };
 /// How deep brackets, conditions and references to other metrics may nest in a metric's expression.
 pub const EXPRESSION_DEPTH: usize = 128;
 /// Operands in one metric, once the metrics that it refers to are written out.

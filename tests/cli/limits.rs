@@ -83,11 +83,6 @@ fn values_that_no_sample_can_have_are_unknown() {
 }
 
 #[test]
-fn a_small_file_of_countless_samples_is_refused() {
-    refuses(&recorded(&Header::default(), [], &loads(30_000, &[]), 1000), "report", "2,097,152 samples plus 4");
-}
-
-#[test]
 fn notes_may_compress_to_almost_nothing_but_not_without_end() {
     let throttled = |times| recorded(&Header::default(), repeat_n(&Note::Throttled, times), &loads(1, &[]), 1);
     assert!(stdout(&succeeded(capped(&throttled(80_000), "report"))).contains("throttled 80,000 times"));

@@ -27,7 +27,7 @@ pub fn findings(whole: &Whole, misses: &Groups) -> Vec<Finding> {
         let is_large = |object: &Object| object.kind != ObjectKind::File && object.bytes >= Some(SMALLEST_OBJECT);
         let Some(object) = whole.scan.recordings[key[0] as usize].object(key[1]).filter(is_large) else { continue };
         let (merged, total) =
-            by_name.entry(object.name.text()).or_insert((Object { bytes: Some(0), ..object }, Sums::default()));
+            by_name.entry(object.name.text()).or_insert((object.with_bytes(Some(0)), Sums::default()));
         merged.bytes = merged.bytes.zip(object.bytes).map(|(a, b)| a.saturating_add(b));
         *total += sums;
     }

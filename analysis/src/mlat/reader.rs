@@ -51,7 +51,6 @@ pub fn read(file: File) -> Result<Contents, Error> {
     let is_finished = of_kind(Kind::End).next().is_some();
     let total = |kind| of_kind(kind).map(|block| u64::from(block.frame.count)).sum::<u64>();
     limits::EXPANDED_BYTES.check(total(Kind::Header) + total(Kind::Notes), file_bytes)?;
-    limits::EXPANDED_SAMPLES.check(total(Kind::Samples), file_bytes)?;
 
     let headers: Vec<Option<Header>> =
         of_kind(Kind::Header).take(2).map(|block| serde_json::from_str(&block.json(&file)?).ok()).collect();

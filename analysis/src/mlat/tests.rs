@@ -96,3 +96,11 @@ fn a_cut_file_gives_its_whole_blocks_and_says_so() {
         assert!(recording.defects()[0].contains("cut off"));
     }
 }
+
+#[test]
+fn a_file_opens_however_well_its_samples_compress() {
+    let mut batch = Batch::default();
+    batch.len = 3_000_000;
+    Columns::STORED.iter().for_each(|column| batch[column] = vec![(column == Column::Period).into(); batch.len]);
+    assert_eq!(open(&write(&[batch], &[]).0).unwrap().samples(), 3_000_000);
+}

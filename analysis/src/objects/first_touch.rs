@@ -201,7 +201,7 @@ pub(super) fn regions(
                 let Some(caller) = commonest_caller(runs.iter().flat_map(|(_, run)| *run)) else { continue };
                 let name = Name::new(&format!("{} first touched by {}", mapping.name, caller.describe(timeline)));
                 let bytes = runs.iter().map(|(range, _)| range.end.saturating_sub(range.start)).sum();
-                let value = list.add(name, ObjectKind::FirstTouch, Some(bytes));
+                let value = list.add_in(mapping, name, ObjectKind::FirstTouch, bytes);
                 spans.extend(runs.into_iter().map(|(range, run)| {
                     // A child that was forked before the first of these faults has none of their pages.
                     let first = run.iter().map(|fault| fault.time).min().unwrap_or(0);

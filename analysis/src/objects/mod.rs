@@ -6,7 +6,7 @@ mod heap;
 mod usage;
 
 pub(crate) use first_touch::{Placed, commonest_caller};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 pub use usage::ObjectUse;
 
@@ -15,6 +15,8 @@ use crate::name::Name;
 use crate::recording::{FileId, Note, Recording};
 use crate::symbols::{Location, ModuleId, Site, Symbols};
 use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline, Window};
+
+const SMALL_BYTES: u64 = 1 << 20;
 
 /// What kind of data an object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,6 +49,15 @@ pub struct Object {
     pub kind: ObjectKind,
     /// Its size. For a heap site, the most that was allocated at once.
     pub bytes: Option<u64>,
+    /// Where its mapping starts. A buffer that is mapped again and again is many objects at one place.
+    place: Option<(SpaceId, u64)>,
+}
+
+impl Object {
+    /// The same object with another size.
+    pub(crate) fn with_bytes(self, bytes: Option<u64>) -> Self {
+        Self { bytes, ..self }
+    }
 }
 
 /// The value of [`Column::Object`](crate::sample::Column::Object): 1 + an index into the list, or for a variable, which
@@ -58,7 +69,13 @@ struct List(Vec<Object>);
 
 impl List {
     fn add(&mut self, name: Name, kind: ObjectKind, bytes: Option<u64>) -> ObjectId {
-        self.0.push(Object { name, kind, bytes });
+        self.0.push(Object { name, kind, bytes, place: None });
+        self.0.len() as ObjectId
+    }
+
+    /// Adds an object that is all or part of a mapping.
+    fn add_in(&mut self, mapping: &Mapping, name: Name, kind: ObjectKind, bytes: u64) -> ObjectId {
+        self.0.push(Object { name, kind, bytes: Some(bytes), place: Some((mapping.space, mapping.range.start)) });
         self.0.len() as ObjectId
     }
 
@@ -111,9 +128,9 @@ impl Objects {
         let timeline = recording.timeline();
         let mut list = List::default();
         let kernel = list.add(Name::new("[kernel]"), ObjectKind::Kernel, None);
-        let mut shared = HashMap::default();
+        let mut common = CommonObjects::default();
         let mut whole: Vec<ObjectId> =
-            timeline.mappings.iter().map(|mapping| whole_mapping(mapping, &mut list, &mut shared)).collect();
+            timeline.mappings.iter().map(|mapping| common.whole(mapping, &mut list)).collect();
         name_stacks(recording, &mut list, &mut whole);
         let is_stack = |mapping: MappingId| list.0[whole[mapping.index()] as usize - 1].kind == ObjectKind::Stack;
         let (claims, placed) = first_touch::sift(recording, is_stack);
@@ -154,7 +171,7 @@ impl Objects {
             0 => self.list.0.get(id.checked_sub(1)? as usize).copied(),
             module => {
                 let (name, bytes) = symbols.global(ModuleId(module as u32), id as u32);
-                Some(Object { name: Name::new(&name), kind: ObjectKind::Global, bytes: Some(bytes) })
+                Some(Object { name: Name::new(&name), kind: ObjectKind::Global, bytes: Some(bytes), place: None })
             }
         }
     }
@@ -173,25 +190,38 @@ impl Recording {
     }
 }
 
-/// `shared` has the objects that mappings of one file have in common.
-fn whole_mapping(
-    mapping: &Mapping,
-    list: &mut List,
-    shared: &mut HashMap<(Option<u32>, Option<ModuleId>), ObjectId>,
-) -> ObjectId {
-    if mapping.is_anonymous() {
-        let kind = if &*mapping.file.path == "[stack]" { ObjectKind::Stack } else { ObjectKind::Mapping };
-        return list.add(mapping.name, kind, Some(mapping.bytes()));
-    }
-    let id =
-        *shared.entry((mapping.shared, mapping.module.filter(|_| mapping.shared.is_none()))).or_insert_with(|| {
-            match mapping.shared {
-                None => list.add(mapping.name, ObjectKind::File, None),
-                Some(_) => list.add(Name::new(&shared_name(&mapping.file)), ObjectKind::Shared, None),
+/// The objects that several mappings have in common.
+#[derive(Default)]
+struct CommonObjects {
+    of_file: HashMap<(Option<u32>, Option<ModuleId>), ObjectId>,
+    /// A process's small anonymous mappings are one object: there can be millions, and none matters alone.
+    small: HashMap<(SpaceId, Name), ObjectId>,
+    small_places: HashSet<(SpaceId, u64)>,
+}
+
+impl CommonObjects {
+    /// The object of whatever nothing else claims in a mapping.
+    fn whole(&mut self, mapping: &Mapping, list: &mut List) -> ObjectId {
+        if mapping.is_anonymous() {
+            let kind = if &*mapping.file.path == "[stack]" { ObjectKind::Stack } else { ObjectKind::Mapping };
+            if mapping.bytes() >= SMALL_BYTES {
+                return list.add_in(mapping, mapping.name, kind, mapping.bytes());
             }
+            let id =
+                *self.small.entry((mapping.space, mapping.name)).or_insert_with(|| list.add(mapping.name, kind, None));
+            if self.small_places.insert((mapping.space, mapping.range.start)) {
+                list.grow_to(id, list.0[id as usize - 1].bytes.unwrap_or(0) + mapping.bytes());
+            }
+            return id;
+        }
+        let file = (mapping.shared, mapping.module.filter(|_| mapping.shared.is_none()));
+        let id = *self.of_file.entry(file).or_insert_with(|| match mapping.shared {
+            None => list.add(mapping.name, ObjectKind::File, None),
+            Some(_) => list.add(Name::new(&shared_name(&mapping.file)), ObjectKind::Shared, None),
         });
-    list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
-    id
+        list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
+        id
+    }
 }
 
 fn shared_name(file: &FileId) -> String {

@@ -48,8 +48,7 @@ fn fillers<const N: usize>(recording: &Recording, time: Nanos, mibs: [u64; N]) -
     let timeline = recording.timeline();
     mibs.map(|mib| {
         let (space, address) = (timeline.tasks.space(1, time), mib * MIB + MIB / 2);
-        let mapping = timeline.mapping_at(space, address, time);
-        let id = recording.objects().at((timeline, recording.symbols()), space, mapping, address, time).unwrap();
+        let id = recording.object_at(space, address, time).unwrap();
         recording.object(id).unwrap().name.text().trim_start_matches("[anon] first touched by ").to_owned()
     })
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
+use super::Object;
 use crate::ids::NodeId;
 use crate::name::Name;
 use crate::query::Sums;
@@ -14,7 +15,7 @@ use crate::table::{Field, Unit, Value};
 /// The objects of one name.
 #[derive(Clone, Debug, Default)]
 pub struct ObjectUse {
-    /// The sizes of those that were sampled, added up.
+    /// The sizes of those that were sampled, added up. Of several at one address only the largest counts.
     pub bytes: Option<u64>,
     /// All their samples.
     pub sums: Sums,
@@ -40,12 +41,14 @@ impl ObjectUse {
         groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
     ) -> BTreeMap<u64, Self> {
         let mut uses: BTreeMap<u64, Self> = BTreeMap::new();
-        let mut sized = HashSet::default();
+        let mut sizes = HashMap::default();
         for (key, sums) in groups {
             let object = recordings[key[0] as usize].object(key[1]);
             let entry = uses.entry(Name::to_column(object.map(|object| object.name))).or_default();
-            if let Some(bytes) = object.and_then(|object| object.bytes).filter(|_| sized.insert((key[0], key[1]))) {
-                entry.bytes = Some(entry.bytes.unwrap_or(0).saturating_add(bytes));
+            if let Some(&Object { name, bytes: Some(bytes), place, .. }) = object.as_ref() {
+                let largest = sizes.entry((key[0], name, place.ok_or(key[1]))).or_insert(0);
+                entry.bytes = Some(entry.bytes.unwrap_or(0).saturating_add(bytes.saturating_sub(*largest)));
+                *largest = bytes.max(*largest);
             }
             entry.sums += sums;
             for (nodes, node) in [(&mut entry.readers, key[2]), (&mut entry.homes, key[3])] {
