@@ -5,7 +5,7 @@ use memlat_analysis::plots;
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_analysis::sharing::Sharing;
 use memlat_analysis::summary::{About, Slice, Summary};
-use memlat_reports::{html, text};
+use memlat_reports::{html, json, text};
 use serde_json::json;
 
 use super::input::{InputArgs, LimitArgs, by_help};
@@ -72,6 +72,7 @@ pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) ->
             ("recording", json!(summary.about)),
             ("findings", json!(summary.findings.list)),
             ("conclusions", json!(summary.findings.conclusions)),
+            ("residency", json::rows(summary.residencies.table())),
             ("cpu_time", json!(summary.cpu_time)),
         ]
     };

@@ -3,6 +3,7 @@
 mod about;
 mod cpu_time;
 pub(crate) mod nodes;
+mod residency;
 mod slices;
 
 use std::cmp::Reverse;
@@ -12,6 +13,7 @@ pub use about::About;
 pub use cpu_time::CpuTime;
 use itertools::Itertools;
 pub use nodes::{LevelRow, NodeMatrix};
+pub use residency::Residencies;
 pub use slices::{Choice, Slice};
 
 use crate::findings::{self, Findings};
@@ -46,6 +48,8 @@ pub struct Summary {
     pub objects: Vec<(Option<Arc<str>>, ObjectUse)>,
     /// The costliest functions.
     pub code: Vec<CodeRow>,
+    /// Where the processes' memory lay.
+    pub residencies: Residencies,
     /// What to change.
     pub findings: Findings,
 }
@@ -105,6 +109,7 @@ impl Summary {
         let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
         Self {
             about: About::new(scan),
+            residencies: Residencies::new(scan.recordings),
             pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
             levels: nodes::levels(&by_node),
             objects: top_objects(scan, by_object.iter(), &loads, TOP),

@@ -29,6 +29,8 @@ pub fn write(page: &mut Page, summary: &Summary) {
         } else {
             levels_by_node(page, summary)
         }
+        let residency = summary.residencies.largest().filter(|_| summary.about.nodes.len() > 1);
+        residency.iter().for_each(|sentence| page.paragraph(sentence));
         levels(page, summary);
         histogram(page, summary);
         objects(page, summary);
