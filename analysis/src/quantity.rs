@@ -47,10 +47,17 @@ pub fn parse_time(text: &str) -> Result<Duration, BadQuantity> {
     let lower = text.trim().to_lowercase();
     let time = match lower.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(&lower).ok(),
+        Err(_) => sum_of_units(&lower),
     };
     // Times are added to each other and to the clock as 64-bit nanoseconds.
     time.filter(|time| time.as_nanos() < 1 << 61).ok_or_else(|| refuse(text, "a time such as 2s, 500ms or 1m"))
+}
+
+/// Adds the parts itself, because humantime panics on some sums that overflow.
+fn sum_of_units(text: &str) -> Option<Duration> {
+    let parts = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
+    let times = parts.map(|part| humantime::parse_duration(str::from_utf8(part).ok()?).ok());
+    times.reduce(|sum, time| sum?.checked_add(time?))?
 }
 
 /// `1,234,567`.
@@ -102,10 +109,10 @@ mod tests {
 
     #[test]
     fn times_default_to_seconds() {
-        for text in ["1.5", "1.5s", "1500MS", "1s 500ms"] {
+        for text in ["1.5", "1.5s", "1500MS", "1s 500ms", "1 s500000µs"] {
             assert_eq!(parse_time(text), Ok(Duration::from_millis(1500)), "{text}");
         }
-        for text in ["-1", "nan", "soon", "1e30"] {
+        for text in ["-1", "nan", "soon", "", "1e30", "18446744073709551615s 1000ms"] {
             assert!(parse_time(text).is_err(), "{text}");
         }
     }
