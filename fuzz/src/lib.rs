@@ -2,8 +2,10 @@
 
 mod commands;
 mod edits;
+mod seeds;
 mod story;
 
 pub use commands::{open, run_commands};
 pub use edits::edited_mlat;
-pub use story::{STORY, perf_data};
+pub use seeds::{recordings, seed};
+pub use story::STORY;

@@ -1,35 +1,23 @@
-//! Writes the inputs that the fuzzers start from into corpus/.
+//! The inputs that the fuzzers start from.
 
+use std::fs;
 use std::path::Path;
-use std::{fs, io};
 
 use memlat_fixtures::{Format, bits};
-use memlat_fuzz::{STORY, perf_data};
 
-const TEXTS: [(&str, &[&str]); 5] = [
-    ("events", &["cycles:u,{r81d0,sched:wake:k}:pp", "cpu/event=0xb7,umask=1k,edge,name='a b'/P"]),
-    (
-        "expression",
-        &["max(a, -2e-3) if #smt_on > 0 else d_ratio(page-faults, cpu@x\\,y\\=1@k)", "a,b=has_event(c) % 2"],
-    ),
-    ("id_list", &["0-3, 8,10-32767\n"]),
-    ("quantity", &["1.5 KiB", "0x1f", "1m 30s", "18446744073709551615.999999999s 1ns"]),
-    (
-        "term",
-        &["level=l1,unknown", "latency>=2k", "time<5s", "cpu!=0-2", "mapping=*a?,/b", "line=0x400000", "page-size=4k"],
-    ),
-];
+use crate::story::{STORY, perf_data};
 
-fn write(target: &str, seeds: impl Iterator<Item = Vec<u8>>) -> io::Result<()> {
+/// Adds inputs to a target's corpus, which libFuzzer reads after the target's `init`.
+pub fn seed(target: &str, inputs: &[impl AsRef<[u8]>]) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(target);
-    fs::create_dir_all(&folder)?;
-    seeds.enumerate().try_for_each(|(number, seed)| fs::write(folder.join(format!("seed-{number}")), seed))
+    fs::create_dir_all(&folder).unwrap();
+    for (number, input) in inputs.iter().enumerate() {
+        fs::write(folder.join(format!("seed-{number}")), input).unwrap();
+    }
 }
 
-fn main() -> io::Result<()> {
-    for (target, texts) in TEXTS {
-        write(target, texts.iter().map(|text| text.as_bytes().to_vec()))?;
-    }
+/// A small recording of each container and source.
+pub fn recordings() -> Vec<Vec<u8>> {
     let usual = Format::default;
     let formats = [
         usual(),
@@ -41,6 +29,6 @@ fn main() -> io::Result<()> {
         Format { event: ("minor-faults", 1, 5, 0), ..usual() },
     ];
     let mut converted = Vec::new();
-    memlat_analysis::mlat::convert(&STORY, &mut converted)?;
-    write("perf_data", formats.into_iter().map(|format| perf_data(format, 32)).chain([converted]))
+    memlat_analysis::mlat::convert(&STORY, &mut converted).unwrap();
+    formats.into_iter().map(|format| perf_data(format, 32)).chain([converted]).collect()
 }
