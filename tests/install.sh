@@ -21,7 +21,8 @@ try() {
 
 git clone --quiet "$root" "$work/clone"
 cd "$work/clone"
-cargo package --workspace --locked --exclude memlat-bench --exclude memlat-fixtures
+# Installing from the packages builds them, so they need not be built here too.
+cargo package --workspace --locked --no-verify
 version=$(cargo pkgid memlat | sed 's/.*[@#]//')
 for crate in memlat memlat-analysis memlat-reports; do
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$work"
