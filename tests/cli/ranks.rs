@@ -1,6 +1,9 @@
 //! One recorder for each rank of a job.
 
-use crate::support::{MEMLAT, Sandbox, may_sample, project, succeeded};
+use std::fs;
+use std::os::unix::process::CommandExt;
+
+use crate::support::{MEMLAT, Sandbox, may_sample, project, stderr, succeeded};
 
 #[test]
 #[ignore = "needs Open MPI"]
@@ -37,30 +40,36 @@ fn an_mpi_job_is_reported_by_rank() {
     assert_eq!(seen, [(Some(&*host), Some(1), Some(2000)), (Some(&*host), Some(0), Some(1000))]);
 }
 
+/// Each workload says that it is being recorded, then waits until all are.
+const JOB: &str = r#"
+    ulimit -l 8192; ulimit -n 1024
+    mkfifo go; exec 3<>go
+    for rank in $(seq 0 127); do
+        OMPI_COMM_WORLD_RANK=$rank ./memlat record -o run-%r.mlat -- sh -c ": >ready-$rank; read line <go" || : >failed &
+    done
+    until [ -e failed ] || [ $(ls | grep -c ready) = 128 ]; do sleep 1; done
+    seq 128 >&3
+    wait
+    [ ! -e failed ]"#;
+const NOBODY: u32 = 65534;
+
 #[test]
-#[ignore = "needs the three-node guest"]
+#[ignore = "needs room for 128 recorders"]
 fn a_user_runs_128_recorders_at_once_within_the_default_limits() {
     let sandbox = Sandbox::new();
-    // Each workload says that it is being recorded, then waits until all are.
-    let script = r#"
-        echo 2 >/proc/sys/kernel/perf_event_paranoid
-        mkdir -m 777 /tmp/job; cd /tmp/job; mkfifo -m 666 go
-        cat >job.sh <<'END'
-ulimit -l 8192; ulimit -n 1024
-exec 3<>go
-for rank in $(seq 0 127); do
-    OMPI_COMM_WORLD_RANK=$rank memlat record -o run-%r.mlat -- sh -c ": >ready-$rank; read line <go" 2>>log || : >failed &
-done
-until [ -e failed ] || [ $(ls | grep -c ready) = 128 ]; do sleep 1; done
-seq 128 >&3
-wait
-END
-        su user -c 'sh job.sh'
-        if [ -e failed ]; then cat log; exit 1; fi
-        memlat report run-*.mlat --by rank,op -o /out/ranks.json"#;
-    sandbox.in_guest(&[], script);
-    let report: serde_json::Value =
-        serde_json::from_slice(&std::fs::read(sandbox.path("ranks.json")).unwrap()).unwrap();
-    assert_eq!((&report["recording"]["recordings"], &report["recording"]["lost"]), (&128.into(), &0.into()));
-    assert_eq!(report["recording"]["complete"], true);
+    fs::copy(MEMLAT, sandbox.path("memlat")).unwrap();
+    let mut job = sandbox.command("sh");
+    if nix::unistd::geteuid().is_root() {
+        std::os::unix::fs::chown(sandbox.path("."), Some(NOBODY), Some(NOBODY)).unwrap();
+        job.uid(NOBODY).gid(NOBODY);
+    }
+    let output = job.args(["-c", JOB]).output().unwrap();
+    if !sandbox.path("ready-0").exists() && stderr(&output).contains("perf_event_paranoid") {
+        return eprintln!("skipped: this kernel lets no unprivileged user sample");
+    }
+    succeeded(output);
+    let files: Vec<String> = (0..128).map(|rank| format!("run-{rank}.mlat")).collect();
+    let arguments: Vec<&str> = ["report", "--by", "rank"].into_iter().chain(files.iter().map(String::as_str)).collect();
+    let about = &sandbox.json(&arguments)["recording"];
+    assert!(about["recordings"] == 128 && about["lost"] == 0 && about["complete"] == true, "{about}");
 }

@@ -7,8 +7,8 @@ use memlat_analysis::table::Unit;
 
 use super::{Page, cell, printable};
 
-/// A part that changed less than this, and not clearly, is not worth a line.
-const LEAST_SHOWN_CHANGE: f64 = 0.005;
+/// A part with a smaller share in both runs is worth a line only if it changed clearly.
+const LEAST_SHOWN_SHARE: f64 = 0.02;
 const CLEAR: &str = "*";
 
 /// The verdict, then a table for each kind of subject, with at most `limit` subjects.
@@ -24,26 +24,28 @@ pub fn write(page: &mut Page, diff: &Diff, limit: usize) {
     }
     for kind in diff.changes.chunk_by(|a, b| a.subject.kind() == b.subject.kind()) {
         let subjects = kind.chunk_by(|a, b| a.subject == b.subject).collect_vec();
-        let matters = |changes: &[Change]| {
-            changes.iter().any(Change::is_clear)
-                || changes[0].difference().is_some_and(|change| change.abs() >= LEAST_SHOWN_CHANGE)
-        };
-        let shown = subjects.iter().take_while(|changes| matters(changes)).count().clamp(1, limit.max(1));
+        let shown = subjects.iter().filter(|changes| changes.iter().any(Change::is_clear) || is_large(&changes[0]));
+        let shown = shown.take(limit.max(1)).collect_vec();
         page.heading(&title(diff, &kind[0]));
         let mut lines = vec![["", "", "before", "after", "change", "interval", ""].map(str::to_owned).to_vec()];
-        lines.extend(subjects[..shown].iter().flat_map(|changes| changes.iter().enumerate().map(line)));
+        lines.extend(shown.iter().flat_map(|changes| changes.iter().enumerate().map(line)));
         if kind[0].subject == Subject::Overall {
             lines.iter_mut().for_each(|line| drop(line.remove(0)));
         }
         let names = lines[0].len() - 5;
         page.grid(&lines, |column| column < names);
-        if shown < subjects.len() {
-            page.line(&format!("and {} more", subjects.len() - shown));
+        if shown.len() < subjects.len() {
+            page.line(&format!("and {} more", subjects.len() - shown.len()));
         }
     }
     page.blank();
     page.paragraph("Shares change in percentage points. A change is clear when its interval leaves out 0; the interval allows for how \
          identical runs differ.");
+}
+
+fn is_large(change: &Change) -> bool {
+    let mut shares = [change.before, change.after].into_iter().flatten();
+    change.subject == Subject::Overall || shares.any(|share| share >= LEAST_SHOWN_SHARE)
 }
 
 fn title(diff: &Diff, first: &Change) -> String {
