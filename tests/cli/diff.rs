@@ -145,20 +145,27 @@ fn identical_real_runs_raise_no_alarm() {
 }
 
 #[test]
-#[ignore = "needs the three-node guest"]
-fn first_touch_shows_in_the_guest_and_identical_runs_do_not() {
+#[ignore = "needs the guest"]
+fn a_fixed_first_touch_shows_in_the_guest_and_identical_runs_do_not() {
     let sandbox = Sandbox::new();
-    sandbox.in_guest(
-        &[],
-        "for name in healthy serial-first-touch; do for run in 0 1 2 3 4 5 6 7 8 9; do
-             precise memlat record --source timer -o /out/$name-$run.mlat -- memlat scenario $name --seconds 2 --size 64M
-         done; done",
+    let grid = sandbox.compile("grid.c", &["-O2", "-g"]);
+    // Exact interrupts make the emulator slow, so the timer attaches once the grid is filled, and ticks seldom.
+    let script = "
+        echo 0 > /proc/sys/kernel/numa_balancing
+        for fill in serial parallel; do
+            grid $fill 100 &
+            until [ $(cut -d' ' -f2 /proc/$!/statm) -gt 32768 ]; do sleep 0.2; done
+            memlat record --source timer --freq 20 -o /out/$fill.mlat -p $! -- precise sleep 15
+            kill $!; wait $! || true
+        done
+        for run in 0 1 2 3 4; do memlat record --source faults -o /out/$run.mlat -- grid parallel 0; done";
+    sandbox.in_guest(&[&grid], script);
+    sandbox.refuses(
+        &["diff", "parallel.mlat", "serial.mlat", "--fail-if", "remote_share>+0.2"],
+        1,
+        "fails: remote_share",
     );
-    for (name, run) in
-        ["healthy", "serial-first-touch"].into_iter().flat_map(|name| [0, 2, 4, 6, 8].map(|run| (name, run)))
-    {
-        assert_no_alarm(&sandbox, &format!("{name}-{run}.mlat"), &format!("{name}-{}.mlat", run + 1));
+    for (first, second) in (0..5).flat_map(|first| (first + 1..5).map(move |second| (first, second))) {
+        assert_no_alarm(&sandbox, &format!("{first}.mlat"), &format!("{second}.mlat"));
     }
-    let worse = ["diff", "healthy-0.mlat", "serial-first-touch-0.mlat", "--fail-if", "remote_share>+0.05"];
-    sandbox.refuses(&worse, 1, "fails: remote_share went from 0.0% to ");
 }
