@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Measures the timer source on workloads whose answers are known, and prints the tables of docs/timer-source.md.
 
-    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [programs] [controls] [slowdown]
+    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [programs] [controls] [slowdown] [interruptions]
 
-It needs cc, c++, rustc, java and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times.
+It needs cc, c++, rustc, java and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
+except in walks.rs.
 """
 
 import argparse
@@ -202,8 +203,16 @@ def slowdown(runs: int) -> None:
         row(name, f"{median:.1f}%", f"{low:.1f}% to {high:.1f}%", str(len(percents)))
 
 
+def interruptions(runs: int) -> None:
+    table("Spin loop", "Percent of its time interrupted")
+    program = build("cc", HERE / "interruptions.c", "-O2")
+    for name, how in [("alone", []), ("recorded", [MEMLAT, "record", "--"])]:
+        percents = [float(output([*how, program])) for _ in range(runs)]
+        row(name, f"{min(percents):.1f} to {max(percents):.1f}")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (walks, ratio, programs, controls, slowdown)}
+    parts = {part.__name__: part for part in (walks, ratio, programs, controls, slowdown, interruptions)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")
     parser.add_argument("--runs", type=int, default=3)

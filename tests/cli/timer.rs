@@ -152,18 +152,21 @@ fn processes_that_are_gone_before_the_ring_is_drained_are_decoded() {
 fn the_guest_puts_a_remote_read_in_its_cell_and_follows_a_migration() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("walks.c", &["-O2"]);
-    let record = "memlat record --source timer";
-    let on_node_2 = |kind| format!("numactl --cpunodebind 0 --membind 2 walks {kind} 64 0 1.5");
-    let (chase, list, gather) = (on_node_2("chase"), on_node_2("list"), on_node_2("called-gather"));
-    let script = format!(
-        "sysctl -qw kernel.perf_event_paranoid=2 kernel.numa_balancing=0
-        precise {record} -o /out/root.mlat -- {chase}
-        precise su user -c '{record} -o /tmp/user.mlat -- {list}'
-        cp /tmp/user.mlat /out
-        precise {record} -o /out/base.mlat -- {gather}
-        MIGRATE_TO=1 precise {record} -o /out/moved.mlat -- {chase}"
-    );
-    sandbox.in_guest(&[&program], &script);
+    // Single steps are so slow that only the loops take them. A quick sampling rate would leave no time for anything else.
+    let script = r#"sysctl -qw kernel.perf_event_paranoid=2 kernel.numa_balancing=0
+        chmod 777 /out
+        run() {
+            rm -f /tmp/ready
+            su $1 -c "$2 READY=/tmp/ready memlat record -F 100 -o /out/$4.mlat -- numactl -N 0 -m 2 walks $3 64 0 4" &
+            until [ -e /tmp/ready ]; do sleep 0.1; done
+            precise sh -c 'while [ -e /tmp/ready ]; do sleep 1; done'
+            wait $!
+        }
+        run root "" chase root
+        run user "" list user
+        run root "" called-gather base
+        run root MIGRATE_TO=1 chase moved"#;
+    sandbox.in_guest(&[&program], script);
     let share = |file, node: u32| {
         let rows = sandbox.rows(&["report", file, "--by", "cpu-node,mem-node", "--where", "reach=memory"]);
         sum(&rows, "share", |row| row["cpu_node"] == 0 && row["mem_node"] == node)

@@ -2,7 +2,7 @@
 //!
 //! Time at a load is not time waiting for memory, but the spread of its addresses tells the two apart. A cache keeps the
 //! hottest data. So `heat` estimates how often each page is sampled, and a page is beyond the caches if the pages that
-//! are about as hot or hotter, sampled or not, do not fit in them.
+//! are about as hot or hotter, sampled or not, do not fit in them beside the colder data that passes through.
 
 mod heat;
 #[cfg(test)]
@@ -27,6 +27,9 @@ const MOST_CACHE_BYTES: u64 = 48 << 20;
 const SURELY_CACHED: f64 = 1.0 / 3.0;
 /// Pages within this factor of each other are about as hot: an estimate can be off by nearly as much.
 const ABOUT_AS_HOT: f64 = 3.0;
+/// Hits take little time, so small data is visited more often than its samples say. What passes by counts as at most
+/// this many times its size.
+const MOST_PASSING: f64 = 7.0;
 /// Fewer sampled pages than this can be far apart by chance.
 const FEWEST_PAGES: u64 = 32;
 /// Of a larger recording, about this many samples are looked at.
@@ -131,14 +134,17 @@ impl Footprint {
         let hottest_first = izip!(heats, by_page).sorted_by(|a, b| b.0.total_cmp(&a.0)).collect_vec();
 
         let mut colder = hottest_first.iter().peekable();
-        let (mut bytes, mut pages) = (0.0, 0);
+        let (mut bytes, mut pages, mut colder_samples) = (0.0, 0, visits.len());
         for &(heat, visits) in &hottest_first {
             // Where a page gets a tenth of a sample, each sample stands for ten pages.
             for (heat, visits) in colder.peeking_take_while(|(other, _)| other * ABOUT_AS_HOT >= heat) {
                 bytes += visits.len() as f64 / heat * PAGE_BYTES as f64;
                 pages += 1;
+                colder_samples -= visits.len();
             }
-            let reach = match self.by_size(bytes) {
+            // Colder data passes through the cache between two visits to this page, and pushes it out.
+            let passing = colder_samples as f64 * ABOUT_AS_HOT / heat * PAGE_BYTES as f64;
+            let reach = match self.by_size(bytes + passing.min(MOST_PASSING * bytes)) {
                 Reach::Memory if pages < FEWEST_PAGES => Reach::Unclear,
                 reach => reach,
             };

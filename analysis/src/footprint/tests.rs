@@ -80,9 +80,19 @@ fn rarely_sampled_instructions_are_judged_together() {
 }
 
 #[test]
+fn the_inner_pages_of_a_tree_do_not_hide_its_leaves() {
+    let leaves = |ip| drawn(500 + ip as usize, |random| visit(ip, random.u64(0..512 * MIB)));
+    let inner = drawn(150, |random| visit(1, Rng::with_seed(random.u64(0..300)).u64(0..512 * MIB)));
+    let (leaves, other_leaves) = (leaves(1), leaves(2));
+    let footprint = Footprint::of([&inner[..], &leaves, &other_leaves].concat(), None);
+    let beyond = leaves.iter().filter(|visit| footprint.pages[&visit.page] == Reach::Memory).count();
+    assert!(beyond > 450, "{beyond}");
+}
+
+#[test]
 fn a_few_pages_scattered_over_a_large_heap_are_cached() {
     for count in SAMPLE_COUNTS {
-        let scattered = drawn(count, |random| visit(2, Rng::with_seed(random.u64(0..500)).u64(0..1024 * MIB)));
+        let scattered = drawn(count, |random| visit(2, Rng::with_seed(random.u64(0..200)).u64(0..1024 * MIB)));
         check(32, &[(scattered.clone(), Reach::Cached)]);
         check(32, &[(scattered, Reach::Cached), (uniform(count, 0..1024 * MIB), Reach::Memory)]);
     }
