@@ -158,6 +158,8 @@ fn a_fixed_first_touch_shows_in_the_guest_and_identical_runs_do_not() {
             memlat record --source timer --freq 20 -o /out/$fill.mlat -p $! -- precise sleep 15
             kill $!; wait $! || true
         done
+        # With huge pages, most faults are at the grid's unaligned end, which falls to either thread.
+        echo never > /sys/kernel/mm/transparent_hugepage/enabled
         for run in 0 1 2 3 4; do memlat record --source faults -o /out/$run.mlat -- grid parallel 0; done";
     sandbox.in_guest(&[&grid], script);
     sandbox.refuses(
