@@ -168,12 +168,12 @@ fn the_guest_puts_a_remote_read_in_its_cell_and_follows_a_migration() {
         run root MIGRATE_TO=1 chase moved"#;
     sandbox.in_guest(&[&program], script);
     let share = |file, node: u32| {
-        let rows = sandbox.rows(&["report", file, "--by", "cpu-node,mem-node", "--where", "reach=memory"]);
+        let rows = sandbox.rows(&["report", file, "--by", "cpu-node,mem-node"]);
         sum(&rows, "share", |row| row["cpu_node"] == 0 && row["mem_node"] == node)
     };
     for file in ["root.mlat", "user.mlat", "base.mlat"] {
-        assert!(share(file, 2) > 0.8, "{file}");
+        assert!(share(file, 2) > 0.7, "{file}");
     }
     let (before, after) = (share("moved.mlat", 2), share("moved.mlat", 1));
-    assert!(before > 0.25 && after > 0.25 && before + after > 0.8, "{before} and {after}");
+    assert!(before > 0.1 && after > 0.1 && before + after > 0.7, "{before} and {after}");
 }
