@@ -19,7 +19,7 @@ const KERNEL_COUNTERS: [&str; 3] = ["numa_hint_faults", "numa_pages_migrated", "
 const FIRST_PLACEMENT: Duration = Duration::from_millis(50);
 const RAREST_PLACEMENT: Duration = Duration::from_secs(30);
 /// The kernel walks a process's page tables under its lock to answer, so this much quiet follows each moment of that.
-const REST_FACTOR: u32 = 100;
+const REST_FACTOR: u32 = 50;
 const LONGEST_PLACEMENT: Duration = Duration::from_millis(200);
 const LARGE_MAPPING_BYTES: u64 = 4 << 20;
 
@@ -87,8 +87,14 @@ fn placement(pid: Pid) -> Option<Placement> {
         .filter_map(|line| residency(line, &ends))
         .filter(|mapping| mapping.end - mapping.start >= LARGE_MAPPING_BYTES);
     let nodes = allowed(process, "Mems_allowed_list").unwrap_or_default().into_iter().map(NodeId).collect();
+    // Nobody gives the stack a policy of its own, so it shows the process's.
+    let policy = residencies
+        .lines()
+        .filter(|line| line.contains(" stack "))
+        .find_map(|line| residency(line, &ends))
+        .map(|stack| stack.policy);
     // A process that exits meanwhile gives a truncated answer.
-    Some(Placement { time: now(), pid, cpus: cpus.into_iter().collect(), nodes, mappings: large.collect() })
+    Some(Placement { time: now(), pid, cpus: cpus.into_iter().collect(), nodes, policy, mappings: large.collect() })
         .filter(|_| !ends.is_empty() && processes::is_running(pid))
 }
 

@@ -107,6 +107,7 @@ impl Rules {
             policy: placements
                 .clone()
                 .find_map(policy)
+                .or_else(|| placements.clone().find_map(|placement| placement.policy.clone()))
                 .filter(|policy| !matches!(policy.as_str(), "default" | "local")),
             cpuset_nodes: placements
                 .map(|placement| placement.nodes.clone())

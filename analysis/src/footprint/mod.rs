@@ -32,6 +32,8 @@ const ABOUT_AS_HOT: f64 = 3.0;
 const MOST_PASSING: f64 = 7.0;
 /// Fewer sampled pages than this can be far apart by chance.
 const FEWEST_PAGES: u64 = 32;
+/// A stalled thread is sampled at the same load and address again, which is no new visit. A loop over one word still gets many.
+const SAMPLES_PER_STALL: usize = 4;
 /// Of a larger recording, about this many samples are looked at.
 const MOST_SAMPLES: u64 = 1 << 20;
 
@@ -102,13 +104,20 @@ impl Footprint {
     pub fn estimate(recording: &Recording) -> Self {
         let samples: u64 = recording.store.chunks().iter().map(|&samples| u64::from(samples)).sum();
         let one_in = samples.div_ceil(MOST_SAMPLES).max(1);
-        let columns = Columns::of(&Self::COLUMNS) | Columns::of(&[Column::Time]);
+        let columns = Columns::of(&Self::COLUMNS) | Columns::of(&[Column::Time, Column::Tid]);
         let parts = Scan::new(std::slice::from_ref(recording)).fold(columns, Vec::new, |visits, batch, _| {
             let times = batch[Column::Time].iter();
             let chosen = times.positions(|time| (time.wrapping_mul(SPREAD) >> 32).is_multiple_of(one_in));
-            visits.extend(chosen.filter_map(|row| Self::load(recording, batch, row)?.visit()));
+            visits.extend(chosen.filter_map(|row| {
+                let [thread, time, address] =
+                    [Column::Tid, Column::Time, Column::Address].map(|column| batch[column][row]);
+                Some((thread, time, address, Self::load(recording, batch, row)?.visit()?))
+            }));
         });
-        Self::of(parts.concat(), recording.header.topology.last_level_cache_bytes)
+        let by_thread = parts.into_iter().flatten().sorted_unstable().collect_vec();
+        let stays = by_thread.chunk_by(|a, b| (a.0, a.2, a.3) == (b.0, b.2, b.3));
+        let visits = stays.flat_map(|stay| stay.iter().step_by(SAMPLES_PER_STALL)).map(|&(.., visit)| visit);
+        Self::of(visits.collect(), recording.header.topology.last_level_cache_bytes)
     }
 
     fn of(mut visits: Vec<Visit>, cache_bytes: Option<u64>) -> Self {

@@ -53,6 +53,8 @@ pub struct Breakdown {
     objects: Option<(usize, BTreeMap<u64, ObjectUse>)>,
     /// What the shares are of.
     pub total: Sums,
+    /// Whether those are loads, rather than the operations that the user named.
+    pub is_of_loads: bool,
 }
 
 fn parts_of(scan: &Scan, keys: &[Key]) -> (Vec<(Part, usize)>, Vec<Column>) {
@@ -110,7 +112,14 @@ impl Breakdown {
             ranked.truncate(limit);
         }
         ranked.par_sort_unstable_by(order);
-        Self { ranked: ranked.into_iter().map(|(_, group)| group).collect(), parts, groups, objects: None, total }
+        Self {
+            ranked: ranked.into_iter().map(|(_, group)| group).collect(),
+            parts,
+            groups,
+            objects: None,
+            total,
+            is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
+        }
     }
 
     /// The heads of the key columns.

@@ -193,6 +193,8 @@ pub struct Placement {
     pub cpus: Vec<CpuId>,
     /// The memory nodes of its cpuset.
     pub nodes: Vec<NodeId>,
+    /// The policy of mappings that have none of their own.
+    pub policy: Option<String>,
     pub mappings: Vec<Residency>,
 }
 

@@ -10,7 +10,7 @@ use crate::quantity::size;
 use crate::recording::{Note, Placement, Recording};
 use crate::table::{Field, Table, Unit, Value};
 
-/// One look at each sampled process, the largest first.
+/// One look at each sampled process, the largest first, with times from the start.
 #[derive(Clone, Debug, Default)]
 pub struct Residencies(Vec<(Option<String>, Placement)>);
 
@@ -38,7 +38,10 @@ impl Residencies {
                 // The last look shows where pages ended up, unless the process was already freeing them.
                 let most = of_process.iter().map(|placement| bytes(placement)).max().unwrap_or(0);
                 let last = of_process.into_iter().rfind(|placement| most > 0 && bytes(placement) >= most - most / 10);
-                looks.extend(last.map(|placement| (recording.header.host.clone(), placement.clone())));
+                let elapsed = |time: u64| time.saturating_sub(recording.header.start.unwrap_or(0));
+                looks.extend(last.map(|last| {
+                    (recording.header.host.clone(), Placement { time: elapsed(last.time), ..last.clone() })
+                }));
             }
         }
         looks
@@ -83,7 +86,8 @@ impl Residencies {
         let policies = placement.mappings.iter().map(|mapping| &mapping.policy).unique().join(" and ");
         let cpus = id_list::format(placement.cpus.iter().copied());
         Some(format!(
-            "Sampled or not, process {} has {nodes}. Its policy is {policies}, and it may run on CPUs {cpus}.",
+            "At {:.1} s, process {} had {nodes}, sampled or not. Policy: {policies}. Allowed CPUs: {cpus}.",
+            placement.time as f64 / 1e9,
             placement.pid
         ))
     }

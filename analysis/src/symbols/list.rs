@@ -58,6 +58,8 @@ impl SymbolList {
             let name = rest.strip_prefix(['t', 'T', 'w', 'W'])?.trim_start();
             let start = at + line.len() - name.len();
             let (name, module) = name.split_once('\t').unwrap_or((name, ""));
+            // What follows a dot is the compiler's mark on a clone.
+            let name = name.split('.').next()?;
             // The kernel shows zeros to those who may not see its addresses.
             Some((hex(address).filter(|&address| address != 0)?, start..start + name.len(), module.is_empty()))
         };

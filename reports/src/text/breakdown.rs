@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use memlat_analysis::quantity::count;
 use memlat_analysis::query::{Breakdown, FIGURES, figures};
+use memlat_analysis::recording::Source;
 use memlat_analysis::summary::About;
 use memlat_analysis::table::{Table, Unit, Value};
 
@@ -51,7 +52,13 @@ pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
     figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
     page.blank();
     let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
-    page.paragraph(&format!("Share is of the {}{latency}.", recorded.share_of));
+    let whole = match recorded.source {
+        _ if breakdown.is_of_loads => recorded.share_of,
+        Source::Timer => "sampled CPU time",
+        _ => "sampled operations",
+    };
+    let narrowed = if recorded.terms.is_empty() { "" } else { " that --where leaves" };
+    page.paragraph(&format!("Share is of the {whole}{narrowed}{latency}."));
     page.explain_thin_mark();
 }
 
