@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use memlat_fixtures::Server;
 
 use crate::inputs::MILLION;
 use crate::timing::{Bench, table_head};
@@ -17,10 +18,13 @@ pub fn beside_perf(bench: &Bench) -> Result<()> {
     bench.generate("1m", &bench.usual(MILLION)?)?;
     let by_level = bench.perf("report -i 10m.data --mem-mode --sort mem --stdio")?;
     let by_symbol = bench.perf("report -i 10m.data --mem-mode --sort sym --stdio")?;
+    bench.generate("sorted", &Server { is_sorted: true, ..bench.usual(10 * MILLION)? })?;
+    let when_sorted = bench.perf("report -i sorted.data --mem-mode --sort mem --stdio")?;
     let c2c = bench.perf("c2c report -i 1m.data --stdio")?;
     let cases = [
         ("10M samples by node, from perf.data", "report 10m.data --by cpu-node,mem-node", &by_level, 50),
         ("10M samples by level, from perf.data", "report 10m.data --by level", &by_level, 50),
+        ("The same, from a file that is in time order", "report sorted.data --by level", &when_sorted, 50),
         ("By node, from .mlat", "report 10m.mlat --by cpu-node,mem-node", &by_level, 100),
         ("By level, from .mlat", "report 10m.mlat --by level", &by_level, 100),
         ("The whole summary, from perf.data", "report 10m.data", &by_symbol, 20),

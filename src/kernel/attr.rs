@@ -1,5 +1,6 @@
 //! What memlat asks of the kernel for one event, in a form that tests can compare.
 
+use memlat_analysis::decode::bits;
 pub use memlat_analysis::recording::Rate;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
@@ -66,6 +67,8 @@ impl Attr {
         raw.set_pinned(self.pinned.into());
         raw.set_exclude_user(self.exclude_user.into());
         raw.set_exclude_kernel(self.exclude_kernel.into());
+        // Without this a call chain needs the right to see the kernel, even from an event that excludes it.
+        raw.set_exclude_callchain_kernel((self.exclude_kernel && self.sample_type & bits::CALLCHAIN != 0).into());
         raw.set_exclude_hv(self.exclude_hv.into());
         raw.set_exclude_guest(self.exclude_guest.into());
         raw.set_exclude_idle(self.exclude_idle.into());

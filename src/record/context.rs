@@ -5,9 +5,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use memlat_analysis::id_list;
+use indexmap::IndexSet;
 use memlat_analysis::ids::{CpuId, NodeId, Pid};
 use memlat_analysis::recording::{Count, Note, Origin, Placement, Residency};
+use memlat_analysis::{id_list, quantity};
 
 use super::{existing, now};
 use crate::machine::{Folder, field};
@@ -21,6 +22,8 @@ const RAREST_PLACEMENT: Duration = Duration::from_secs(30);
 /// The kernel walks a process's page tables under its lock to answer, so this much quiet follows each moment of that.
 const REST_FACTOR: u32 = 50;
 const LONGEST_PLACEMENT: Duration = Duration::from_millis(200);
+/// They map 32 GiB, and the process cannot map or unmap anything while they are walked.
+const LARGEST_PAGE_TABLES: u64 = 64 << 20;
 const LARGE_MAPPING_BYTES: u64 = 4 << 20;
 
 /// Gives the machine's NUMA faults and migrated pages since it was last called.
@@ -49,7 +52,9 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
     let mut read_counters = kernel_counters();
     let started = Instant::now();
     let (mut next_counts, mut next_placements) = (started + COUNT_INTERVAL, started + FIRST_PLACEMENT);
-    let mut pids = BTreeSet::new();
+    // Oldest first, so that none starves when there is no time for all.
+    let mut pids: IndexSet<Pid> = IndexSet::new();
+    let mut has_warned = false;
     loop {
         let received = sampled.recv_timeout(next_counts.saturating_duration_since(Instant::now()));
         let is_last = received == Err(RecvTimeoutError::Disconnected);
@@ -61,8 +66,19 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
         }
         if is_last || Instant::now() >= next_placements && !pids.is_empty() {
             let began = Instant::now();
-            let in_time = std::mem::take(&mut pids).into_iter().take_while(|_| began.elapsed() < LONGEST_PLACEMENT);
-            found.extend(in_time.filter_map(placement).map(Note::Placement));
+            while let Some(pid) = (began.elapsed() < LONGEST_PLACEMENT).then(|| pids.shift_remove_index(0)).flatten() {
+                let page_tables = processes::folder(pid)
+                    .text("status")
+                    .and_then(|status| quantity::parse_size(field(&status, "VmPTE")?).ok());
+                let is_walkable = page_tables <= Some(LARGEST_PAGE_TABLES);
+                found.extend(placement(pid, is_walkable).map(Note::Placement));
+                if !is_walkable && !std::mem::replace(&mut has_warned, true) {
+                    let text = format!(
+                        "process {pid} has so much memory that asking for its policy and resident pages would have stalled it"
+                    );
+                    found.push(Note::Remark { text });
+                }
+            }
             next_placements =
                 Instant::now() + started.elapsed().min(RAREST_PLACEMENT).max(began.elapsed() * REST_FACTOR);
         }
@@ -72,7 +88,7 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
     }
 }
 
-fn placement(pid: Pid) -> Option<Placement> {
+fn placement(pid: Pid, is_walkable: bool) -> Option<Placement> {
     let process = processes::folder(pid);
     let allowed = |task: Folder, name| id_list::parse(field(&task.text("status")?, name)?).ok();
     let cpus = processes::threads(pid)
@@ -81,7 +97,7 @@ fn placement(pid: Pid) -> Option<Placement> {
     let cpus: BTreeSet<CpuId> = cpus.flatten().map(CpuId).collect();
     let ends: BTreeMap<u64, u64> =
         existing::maps(pid, 0, Origin::Existing).into_iter().map(|map| (map.start, map.end)).collect();
-    let residencies = process.text("numa_maps").unwrap_or_default();
+    let residencies = is_walkable.then(|| process.text("numa_maps")).flatten().unwrap_or_default();
     let large = residencies
         .lines()
         .filter_map(|line| residency(line, &ends))

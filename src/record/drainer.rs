@@ -153,18 +153,14 @@ impl<'a> Drainer<'a> {
 
     fn drop_duplicates(&mut self, notes: &[Note]) {
         let Some(duplicates) = &mut self.duplicates else { return };
-        self.decoder.fill(
-            &self.bytes,
-            &self.rows,
-            Columns::of(&[Column::Tid, Column::Cpu]),
-            &mut self.scratch,
-            &mut self.pending,
-        );
-        let mut places = izip!(&self.pending[Column::Tid], &self.pending[Column::Cpu]);
+        let columns = Columns::of(&[Column::Tid, Column::Cpu, Column::Time]);
+        self.decoder.fill(&self.bytes, &self.rows, columns, &mut self.scratch, &mut self.pending);
+        let mut places = izip!(&self.pending[Column::Tid], &self.pending[Column::Cpu], &self.pending[Column::Time]);
         self.rows.retain(|&row| {
-            let copy =
-                places.next().and_then(|(&tid, &cpu)| Some((to_id(tid)?, cpu, self.decoder.id(&self.bytes, row)?)));
-            copy.is_none_or(|(tid, cpu, id)| duplicates.is_first_copy(tid, cpu, row.event, id))
+            let copy = places
+                .next()
+                .and_then(|(&tid, &cpu, &time)| Some((to_id(tid)?, cpu, self.decoder.id(&self.bytes, row)?, time)));
+            copy.is_none_or(|(tid, cpu, id, time)| duplicates.is_first_copy(tid, cpu, row.event, id, time))
         });
         notes.iter().for_each(|note| duplicates.apply(note));
     }

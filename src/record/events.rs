@@ -70,6 +70,7 @@ impl<'a> Events<'a> {
             sample_id_all: true,
             period: if let Some(Rate::Period(period)) = attr.rate { period } else { 1 },
             op: if let Role::Samples(op) = role { Some(op) } else { None },
+            is_amd: plan.design.source == Source::Ibs,
             ..EventFormat::default()
         };
         let formats: Vec<_> = plan.events().map(|event| format(&event.attr, event.role)).collect();

@@ -20,6 +20,8 @@ use crate::output::{self, PRIVATE};
 
 /// How many rounds may wait for the disk. After that the rings fill, and the kernel counts what is lost.
 const BACKLOG: usize = 32;
+/// Naming reads all notes back, and beyond this many they would take about a gigabyte beside the workload.
+const MOST_NOTES: usize = 4 << 20;
 /// A power cut costs at most about this much.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Where MPI libraries and Slurm put a process's rank.
@@ -104,8 +106,9 @@ impl Draft {
         let (sender, receiver) = mpsc::sync_channel::<(Vec<Note>, Vec<Block>)>(BACKLOG);
         let synced = file.try_clone()?;
         let thread = thread::spawn(move || {
-            let mut last_sync = Instant::now();
+            let (mut last_sync, mut note_count) = (Instant::now(), 0);
             for (notes, blocks) in receiver {
+                note_count += notes.len();
                 writer.notes(&notes)?;
                 blocks.iter().try_for_each(|block| writer.block(block))?;
                 if is_file && last_sync.elapsed() >= SYNC_INTERVAL {
@@ -113,7 +116,7 @@ impl Draft {
                     synced.sync_data()?;
                 }
             }
-            Ok(writer)
+            Ok((writer, note_count))
         });
         Ok(RecordingFile { path, readable: is_file.then_some(file), sender, thread })
     }
@@ -128,7 +131,7 @@ pub struct RecordingFile {
     pub path: PathBuf,
     readable: Option<File>,
     sender: SyncSender<(Vec<Note>, Vec<Block>)>,
-    thread: JoinHandle<io::Result<Writer<File>>>,
+    thread: JoinHandle<io::Result<(Writer<File>, usize)>>,
 }
 
 impl RecordingFile {
@@ -141,7 +144,13 @@ impl RecordingFile {
     pub fn finish(self, binaries: Arc<dyn Binaries>) -> Result<u64> {
         drop(self.sender);
         let written = self.thread.join().map_err(|_| anyhow!("the thread that writes the recording failed"))?;
-        let finish = |mut writer: Writer<File>| {
+        let finish = |(mut writer, note_count): (Writer<File>, usize)| {
+            if note_count > MOST_NOTES {
+                let text =
+                    "the recording is too long to store names, so they come from binaries with a matching build id";
+                writer.notes(&[super::remark(text.to_owned())])?;
+                return writer.finish();
+            }
             // Opened anew, because reading must not move the writer's position.
             let reopened =
                 self.readable.and_then(|file| Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok());

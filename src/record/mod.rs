@@ -28,6 +28,7 @@ mod unwind;
 
 pub use file::output_path;
 use memlat_analysis::ids::Nanos;
+use memlat_analysis::recording::Note;
 use nix::time::ClockId;
 pub use session::{Outcome, record};
 pub use setup::Config;
@@ -36,4 +37,10 @@ pub use target::{Found, Target};
 /// The time on the clock that stamps every record.
 fn now() -> Nanos {
     ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| std::time::Duration::from(time).as_nanos() as Nanos)
+}
+
+/// Tells the user now, and the report's reader later.
+fn remark(text: String) -> Note {
+    crate::output::say(format_args!("memlat: {text}"));
+    Note::Remark { text }
 }

@@ -79,7 +79,7 @@ impl<K: Kernel> Planner<'_, K> {
             };
             match suspects.into_iter().find(|able| **able) {
                 Some(able) => *able = false,
-                None => return Err(self.explain(source, &refusal)),
+                None => return Err(refusal.explain(self.machine)),
             }
         }
     }
@@ -89,15 +89,5 @@ impl<K: Kernel> Planner<'_, K> {
         placed.try_for_each(|(group, cpu)| {
             open_group(self.kernel, group, Scope { subject: self.subject, cpu: Some(cpu) }, false).map(drop)
         })
-    }
-
-    fn explain(&self, source: Source, refusal: &Refusal) -> Problem {
-        let problem = refusal.explain(self.machine);
-        match (source, refusal.errno, self.subject) {
-            (Source::Ibs, Errno::EINVAL, Subject::Thread(_)) => {
-                problem.remedy("-a: before Linux 6.2, IBS cannot follow a process")
-            }
-            _ => problem,
-        }
     }
 }

@@ -24,7 +24,7 @@ use super::ring::{self, Ring};
 use super::rounds::{Round, Rounds};
 use super::setup::Config;
 use super::target::Found;
-use super::{context, existing, now};
+use super::{context, existing, now, remark};
 use crate::count::Meter;
 use crate::kernel::LinuxEvent;
 use crate::machine::Machine;
@@ -128,6 +128,7 @@ fn run(
 
     let stop = config.duration.map_or(Nanos::MAX, |duration| start + duration.as_nanos() as Nanos);
     let mut next_flush = now() + FLUSH_INTERVAL;
+    let mut hollow = None;
     let progress = progress_bar();
     while !ending.wait(&rings, (now() + interval).min(if is_sampling { stop } else { start })) && now() < stop {
         if !is_sampling && now() >= start {
@@ -140,6 +141,10 @@ fn run(
         }
         if flush {
             next_flush = now() + FLUSH_INTERVAL;
+            hollow = hollow.or_else(|| {
+                empty_samples(plan.design.source, rounds.tally)
+                    .inspect(|text| say(format_args!("memlat: so far {text}")))
+            });
             progress.set_message(format!("{}, {} lost", counted(rounds.tally.kept, "sample"), log.losses.total()));
         }
     }
@@ -154,12 +159,6 @@ fn run(
     let (file, lost) = log.close(last);
     let path = file.path.clone();
     Ok(Outcome { path, samples: rounds.tally.kept, lost, bytes: file.finish(Arc::new(rounds.spaces.files))? })
-}
-
-/// Tells the user now, and the report's reader later.
-fn remark(text: String) -> Note {
-    say(format_args!("memlat: {text}"));
-    Note::Remark { text }
 }
 
 /// Some hypervisors let the event open and then return records with nothing in them.

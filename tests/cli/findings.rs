@@ -89,6 +89,7 @@ fn expect(fill: impl FnOnce(&mut Writer), expected: &[&str], words: &str) -> Val
 fn each_wrong_placement_gets_its_own_finding() {
     let misplaced = |file: &mut Writer| dram(file, 500, &[(10, 1, 0), (11, 1, 0)]);
     expect(misplaced, &["misplaced"], "--cpunodebind=1 --membind=1");
+    expect(|file| dram(file, 200, &[(10, 1, 0), (11, 1, 0), (12, 1, 1)]), &["misplaced"], "lives elsewhere");
     let finding = expect(|file| dram(file, 500, &[(10, 0, 0), (11, 1, 0)]), &["shared-by-all"], "--interleave=0-1");
     // Half the loads take 400 cycles and would take 200, of a mean of 300.
     assert!((finding["saving"].as_f64().unwrap() - 1.0 / 3.0).abs() < 1e-9 && finding["share"] == 0.5, "{finding}");
@@ -110,7 +111,10 @@ fn each_wrong_placement_gets_its_own_finding() {
 fn healthy_cached_thin_and_spread_data_get_none() {
     expect(|file| dram(file, 500, &[(10, 0, 0), (11, 1, 1)]), &[], "Placement looks fine");
     expect(|file| loads(file, 500, (10, 1, 0), source::L3), &[], "Placement looks fine");
-    expect(|file| dram(file, 12, &[(10, 1, 0)]), &[], "as far as 12 samples can tell");
+    expect(|file| dram(file, 12, &[(10, 1, 0)]), &[], "too few for a finding");
+    expect(|file| dram(file, 12, &[(10, 1, 1)]), &[], "fine as far as 12 samples can tell");
+    // Zen 3 reports another socket's cache without a snoop.
+    expect(|file| loads(file, 500, (10, 1, 0), source::REMOTE_HITM & !(0x1f << 19)), &[], "stands out");
     expect(
         |file| dram(file, 500, &[(10, 0, 0), (10, 0, 1), (11, 1, 0), (11, 1, 1)]),
         &[],

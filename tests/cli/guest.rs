@@ -20,7 +20,7 @@ fn pages_land_in_the_right_cells_for_root_and_for_a_user() {
     let script = format!(
         "echo 0 > /proc/sys/kernel/numa_balancing; echo 2 > /proc/sys/kernel/perf_event_paranoid
         memlat record --source faults -o /out/root.mlat -- touch_pages 0 {PAGES}
-        su user -c 'memlat record --source faults -o /out/user.mlat -- touch_pages 1 {PAGES}'
+        su user -c 'memlat record --source faults -g -o /out/user.mlat -- touch_pages 1 {PAGES}'
         su user -c 'memlat record --source faults -o /out/hasty.mlat -- touch_pages 0 {PAGES}'
         su user -c \"memlat record --source faults -o /out/exec.mlat -- sh -c 'numactl -m 1 churn execs 40'\"
         echo +pids > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/job

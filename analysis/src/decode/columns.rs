@@ -83,8 +83,12 @@ impl Decoder {
             }),
             Column::Access => self.gather(bytes, rows, Field::DataSource, out, |source, row| {
                 let source = source.unwrap_or(0);
-                let access = scratch.accesses.get(source, || data_source::decode(source));
-                if access.op().is_some() { access.0 } else { access.0 | format(row).op.unwrap_or(Op::Other) as u64 }
+                let access = scratch.accesses.get(source, || data_source::decode(source, format(row).is_amd));
+                // Many kernels call the stores of Intel's E-cores loads.
+                let event_op = format(row).op;
+                access
+                    .with_op(event_op.filter(|&op| op == Op::Store).or(access.op()).or(event_op).unwrap_or(Op::Other))
+                    .0
             }),
             Column::Home => self.gather(bytes, rows, Field::Physical, out, |physical, row| {
                 let home = match &self.homes {

@@ -15,6 +15,7 @@ const L3: u64 = 1 << 11;
 const LOCAL_RAM: u64 = 1 << 12;
 const REMOTE_RAM: u64 = 3 << 13;
 const REMOTE_CACHE: u64 = 3 << 15;
+const ONE_HOP_CACHE: u64 = 1 << 15;
 const IO: u64 = 1 << 17;
 const UNCACHED: u64 = 1 << 18;
 
@@ -34,16 +35,16 @@ fn first<T: Copy>(source: u64, choices: &[(u64, T)]) -> Option<T> {
     choices.iter().find(|(flags, _)| source & flags != 0).map(|&(_, value)| value)
 }
 
-pub fn decode(source: u64) -> Access {
+pub fn decode(source: u64, is_amd: bool) -> Access {
     let op = first(source, &[(OP_LOAD, Op::Load), (OP_STORE, Op::Store)]);
     op.map_or_else(Access::default, Access::new)
-        .with_level(level(source, op))
+        .with_level(level(source, op, is_amd))
         .with_snoop(first(source, &[(SNOOP_HITM, Snoop::Hitm), (SNOOP_PEER, Snoop::Peer)]))
         .with_tlb(first(source, &[(TLB_MISS | TLB_WALK, Tlb::Miss), (TLB_HIT, Tlb::Hit)]))
         .with_locked(source & LOCKED != 0)
 }
 
-fn level(source: u64, op: Option<Op>) -> Option<Level> {
+fn level(source: u64, op: Option<Op>, is_amd: bool) -> Option<Level> {
     let has = |flags: u64| source & flags != 0;
     let number = source >> 33 & 0xf;
     if has(MISS) && !has(HIT) {
@@ -76,10 +77,12 @@ fn level(source: u64, op: Option<Op>) -> Option<Level> {
         13 => Level::LocalDram,
         14 => Level::Pmem,
         _ if is_remote && has(SNOOP_PEER) => Level::RemoteCache,
+        // AMD's first driver has no numbers. It calls a cache of the same node one hop away, with L3 if it is the core's own.
+        _ if is_amd && has(ONE_HOP_CACHE) && !has(L3) => Level::NearCache,
         _ => {
             let caches = [(L1, Level::L1), (LFB, Level::Lfb), (L2, Level::L2), (L3, Level::L3)];
-            return first(source, &[(LOCAL_RAM, Level::LocalDram), (REMOTE_CACHE, Level::RemoteCache)])
-                .or(first(source, &caches));
+            return first(source, &caches)
+                .or(first(source, &[(LOCAL_RAM, Level::LocalDram), (REMOTE_CACHE, Level::RemoteCache)]));
         }
     })
 }
@@ -112,21 +115,24 @@ mod tests {
             ("Zen far cache", load(0x802, 11, 1, 2, 0, 0), Level::RemoteCache),
             ("Zen remote DRAM", load(0x102, 13, 1, 2, 0, 0), Level::RemoteDram),
             ("Zen 4 CXL", load(0, 9, 1, 2, 0, 0), Level::Cxl),
+            ("Zen 3 local cache on Linux 6.1", load(0x442, 0, 0, 0, 0, 0), Level::L3),
+            ("Zen 4 near complex on Linux 6.1", load(0x402, 0, 0, 0, 0, 0), Level::NearCache),
+            ("an old Intel remote cache", load(0x402, 0, 0, 0, 0, 0), Level::RemoteCache),
             ("a kernel without level numbers", load(0x12, 0, 0, 0, 2, 0), Level::Lfb),
             ("a kernel with region bits", load(0x82, 13, 0, 0, 2, 0) | 5 << 46, Level::LocalDram),
         ];
         for (case, source, level) in cases {
-            assert_eq!(decode(source).level(), Some(level), "{case}");
+            assert_eq!(decode(source, case.starts_with("Zen")).level(), Some(level), "{case}");
         }
     }
 
     #[test]
     fn no_data_is_unknown_in_every_field() {
-        assert_eq!(decode(0x1e05080021), Access::default());
+        assert_eq!(decode(0x1e05080021, false), Access::default());
     }
 
     #[test]
     fn a_store_knows_only_the_first_level() {
-        assert_eq!(decode(0x1e05080184), Access::new(Op::Store).with_level(Some(Level::L1Miss)));
+        assert_eq!(decode(0x1e05080184, false), Access::new(Op::Store).with_level(Some(Level::L1Miss)));
     }
 }

@@ -27,6 +27,8 @@ pub struct EventFormat {
     pub period: u64,
     /// The operation of samples whose data source names none.
     pub op: Option<Op>,
+    /// AMD's driver gives one old flag a meaning of its own.
+    pub is_amd: bool,
 }
 
 impl EventFormat {

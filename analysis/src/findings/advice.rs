@@ -62,6 +62,10 @@ pub fn summary(case: &Case) -> String {
         Kind::SlowTier => {
             format!("{data} lives on the CPU-less node {home}{cause} and is read from {}{reading}.", on(users))
         }
+        _ if !case.is_on_one_node => format!(
+            "{data} is read from {}{reading}, but most of it lives elsewhere, such as on node {home}.",
+            on(users)
+        ),
         _ => format!("{data} lives on node {home}{cause} and is read by threads on {}{reading}.", on(users)),
     };
     match (others, case.kind) {

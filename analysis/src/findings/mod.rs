@@ -125,9 +125,13 @@ impl Whole<'_> {
         }
     }
 
-    fn matters(&self, affected: &Sums) -> bool {
+    fn is_costly(&self, affected: &Sums) -> bool {
         let is_felt = self.cpu_nanos.is_none() || self.saving(affected, None) >= LEAST_OF_CPU_TIME;
-        affected.effective_samples() >= FEWEST_SAMPLES && affected.cost_share(&self.loads) >= LEAST_OF_LOADS && is_felt
+        affected.cost_share(&self.loads) >= LEAST_OF_LOADS && is_felt
+    }
+
+    fn matters(&self, affected: &Sums) -> bool {
+        affected.effective_samples() >= FEWEST_SAMPLES && self.is_costly(affected)
     }
 
     fn finding(&self, kind: Kind, [summary, evidence, change]: [String; 3], saving: f64, facts: Facts) -> Finding {
@@ -192,10 +196,13 @@ fn placement_conclusion(whole: &Whole) -> String {
         }
         _ if !whole.has_homes => "Placement cannot be judged: no sampled page's node could be found.".to_owned(),
         _ if !matrix.is_beyond_caches => "Placement cannot be judged: no sample says whether its load left the caches.".to_owned(),
+        Some(share) if share >= FINE_REMOTE_SHARE && whole.is_costly(far) && !whole.matters(far) => {
+            format!("Only {} left the caches, which is too few for a finding, though {} of them are remote. Record a longer run.", counted(far.samples, "sample"), percent(share))
+        }
         _ if loads.effective_samples() < FEWEST_SAMPLES => {
             format!("Placement looks fine as far as {} can tell. Record a longer run to be sure.", counted(loads.samples, "sample"))
         }
-        _ if !whole.matters(far) => "Placement looks fine: few loads leave the caches, so it hardly matters where pages live.".to_owned(),
+        _ if !whole.is_costly(far) => "Placement looks fine: few loads leave the caches, so it hardly matters where pages live.".to_owned(),
         None => "Placement cannot be judged: most loads that left the caches have no known node.".to_owned(),
         Some(share) if share < FINE_REMOTE_SHARE => {
             let (low, high) = far.interval(share).into_inner();
@@ -203,8 +210,8 @@ fn placement_conclusion(whole: &Whole) -> String {
             format!("Placement looks fine: {share} of the loads that left the caches are remote (95% interval {low} to {high}).")
         }
         Some(share) => format!(
-            "{} of the loads that left the caches are remote, but no object or thread stands out as the cause: data that all nodes \
-             use is already spread over them. To look further: memlat report --by object,cpu-node,mem-node --where reach=memory",
+            "{} of the loads that left the caches are remote, but no object or thread stands out as the cause: the data \
+             lies on several nodes, or moved during the run. To look further: memlat report --by object,cpu-node,mem-node --where reach=memory",
             percent(share)
         ),
     }

@@ -15,11 +15,13 @@ use crate::name::Name;
 use crate::objects::{Object, ObjectKind};
 use crate::query::{Condition, Groups, Query, Scan, Sums};
 use crate::recording::Recording;
-use crate::sample::{Column, Reach, to_id};
+use crate::sample::{Column, Level, Reach, to_id};
 use crate::topology::Locality;
 
 /// An object is homed on one node, or a thread is its only user, from this part on.
 const MOSTLY: f64 = 0.75;
+/// An object that one node uses is misplaced if this part of its loads is remote. Half could be a deliberate interleaving.
+const MISPLACED: f64 = 0.6;
 /// A node counts among an object's users, or a thread's places, from this part on.
 const SOME: f64 = 0.1;
 /// The interval of the part of an object's loads that are affected must lie above this.
@@ -27,13 +29,12 @@ const LEAST_AFFECTED: f64 = 0.15;
 
 pub fn queries(scan: &Scan) -> [Query; 2] {
     let far = |columns: &[Column]| {
-        // A line that came from another core is a matter of sharing, and slow arithmetic may not have waited at all.
-        let conditions = [(Column::Reach, Reach::Memory as u64), (Column::Snoop, 0), (Column::Ambiguous, 0)];
         let is_numa = scan.recordings.iter().any(|recording| recording.header.topology.nodes.len() > 1);
-        let query = scan.loads(Query::by(columns));
-        conditions
-            .into_iter()
-            .fold(query, |query, (column, value)| query.only(Condition::one_of(column, is_numa.then_some(value))))
+        // A line that came from another core is a matter of sharing, and slow arithmetic may not have waited at all.
+        scan.loads(Query::by(columns).only(Condition::one_of(Column::Reach, is_numa.then_some(Reach::Memory as u64))))
+            .only(Condition::one_of(Column::Snoop, [0]))
+            .only(Condition::one_of(Column::Level, (0..64).filter(|&level| level != Level::RemoteCache as u64)))
+            .only(Condition::one_of(Column::Ambiguous, [0]))
     };
     [
         far(&[Column::Recording, Column::Object, Column::Pid, Column::Tid, Column::CpuNode, Column::Home]),
@@ -116,6 +117,8 @@ pub struct Case {
     /// For a wandering thread.
     pub tid: Option<Tid>,
     pub home: NodeId,
+    /// Otherwise `home` is only the node with the most of its remote loads.
+    pub is_on_one_node: bool,
     pub users: Vec<NodeId>,
     pub function: Option<Name>,
     pub filling: Option<Filling>,
@@ -146,6 +149,7 @@ impl Inquiry<'_> {
             pid,
             tid: None,
             home: shares(affected, |flow| flow.home)[0].0,
+            is_on_one_node: true,
             users: user_nodes(flows),
             function: self.functions.get(&(recording, object)).copied().flatten(),
             filling: None,
@@ -166,23 +170,28 @@ impl Inquiry<'_> {
 
     /// For the flows of one object.
     fn wrong_home(&self, flows: &[Flow], filling: impl FnOnce() -> Option<Filling>) -> Option<Case> {
-        let (home, home_share) = shares(flows, |flow| flow.home)[0];
         let remote = flows.iter().copied().filter(|flow| flow.is_remote()).collect_vec();
-        let users = user_nodes(flows);
-        let is_one_thread = shares(flows, |flow| flow.tid)[0].1 >= 1.0 - SOME;
-        let is_spread = home_share < MOSTLY || !remote.iter().any(|flow| flow.home == home);
-        if !is_clear(&sum(&remote, |_| true), &sum(flows, |_| true))
-            || is_spread
-            || users.len() > 1 && is_one_thread
-            || users == [home]
-        {
+        let (all, away, users) = (sum(flows, |_| true), sum(&remote, |_| true), user_nodes(flows));
+        let (home, _) = *shares(&remote, |flow| flow.home).first()?;
+        let is_on_one_node = sum(flows, |flow| flow.home == home).share(&all)? >= MOSTLY;
+        let is_wrong = match users[..] {
+            // Data that is larger than its user's node has to be elsewhere.
+            [user] => {
+                let recording = &self.recordings[flows[0].recording];
+                let sizes = recording
+                    .object(flows[0].object)
+                    .and_then(|object| object.bytes)
+                    .zip(recording.header.topology.node(user)?.memory_bytes);
+                away.share(&all)? >= MISPLACED && sizes.is_none_or(|(object, node)| object <= node)
+            }
+            // A single thread on several nodes wanders.
+            _ => is_on_one_node && shares(flows, |flow| flow.tid)[0].1 < 1.0 - SOME,
+        };
+        if !is_wrong || !is_clear(&away, &all) {
             return None;
         }
-        let case = Case {
-            home,
-            filling: filling().filter(|filling| filling.node == Some(home)),
-            ..self.case(Kind::Misplaced, flows, &remote)
-        };
+        let filling = filling().filter(|filling| filling.node == Some(home));
+        let case = Case { filling, is_on_one_node, ..self.case(Kind::Misplaced, flows, &remote) };
         let is_serial = case.filling.as_ref().is_some_and(|filling| filling.thread.is_some());
         let kind = match users.len() {
             1 => Kind::Misplaced,

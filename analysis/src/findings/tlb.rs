@@ -52,7 +52,14 @@ fn finding(whole: &Whole, object: Object, misses: &Sums) -> Finding {
     let words = [
         format!("Loads of {} miss the TLB.", advice::subject(Some(object))),
         format!("They are {} of all sampled loads, and {} of their cost.", facts.measure(), percent(saving)),
-        change.to_owned(),
+        format!(
+            "{}{change}",
+            if whole.scan.recordings[0].header.from_perf {
+                "perf may not have recorded page sizes, so check first that it has no huge pages. "
+            } else {
+                ""
+            }
+        ),
     ];
     whole.finding(Kind::TlbMisses, words, saving, facts)
 }

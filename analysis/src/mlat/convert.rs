@@ -5,12 +5,18 @@ use std::io::{self, Write};
 use super::{Encoder, Writer};
 use crate::query::Scan;
 use crate::recording::{Note, Recording};
-use crate::sample::{Column, Columns};
+use crate::sample::{Batch, Column, Columns};
 
 /// Resolves every name that a report on the recording can show, and returns them as notes to store.
 pub fn resolve_names(recording: &Recording) -> Vec<Note> {
     let scan = Scan::new(std::slice::from_ref(recording));
-    scan.fold(Columns::of(&[Column::Function, Column::Stack, Column::Object]), || (), |(), _, _| {});
+    let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
+    if scan
+        .fold(Columns::of(&[Column::Function, Column::Object, Column::StackDepth]), || false, has_stacks)
+        .contains(&true)
+    {
+        scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
+    }
     recording.symbols().resolved()
 }
 

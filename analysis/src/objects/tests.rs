@@ -7,7 +7,7 @@ use memlat_fixtures::{Format, Machine, PerfData, Sample};
 use super::*;
 use crate::ids::{CpuId, PAGE_BYTES};
 use crate::mlat::Writer;
-use crate::recording::{Frame, Header, Map, ModuleNames, Protection, Touch};
+use crate::recording::{Header, Map, ModuleNames, Protection, Touch};
 use crate::timeline::tests::{MIB, anonymous, fork, map};
 
 const SECOND: Nanos = 1_000_000_000;
@@ -21,8 +21,13 @@ fn recording(balances: bool, notes: impl IntoIterator<Item = Note>) -> Recording
     blank.sample(&Sample { address: 1, latency: 1, ..Sample::default() });
     let header =
         Header { numa_balancing: Some(balances.into()), ..Recording::from_file(blank.finish()).unwrap().header };
-    let frames = FUNCTIONS.map(|name| vec![Frame { function: Some(name.into()), ..Frame::default() }]);
-    let names = ModuleNames { file: FileId::named("/program"), code: (0..).zip(frames).collect(), globals: Vec::new() };
+    let code = (0..FUNCTIONS.len() as u32).map(|index| (index.into(), [index + 1, 0, 0], false)).collect();
+    let names = ModuleNames {
+        file: FileId::named("/program"),
+        strings: FUNCTIONS.map(str::to_owned).into(),
+        code,
+        globals: Vec::new(),
+    };
     let code = Map { protection: Protection::CODE, ..map(1, 1, 1..2, "/program") };
     let notes = Vec::from_iter([Note::Map(code), Note::Names(names), anonymous(1, 100..164)].into_iter().chain(notes));
     let file = tempfile::tempfile().unwrap();

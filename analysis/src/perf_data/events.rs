@@ -57,6 +57,7 @@ impl Event {
                 sample_id_all: flags & FLAG_SAMPLE_ID_ALL != 0,
                 period: if is_frequency { 1 } else { rate },
                 op: None,
+                is_amd: false,
             },
             ids,
             source: None,
@@ -117,6 +118,7 @@ pub fn describe(events: &mut [Event], features: &Features) {
         event.name = features.event_names.get(index).or(by_id).cloned().unwrap_or_else(|| event.name_by_encoding());
         let meaning = event.meaning(features);
         event.source = meaning.map(|(source, _)| source);
+        event.format.is_amd = event.source == Some(Source::Ibs);
         event.format.op = meaning.and_then(|(_, op)| op);
     }
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use crate::query::{Breakdown, Key, Scan};
 use crate::recording::Source;
-use crate::sample::Column;
+use crate::sample::{Access, Column, Op};
 use crate::tests::{all_samples, generated, open, seeded};
 use crate::{Error, Recording};
 
@@ -67,6 +67,13 @@ fn ibs_operations_that_touch_no_memory_stay_out_of_the_tables() {
     })];
     assert_eq!((recordings[0].header.source, recordings[0].header.ldlat), (Source::Ibs, None));
     assert_eq!(Breakdown::new(&Scan::new(&recordings), &[Key::Level], None).total.samples, 2);
+}
+
+#[test]
+fn the_samples_of_a_store_event_are_stores_whatever_they_say() {
+    let format = Format { event: ("cpu_atom/mem-stores/P", 10, 0x6d0, 0), ..Format::default() };
+    let recording = generated(format, |file| file.sample(&Sample { source: source::L2, ..Sample::default() }));
+    assert_eq!(Access(all_samples(&recording)[Column::Access][0]).op(), Some(Op::Store));
 }
 
 #[test]

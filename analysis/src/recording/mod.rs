@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub use header::{EventInfo, Header, Rate, Source};
 pub use losses::Losses;
-pub use note::{Count, FileId, Frame, Global, Map, ModuleNames, Note, Origin, Placement, Protection, Residency, Touch};
+pub use note::{Count, FileId, Global, Map, ModuleNames, Note, Origin, Placement, Protection, Residency, Touch};
 
 use crate::footprint::Footprint;
 use crate::ids::Nanos;

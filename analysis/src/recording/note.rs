@@ -163,18 +163,15 @@ pub struct Touch {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleNames {
     pub file: FileId,
-    /// File offsets (addresses, for the kernel and JIT code) with their frames, innermost first.
-    pub code: Vec<(u64, Vec<Frame>)>,
+    /// What `code` refers to, counted from 1.
+    pub strings: Vec<String>,
+    pub code: Vec<NamedCode>,
     pub globals: Vec<Global>,
 }
 
-/// A function, inlined or not, and the position within it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Frame {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
+/// An instruction's file offset (its address, for the kernel and generated code); its function, source line and chain of
+/// inlined functions among the strings, or 0; and whether it belongs to an allocator or a standard library.
+pub type NamedCode = (u64, [u32; 3], bool);
 
 /// A variable, placed relative to the start of its binary's image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -154,6 +154,12 @@ impl Access {
         Self(self.0 & !(((1 << bits.width) - 1) << bits.shift) | value << bits.shift)
     }
 
+    /// The same, as another operation.
+    #[inline]
+    pub fn with_op(self, op: Op) -> Self {
+        self.with(Self::OP, op as u64)
+    }
+
     /// The same, served by `level`.
     pub fn with_level(self, level: Option<Level>) -> Self {
         self.with(Self::LEVEL, level.map_or(0, |level| level as u64))

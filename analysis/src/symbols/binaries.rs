@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use super::Frame;
 use super::elf::path_of;
 use super::{Elf, Module, SymbolList, build_id_of, is_runtime_library};
 use crate::bytes::hex;
-use crate::recording::{FileId, Frame, Global};
+use crate::recording::{FileId, Global};
 
 const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 /// The head of an ELF note with a 20-byte build id.

@@ -13,9 +13,10 @@ use cpp_demangle::DemangleOptions;
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, Object, ObjectSection, ReadCache, elf};
 
+use super::Frame;
 use crate::bytes::{c_string, hex};
 use crate::ids::PAGE_BYTES;
-use crate::recording::{Frame, Global};
+use crate::recording::Global;
 
 /// The file's build id in hexadecimal.
 pub fn build_id_of(file: &File) -> Option<String> {

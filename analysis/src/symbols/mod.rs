@@ -6,19 +6,19 @@ mod elf;
 mod list;
 mod runtime;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use binaries::{Binaries, Binary, ByBuildId};
 pub use elf::{Elf, build_id_of};
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use itertools::Itertools;
 pub use list::SymbolList;
 pub use runtime::is_runtime_library;
 
 use crate::name::Name;
-use crate::recording::{FileId, Frame, Global, ModuleNames, Note};
+use crate::recording::{FileId, Global, ModuleNames, Note};
 
 /// An index into a recording's modules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,6 +58,14 @@ pub(crate) struct Location {
     pub offset: u64,
 }
 
+/// A function, inlined or not, and the position within it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Frame {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
 /// What reports call an instruction.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Site {
@@ -84,10 +92,36 @@ impl Site {
             is_runtime: own.is_none(),
         }
     }
+
+    fn names(&self) -> [Option<Name>; 3] {
+        [self.function, self.line, self.inlined]
+    }
+
+    fn load(stored: &ModuleNames) -> impl Iterator<Item = (u64, Self)> {
+        let names = stored.strings.iter().map(|text| Name::new(text)).collect_vec();
+        stored.code.iter().map(move |&(offset, numbers, is_runtime)| {
+            let [function, line, inlined] = numbers.map(|number| names.get((number as usize).wrapping_sub(1)).copied());
+            (offset, Self { function, line, inlined, is_runtime })
+        })
+    }
+
+    fn store(file: &FileId, sites: &[(u64, Self)]) -> ModuleNames {
+        let mut names = IndexSet::new();
+        let mut number = |name: Option<Name>| name.map_or(0, |name| names.insert_full(name).0 as u32 + 1);
+        let code =
+            sites.iter().map(|(offset, site)| (*offset, site.names().map(&mut number), site.is_runtime)).collect();
+        ModuleNames {
+            file: file.clone(),
+            strings: names.iter().map(Name::to_string).collect(),
+            code,
+            globals: Vec::new(),
+        }
+    }
 }
 
 struct ModuleSymbols {
     module: Module,
+    is_library: bool,
     code: Mutex<Code>,
     stored_globals: Option<Vec<Global>>,
     /// By start, each with whether a sample fell in it.
@@ -96,7 +130,7 @@ struct ModuleSymbols {
 
 #[derive(Default)]
 struct Code {
-    frames: BTreeMap<u64, Vec<Frame>>,
+    sites: HashMap<u64, Site>,
     binary: OnceLock<Option<Binary>>,
 }
 
@@ -121,10 +155,11 @@ impl Symbols {
         }
         let load = |module: &Module| {
             let stored = stored.get(&module.file);
-            let frames = stored.into_iter().flatten().flat_map(|names| names.code.iter().cloned()).collect();
+            let sites = stored.into_iter().flatten().flat_map(|names| Site::load(names)).collect();
             ModuleSymbols {
                 module: module.clone(),
-                code: Mutex::new(Code { frames, ..Code::default() }),
+                is_library: &*module.file.path == FileId::KERNEL || is_runtime_library(&module.file),
+                code: Mutex::new(Code { sites, ..Code::default() }),
                 stored_globals: stored.map(|parts| parts.iter().flat_map(|names| names.globals.clone()).collect()),
                 globals: OnceLock::new(),
             }
@@ -134,21 +169,18 @@ impl Symbols {
 
     pub fn site(&self, location: Location) -> Site {
         let symbols = &self.modules[location.module.index()];
-        let Code { frames, binary } = &mut *symbols.code();
-        Site::new(frames.entry(location.offset).or_insert_with(|| {
+        let Code { sites, binary } = &mut *symbols.code();
+        *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
-            binary.as_ref().map(|binary| binary.frames(location.offset)).unwrap_or_default()
-        }))
+            binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset))).unwrap_or_default()
+        })
     }
 
     /// The innermost of these locations that is the program's own code.
     pub fn first_own(&self, locations: impl Iterator<Item = Option<Location>>) -> Option<(Location, Site)> {
-        let is_library = |at: &Location| {
-            at.module == ModuleId::KERNEL || is_runtime_library(&self.modules[at.module.index()].module.file)
-        };
         locations
             .map_while(|location| location)
-            .filter(|at| !is_library(at))
+            .filter(|at| !self.modules[at.module.index()].is_library)
             .map(|at| (at, self.site(at)))
             .find(|(_, site)| !site.is_runtime)
     }
@@ -196,19 +228,23 @@ impl Symbols {
         const PER_NOTE: usize = 1024;
         let mut notes = Vec::new();
         for symbols in &self.modules {
-            let note = |code, globals| Note::Names(ModuleNames { file: symbols.module.file.clone(), code, globals });
-            let code = symbols.code();
+            let file = &symbols.module.file;
             // An address without a name is left out, so that `--symbols` can still supply it.
-            let named =
-                code.frames.iter().filter(|(_, frames)| !frames.is_empty()).map(|(&at, frames)| (at, frames.clone()));
-            notes.extend(named.chunks(PER_NOTE).into_iter().map(|code| note(code.collect(), Vec::new())));
+            let mut named = symbols
+                .code()
+                .sites
+                .iter()
+                .filter(|(_, site)| site.names() != [None; 3])
+                .map(|(&at, &site)| (at, site))
+                .collect_vec();
+            named.sort_unstable_by_key(|&(at, _)| at);
+            notes.extend(named.chunks(PER_NOTE).map(|sites| Note::Names(Site::store(file, sites))));
             let used =
                 symbols.globals.get().into_iter().flatten().filter(|(_, is_used)| is_used.load(Ordering::Relaxed));
+            let used = used.map(|(global, _)| global.clone()).collect_vec();
             notes.extend(
-                used.map(|(global, _)| global.clone())
-                    .chunks(PER_NOTE)
-                    .into_iter()
-                    .map(|globals| note(Vec::new(), globals.collect())),
+                used.chunks(PER_NOTE)
+                    .map(|globals| Note::Names(ModuleNames { globals: globals.to_vec(), ..Site::store(file, &[]) })),
             );
         }
         notes

@@ -1,6 +1,7 @@
 //! Tells the program's own code from allocators and standard libraries, which are never the place to change.
 
-use crate::recording::{FileId, Frame};
+use super::Frame;
+use crate::recording::FileId;
 
 const LIBRARIES: &[&str] = &[
     "libc",

@@ -18,6 +18,7 @@ pub fn write(page: &mut Page, sharing: &Sharing, about: &About, limit: usize) {
         Source::Timer => page.paragraph(
             "The timer cannot see a line move between cores. It shows only atomic instructions at a line that another CPU was at too.",
         ),
+        Source::Ibs if sharing.lines.is_empty() => page.paragraph("Many Zen 3 processors do not report whether a line was modified. There, see: memlat report --by line --where level=remote-cache"),
         Source::Pebs | Source::Ibs => {}
     }
     if sharing.lines.is_empty() {

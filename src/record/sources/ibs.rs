@@ -18,6 +18,13 @@ const HARDWARE_THRESHOLDS: RangeInclusive<u64> = 128..=2048;
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let Setting { request, machine, abilities } = setting;
     let pmu = machine.pmu("ibs_op").ok_or_else(|| missing(setting))?;
+    // A kernel that lacks this lacks the memory fields too, and would give samples with nothing in them.
+    let is_too_frequent =
+        matches!(request.rate, Some(asked @ Rate::Frequency(hertz)) if setting.frequency(hertz) != asked);
+    if !abilities.lost_counts && !is_too_frequent {
+        return Err(Problem::new("this kernel refuses IBS or is too old for it: following a process needs Linux 6.2")
+            .remedy("-a, if it is Linux 6.1"));
+    }
     let mut remarks = Vec::new();
     let rate = match request.rate {
         Some(Rate::Period(..SHORTEST_PERIOD)) => {
