@@ -4,6 +4,7 @@ mod diff;
 mod doctor;
 mod export;
 mod findings;
+mod formats;
 mod guest;
 mod html;
 mod install;
