@@ -12,10 +12,10 @@ use super::sources::{Design, Group, Role, STACK_POINTER, Setting};
 use super::unwind::{Snapshot, Unwinder};
 use crate::kernel::{Attr, Encoding};
 
-/// Short, since 64 MiB of huge pages take only 32 faults; 13 would slow a loop that only faults by a tenth.
+/// Short, since 64 MiB of huge pages take only 32 faults; 19 would slow a loop that only faults by a tenth.
 /// A frequency would miss them all: after a burst of small faults the kernel sits out the long period that it has chosen.
 /// A prime sees every array of a loop that fills several.
-const PERIOD: u64 = 19;
+const PERIOD: u64 = 23;
 /// A stored touch stands for up to about this many faults.
 const MOST_MERGED: u64 = 250;
 /// Between two samples of a loop that fills in order.

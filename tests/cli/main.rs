@@ -17,6 +17,5 @@ mod record;
 mod report;
 mod scenario;
 mod stat;
-#[allow(dead_code)]
 mod support;
 mod timer;

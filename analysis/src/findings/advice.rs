@@ -30,18 +30,18 @@ pub fn subject(object: Option<Object>) -> String {
 /// Why the data is where it is, as far as the recording knows.
 fn cause(case: &Case) -> Option<String> {
     let Rules { policy, cpuset_nodes, .. } = &case.rules;
+    // An object that is named by its first touch says so already.
+    let is_news = |_: &&String| case.object.is_none_or(|object| object.kind != ObjectKind::FirstTouch);
     let code = case
         .filling
         .as_ref()
-        .map(|filling| filling.code.as_ref().map(|code| format!(" in {code}")).unwrap_or_default());
+        .map(|filling| filling.code.as_ref().filter(is_news).map(|code| format!(" in {code}")).unwrap_or_default());
     match (policy, cpuset_nodes, code) {
         (Some(policy), ..) => Some(format!("by the memory policy {policy}")),
         (_, Some(nodes), _) if case.rules.decide_placement() => {
             Some(format!("because its cpuset allows only {}", on(nodes)))
         }
-        (.., Some(code)) if case.kind == Kind::SerialFirstTouch => {
-            Some(format!("where one thread first touched it{code}"))
-        }
+        (.., Some(code)) if case.kind == Kind::SerialFirstTouch => Some(format!("where one thread placed it{code}")),
         (.., Some(code)) => Some(format!("where it was first touched{code}")),
         _ => None,
     }

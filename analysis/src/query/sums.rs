@@ -21,7 +21,8 @@ pub struct Sums {
     pub latency: u64,
     /// Their latencies, each times its period.
     pub weighted_latency: u128,
-    squared_weight: u128,
+    /// It saturates, at millions of samples, where an interval no longer matters.
+    squared_weight: u64,
 }
 
 impl Sums {
@@ -33,7 +34,7 @@ impl Sums {
         self.measured_weight += if latency == 0 { 0 } else { period };
         self.latency += latency;
         self.weighted_latency += u128::from(latency * period);
-        self.squared_weight += u128::from(period * period);
+        self.squared_weight = self.squared_weight.saturating_add(period * period);
     }
 
     /// Whether any sample has a latency.
@@ -74,7 +75,7 @@ impl Sums {
 
     /// How many samples of equal period would say as much (Kish's effective size).
     pub fn effective_samples(&self) -> f64 {
-        (self.weight as f64).powi(2) / self.squared_weight.max(1) as f64
+        ((self.weight as f64).powi(2) / self.squared_weight.max(1) as f64).min(self.samples as f64)
     }
 
     /// The 95% Wilson interval of a share of these samples.
@@ -93,7 +94,7 @@ impl AddAssign<&Self> for Sums {
         self.measured_weight += other.measured_weight;
         self.latency += other.latency;
         self.weighted_latency += other.weighted_latency;
-        self.squared_weight += other.squared_weight;
+        self.squared_weight = self.squared_weight.saturating_add(other.squared_weight);
     }
 }
 
