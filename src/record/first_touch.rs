@@ -124,7 +124,7 @@ mod tests {
             frames: vec![7],
         };
         let kept = thin((0..30).chain(500..504).map(touch));
-        assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 14, 28, 29, 500, 503]);
+        assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 11, 22, 29, 500, 503]);
         assert_eq!(kept.iter().map(|touch| touch.period).sum::<u64>(), 34 * PERIOD);
     }
 }

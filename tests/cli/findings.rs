@@ -189,7 +189,8 @@ fn the_timer_finds_each_cause_on_a_real_kernel() {
     let grid = sandbox.compile("grid.c", &["-O2", "-g"]);
     let script = "
         echo 0 > /proc/sys/kernel/numa_balancing
-        record() { name=$1; shift; precise memlat record -o /out/$name.mlat -- \"$@\"; }
+        echo 2 > /proc/sys/kernel/perf_event_paranoid
+        record() { name=$1; shift; su user -c \"precise memlat record -o /out/$name.mlat -- $*\"; }
         record serial grid serial
         record parallel grid parallel
         record tier numactl --membind=2 grid parallel

@@ -128,6 +128,9 @@ impl Sandbox {
     pub fn in_guest(&self, programs: &[&str], script: &str) -> String {
         let mut guest = self.command(shared("tools/numa-vm"));
         guest.args([MEMLAT].iter().chain(programs).flat_map(|program| ["--with", program]));
-        stdout(&succeeded(guest.args(["--out", ".", "--", &format!("set -e\n{script}")]).output().unwrap()))
+        guest.args(["--timeout", "900", "--out", ".", "--", &format!("set -e\n{script}")]);
+        // On a busy host the emulated kernel sometimes panics while it boots, before any script has run.
+        let has_booted = |output: &Output| !stderr(output).contains("IO-APIC + timer");
+        stdout(&succeeded((0..3).map(|_| guest.output().unwrap()).find(has_booted).expect("the guest boots")))
     }
 }
