@@ -196,9 +196,9 @@ fn the_timer_finds_each_cause_on_a_real_kernel() {
         record tier numactl --membind=2 grid parallel
         record bound numactl --membind=0 grid serial
         record interleaved numactl --interleave=0,1 grid serial
-        record misplaced memlat scenario misplaced --size 64M
-        record wandering memlat scenario wandering-thread --size 64M
-        grid serial 8 & sleep 2; precise memlat record -o /out/attached.mlat -p $! --duration 3s";
+        record misplaced memlat scenario misplaced --size 64M --seconds 6
+        record wandering memlat scenario wandering-thread --size 64M --seconds 6
+        grid serial 30 & sleep 2; precise memlat record -o /out/attached.mlat -p $! --duration 5s";
     sandbox.in_guest(&[&grid], script);
     let cases: [(&str, &[&str]); 8] = [
         ("serial", &["serial-first-touch"]),

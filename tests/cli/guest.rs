@@ -22,7 +22,7 @@ fn pages_land_in_the_right_cells_for_root_and_for_a_user() {
         memlat record --source faults -o /out/root.mlat -- touch_pages 0 {PAGES}
         su user -c 'memlat record --source faults -g -o /out/user.mlat -- touch_pages 1 {PAGES}'
         su user -c 'memlat record --source faults -o /out/hasty.mlat -- touch_pages 0 {PAGES}'
-        su user -c \"memlat record --source faults -o /out/exec.mlat -- sh -c 'numactl -m 1 churn execs 40'\"
+        su user -c \"memlat record --source faults -o /out/exec.mlat -- sh -c 'numactl -m 1 /usr/local/bin/churn execs 40'\"
         echo +pids > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/job
         memlat record --source faults -o /out/cgroup.mlat --cgroup /job -- \\
             sh -c 'touch_pages 0 77; echo $$ > /sys/fs/cgroup/job/cgroup.procs; touch_pages 0 {PAGES}'

@@ -37,7 +37,9 @@ impl Loads {
 
     fn is_in(&self, place: usize, row: &Value) -> bool {
         let Range { start, end } = self.places[place];
-        row["line"].as_str().is_some_and(|line| (start & !63..end).contains(&address(line)))
+        // Where only the array's start is known, a sample has its mapping but no line.
+        let place = row["line"].as_str().or(row["start"].as_str());
+        place.is_some_and(|place| (start & !63..end).contains(&address(place)))
     }
 
     #[track_caller]

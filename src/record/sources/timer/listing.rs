@@ -45,14 +45,14 @@ impl Listing {
         let decoded = instructions.first().map_or(sampled, Instruction::ip)..near.end;
         let mut jumps: Vec<_> = instructions.iter().copied().filter(|found| jump_target(found).is_some()).collect();
         // Bytes that only look like a jump cost an address at worst, and never make a wrong one.
-        for (offset, &[first, second, a, b, c, d]) in code.bytes.array_windows().enumerate() {
-            let end = code.start + offset as u64 + 6;
-            if decoded.contains(&end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())) {
-                let start = match (first, second) {
-                    (_, 0xe9) => end - 5,
-                    (0x0f, 0x80..=0x8f) => end - 6,
-                    _ => continue,
-                };
+        for offset in memchr::memchr2_iter(0xe9, 0x0f, code.bytes) {
+            let (length, displacement) = match code.bytes[offset..] {
+                [0xe9, a, b, c, d, ..] => (5, [a, b, c, d]),
+                [0x0f, 0x80..=0x8f, a, b, c, d, ..] => (6, [a, b, c, d]),
+                _ => continue,
+            };
+            let start = code.start + offset as u64;
+            if decoded.contains(&(start + length).wrapping_add_signed(i32::from_le_bytes(displacement).into())) {
                 jumps.extend(code.decode_from(start).next().filter(|_| !decoded.contains(&start)));
             }
         }
