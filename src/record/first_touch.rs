@@ -12,7 +12,7 @@ use super::sources::{Design, Group, Role, STACK_POINTER, Setting};
 use super::unwind::{Snapshot, Unwinder};
 use crate::kernel::{Attr, Encoding};
 
-/// Short, since 64 MiB of huge pages take only 32 faults; 19 would slow a loop that only faults by a tenth.
+/// Short, since 64 MiB of huge pages take only 32 faults, and a fault costs more the shorter it is.
 /// A frequency would miss them all: after a burst of small faults the kernel sits out the long period that it has chosen.
 /// A prime sees every array of a loop that fills several.
 const PERIOD: u64 = 23;
