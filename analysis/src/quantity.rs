@@ -45,7 +45,7 @@ fn parse_scaled(text: &str, step: u64, endings: &[&str]) -> Option<u64> {
 /// A time: `2s`, `500ms`, `1m 30s`, or a bare number of seconds.
 pub fn parse_time(text: &str) -> Result<Duration, BadQuantity> {
     let lower = text.trim().to_lowercase();
-    let time = match lower.parse() {
+    let time = match lower.strip_suffix('s').unwrap_or(&lower).trim_end().parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => sum_of_units(&lower),
     };
@@ -109,7 +109,7 @@ mod tests {
 
     #[test]
     fn times_default_to_seconds() {
-        for text in ["1.5", "1.5s", "1500MS", "1s 500ms", "1 s500000µs"] {
+        for text in ["1.5", "1.5s", "1500MS", "1.5000000000000002s", "1s 500ms", "1 s500000µs"] {
             assert_eq!(parse_time(text), Ok(Duration::from_millis(1500)), "{text}");
         }
         for text in ["-1", "nan", "soon", "", "1e30", "18446744073709551615s 1000ms"] {

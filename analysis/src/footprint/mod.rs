@@ -29,7 +29,7 @@ const SURELY_CACHED: f64 = 1.0 / 3.0;
 const ABOUT_AS_HOT: f64 = 3.0;
 /// Hits take little time, so small data is visited more often than its samples say. What passes by counts as at most
 /// this many times its size.
-const MOST_PASSING: f64 = 7.0;
+const MOST_PASSING: f64 = 15.0;
 /// Fewer sampled pages than this can be far apart by chance.
 const FEWEST_PAGES: u64 = 32;
 /// A stalled thread is sampled at the same load and address again, which is no new visit. A loop over one word still gets many.
