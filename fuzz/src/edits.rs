@@ -92,7 +92,6 @@ static DESCRIPTION: LazyLock<(Header, Vec<Note>)> = LazyLock::new(|| {
         json!({"touch": {"time": START + page, "pid": PID, "tid": PID, "cpu": 0, "address": ARRAY + (page << 27),
             "period": 1 << 15, "page_size": 4096, "frames": [CODE + page / 3 * 16]}})
     };
-    let frames = |name: &str| json!([{"function": name, "file": "solver.c", "line": 3}]);
     let recorded = json!([
         touch(1), touch(2), touch(3), touch(4),
         {"stack": {"time": START * 2, "pid": PID, "tid": PID + 1, "pointer": 8}},
@@ -100,7 +99,8 @@ static DESCRIPTION: LazyLock<(Header, Vec<Note>)> = LazyLock::new(|| {
         {"free": {"time": START * 3, "pid": PID, "address": ARRAY}},
         {"exit": {"time": START * 4, "pid": PID, "tid": PID + 1}},
         {"names": {"file": {"path": "/generated/solver", "device": [1, 0], "inode": 1},
-            "code": [[0, frames("fill")], [16, frames("sweep")]], "globals": [{"start": 0x1000, "size": 8, "name": "lock"}]}},
+            "strings": ["fill", "sweep", "solver.c:7"], "code": [[0, [1, 3, 1], false], [16, [2, 3, 2], false]],
+            "globals": [{"start": 0x1000, "size": 8, "name": "lock"}]}},
         {"placement": {"time": START, "pid": PID, "cpus": [0, 2], "nodes": [0, 1], "mappings":
             [{"start": ARRAY, "end": ARRAY + (1 << 30), "policy": "default", "resident_bytes": {"0": 1 << 30, "1": 1}}]}},
         {"counts": {"time": START * 2, "values": [{"name": "read", "socket": 0, "value": 1.5, "unit": "GB/s"}]}},
