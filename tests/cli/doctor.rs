@@ -114,7 +114,7 @@ fn every_model_has_its_nodes_and_its_own_source() {
     ];
     for model in intel.into_iter().chain(["zen3", "zen4", "zen5"]) {
         let sandbox = Sandbox::new();
-        succeeded(sandbox.command(shared("tools/model-machine")).args([model, "model"]).output().unwrap());
+        sandbox.model_machine(model);
         let report = sandbox.json(&["doctor", "--sysroot", "model"]);
         assert_eq!(nodes(&report), if model == "alder-lake" { vec![(0, 2)] } else { vec![(0, 1), (1, 1)] });
         let (own, other) = if intel.contains(&model) { ("pebs", "ibs") } else { ("ibs", "pebs") };
@@ -131,6 +131,6 @@ fn the_self_test_passes_on_a_working_source_and_fails_on_a_hollow_one() {
     let sandbox = Sandbox::new();
     let rows = sandbox.rows(&["doctor", "--self-test"]);
     assert!(rows.iter().filter(|row| row["result"] == "passed").count() >= 3, "{rows:?}");
-    succeeded(sandbox.command(shared("tools/model-machine")).args(["stand-in", "model"]).output().unwrap());
+    sandbox.model_machine("stand-in");
     sandbox.refuses(&["doctor", "--self-test", "--sysroot", "model"], 1, "checks failed");
 }

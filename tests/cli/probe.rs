@@ -5,8 +5,10 @@ use std::fs;
 use assert_cmd::Command;
 use serde_json::Value;
 
+use crate::support::{MEMLAT, Sandbox};
+
 fn probe(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_memlat"));
+    let mut command = Command::new(MEMLAT);
     command.args(["probe", "--quick", "--size", "2MiB"]).args(args);
     command
 }
@@ -81,7 +83,8 @@ fn the_guest_is_measured_within_its_affinity_and_cpuset() {
         cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control
         mkdir a; echo 2-3 >a/cpuset.cpus; echo 1-2 >a/cpuset.mems; echo $$ >a/cgroup.procs
         memlat probe --quick --format csv 2>/dev/null";
-    let measured: Vec<String> = super::scenario::in_guest(script)
+    let measured: Vec<String> = Sandbox::new()
+        .in_guest(&[], script)
         .lines()
         .filter(|row| row.ends_with(','))
         .map(|row| row[..3].to_owned())

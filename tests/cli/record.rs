@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{MEMLAT, Sandbox, may_sample, shared, stderr, stdout, succeeded, sum};
+use crate::support::{MEMLAT, Sandbox, may_sample, stderr, stdout, succeeded, sum};
 
 const FAULTS: [&str; 3] = ["record", "--source", "faults"];
 
@@ -332,7 +332,7 @@ fn a_low_limit_on_files_is_raised_or_named() {
 #[ignore = "needs ../shared"]
 fn the_pebs_path_loses_no_fault_of_the_stand_in() {
     let sandbox = Sandbox::new();
-    succeeded(sandbox.command(shared("tools/model-machine")).args(["stand-in", "model"]).output().unwrap());
+    sandbox.model_machine("stand-in");
     let touch = sandbox.compile("touch_pages.c", &[]);
     let output = succeeded(sandbox.run(&[
         "record",

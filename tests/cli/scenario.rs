@@ -4,14 +4,7 @@ use assert_cmd::Command;
 use clap::ValueEnum;
 use memlat::scenarios::{Scenario, Seats};
 
-const MEMLAT: &str = env!("CARGO_BIN_EXE_memlat");
-
-/// What a script prints on the three-node kernel.
-pub fn in_guest(script: &str) -> String {
-    let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/tools/numa-vm"));
-    let output = guest.args(["--with", MEMLAT, "--", script]).assert().success();
-    String::from_utf8_lossy(&output.get_output().stdout).into_owned()
-}
+use crate::support::{MEMLAT, Sandbox};
 
 #[test]
 fn each_scenario_runs_in_silence_or_says_what_it_needs() {
@@ -54,5 +47,5 @@ fn data_and_threads_are_where_each_scenario_says() {
         "dram N0 0",
         "remote-dram N1 0",
     ];
-    assert_eq!(in_guest(script).lines().collect::<Vec<_>>(), expected);
+    assert_eq!(Sandbox::new().in_guest(&[], script).lines().collect::<Vec<_>>(), expected);
 }

@@ -237,8 +237,8 @@ fn list_prints_the_encodings_that_perf_uses() {
     let mut compared = 0;
     for (model, expected) in encodings.as_object().unwrap() {
         let sandbox = Sandbox::new();
-        succeeded(sandbox.command(shared("tools/model-machine")).args([model, "root"]).output().unwrap());
-        let rows = sandbox.rows(&["list", "--sysroot", "root", "--events-dir", &shared("data/events")]);
+        sandbox.model_machine(model);
+        let rows = sandbox.rows(&["list", "--sysroot", "model", "--events-dir", &shared("data/events")]);
         for (name, words) in expected.as_object().unwrap() {
             let listed =
                 rows.iter().filter(|row| row["name"] == *name).map(|row| json!([row["config"], row["config1"]]));

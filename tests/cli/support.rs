@@ -114,6 +114,12 @@ impl Sandbox {
         self.path(name).to_str().unwrap().to_owned()
     }
 
+    /// Writes the description of a model machine into the folder `model`, for `--sysroot`.
+    #[track_caller]
+    pub fn model_machine(&self, model: &str) {
+        succeeded(self.command(shared("tools/model-machine")).args([model, "model"]).output().unwrap());
+    }
+
     /// Starts a generated perf.data file here.
     pub fn perf_data(&self, name: &str, machine: Machine, format: Format) -> PerfData<BufWriter<File>> {
         PerfData::new(self.create(name), machine, format)

@@ -54,8 +54,8 @@ fn check_fillers(sandbox: &Sandbox, file: &str, fillers: &[&str]) {
     for filler in fillers {
         assert!(found.remove(&format!("[anon] first touched by {filler}")) >= Some(16), "{file}, {filler}: {found:?}");
     }
-    // Those who may not sample the kernel do not see what it fills.
-    assert!(found.keys().all(|name| name == "[anon]"), "{file}: {found:?}");
+    // Those who may not sample the kernel do not see what it fills, and balancing can make the stack fault on return.
+    assert!(found.keys().all(|name| name == "[anon]" || name == "[stack]"), "{file}: {found:?}");
 }
 
 #[test]
