@@ -34,6 +34,7 @@ pub struct Tally {
     /// The source's samples, before its own filter.
     pub taken: u64,
     pub kept: u64,
+    /// A software source counts as having both.
     pub any_address: bool,
     pub any_latency: bool,
 }
@@ -174,7 +175,8 @@ impl<'a> Drainer<'a> {
 
     fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
         let Self { decoder, bytes, rows, scratch, pending: batch, .. } = self;
-        let any = |batch: &Batch, column| batch[column].iter().any(|&value| value != 0);
+        let is_hardware = self.plan.design.source.is_hardware();
+        let any = |batch: &Batch, column| !is_hardware || batch[column].iter().any(|&value| value != 0);
         decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
         harvest.tally = Tally {
             taken: batch.len as u64,

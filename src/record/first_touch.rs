@@ -55,36 +55,45 @@ impl FirstTouches {
         variable: impl Iterator<Item = Variable<'a>>,
         spaces: &AddressSpaces,
     ) -> Vec<Touch> {
-        thin(variable.enumerate().filter_map(|(row, variable)| self.touch(batch, row, variable, spaces)))
-    }
-
-    fn touch(&mut self, batch: &Batch, row: usize, variable: Variable, spaces: &AddressSpaces) -> Option<Touch> {
-        let value = |column| batch[column][row];
-        let (pid, time, address) = (to_id(value(Column::Pid))?, value(Column::Time), value(Column::Address));
-        // Files and shared memory have names already.
-        if spaces.region(pid, address, time).is_some_and(|(_, region)| region.file.is_file()) {
-            return None;
-        }
-        // For a fault inside a system call these are the caller's registers.
-        let registers = [INSTRUCTION_POINTER, STACK_POINTER, FRAME_POINTER].map(|number| variable.register(number));
-        let frames = match registers {
-            [Some(instruction), Some(stack_pointer), Some(frame_pointer)] => {
-                let snapshot = Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: variable.stack };
-                self.unwinder.frames(snapshot, spaces)
-            }
-            _ => Vec::new(),
+        let mut last: Option<(Snapshot, Vec<u64>)> = None;
+        let mut frames = |snapshot| {
+            last.take_if(|(last, _)| !last.is_like(&snapshot));
+            last.get_or_insert_with(|| (snapshot, self.unwinder.frames(snapshot, spaces))).1.clone()
         };
-        Some(Touch {
-            time,
-            pid,
-            tid: to_id(value(Column::Tid))?,
-            cpu: CpuId(to_id(value(Column::Cpu))?),
-            address,
-            period: PERIOD,
-            page_size: Some(value(Column::PageSize)).filter(|&bytes| bytes > 0),
-            frames,
-        })
+        thin(variable.enumerate().filter_map(|(row, variable)| touch(batch, row, variable, spaces, &mut frames)))
     }
+}
+
+fn touch<'a>(
+    batch: &Batch,
+    row: usize,
+    variable: Variable<'a>,
+    spaces: &AddressSpaces,
+    unwind: impl FnOnce(Snapshot<'a>) -> Vec<u64>,
+) -> Option<Touch> {
+    let value = |column| batch[column][row];
+    let (pid, time, address) = (to_id(value(Column::Pid))?, value(Column::Time), value(Column::Address));
+    // Files and shared memory have names already.
+    if spaces.region(pid, address, time).is_some_and(|(_, region)| region.file.is_file()) {
+        return None;
+    }
+    // For a fault inside a system call these are the caller's registers.
+    let frames = match [INSTRUCTION_POINTER, STACK_POINTER, FRAME_POINTER].map(|number| variable.register(number)) {
+        [Some(instruction), Some(stack_pointer), Some(frame_pointer)] => {
+            unwind(Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: variable.stack })
+        }
+        _ => Vec::new(),
+    };
+    Some(Touch {
+        time,
+        pid,
+        tid: to_id(value(Column::Tid))?,
+        cpu: CpuId(to_id(value(Column::Cpu))?),
+        address,
+        period: PERIOD,
+        page_size: Some(value(Column::PageSize)).filter(|&bytes| bytes > 0),
+        frames,
+    })
 }
 
 /// Of a loop that fills small pages in order it keeps both ends and a few in between, which stand for the rest.

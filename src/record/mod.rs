@@ -2,7 +2,7 @@
 //!
 //! 1. `sources` says which events a source needs, and `plan` fits them to what this kernel and user allow.
 //! 2. `target` finds what to record, and `events` opens the plan on it, with one `ring` per CPU.
-//! 3. `session` runs the `rounds` in which each `drainer` empties its rings, and `file` appends the blocks.
+//! 3. `session` runs the `rounds` in which each `drainer` empties its rings, and the `log` takes the blocks to the `file`.
 //! 4. `address_spaces` and `mapped_files` keep up with the processes, for `homes`, `first_touch` and the final names.
 //! 5. `heap` follows the command's allocations. It and `first_touch` find their callers with `unwind`.
 
@@ -16,6 +16,7 @@ mod file;
 mod first_touch;
 mod heap;
 mod homes;
+mod log;
 mod mapped_files;
 pub mod plan;
 mod ring;

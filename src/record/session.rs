@@ -4,29 +4,26 @@ use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
-use foldhash::HashSet;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use memlat_analysis::counts;
-use memlat_analysis::ids::{CpuId, Nanos, Pid};
+use memlat_analysis::ids::{CpuId, Nanos};
 use memlat_analysis::quantity::counted;
-use memlat_analysis::recording::{Count, Losses, Note, Source};
+use memlat_analysis::recording::{Note, Source};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::drainer::Tally;
 use super::events::Events;
-use super::file::{Draft, RecordingFile};
+use super::file::Draft;
 use super::heap::{self, Heap, Preload};
+use super::log::Log;
 use super::ring::{self, Ring};
-use super::rounds::{Round, Rounds};
+use super::rounds::Rounds;
 use super::setup::Config;
 use super::target::Found;
-use super::{context, existing, now, remark};
+use super::{existing, now, remark};
 use crate::count::Meter;
-use crate::kernel::LinuxEvent;
 use crate::machine::Machine;
 use crate::output::say;
 use crate::workload::{self, Interrupt, Running, Signals, Suspended};
@@ -35,7 +32,6 @@ use crate::workload::{self, Interrupt, Running, Signals, Suspended};
 const ROUND_INTERVAL: Nanos = 20_000_000;
 /// Killing the recorder loses about this much.
 const FLUSH_INTERVAL: Nanos = 500_000_000;
-const COUNT_INTERVAL: Nanos = 100_000_000;
 /// So many samples without a single address or latency are not chance.
 const ENOUGH_TO_JUDGE: u64 = 50;
 
@@ -164,7 +160,7 @@ fn run(
 /// Some hypervisors let the event open and then return records with nothing in them.
 fn empty_samples(source: Source, tally: Tally) -> Option<String> {
     let missing = match (tally.any_address, tally.any_latency) {
-        _ if !source.is_hardware() || tally.taken < ENOUGH_TO_JUDGE => return None,
+        _ if tally.taken < ENOUGH_TO_JUDGE => return None,
         (true, true) => return None,
         (true, false) => "a latency",
         (false, true) => "an address",
@@ -180,66 +176,4 @@ fn progress_bar() -> ProgressBar {
     let style =
         ProgressStyle::with_template("memlat: recording for {elapsed}: {wide_msg}").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
-}
-
-/// Passes each round on to the file and to the thread that watches the context.
-struct Log<'a> {
-    file: RecordingFile,
-    /// Notes wait for a flush or a block of samples, so that they compress together.
-    notes: Vec<Note>,
-    losses: Losses,
-    /// For `--count`, with when it is next read.
-    meter: Option<(Meter<'a, LinuxEvent>, Nanos)>,
-    sampled: Sender<HashSet<Pid>>,
-    context: Receiver<Note>,
-}
-
-impl<'a> Log<'a> {
-    fn new(file: RecordingFile, notes: Vec<Note>, meter: Option<Meter<'a, LinuxEvent>>) -> Self {
-        let ((sampled, to_watch), (watched, context)) = (mpsc::channel(), mpsc::channel());
-        std::thread::spawn(move || context::watch(to_watch, watched));
-        Self {
-            file,
-            notes,
-            losses: Losses::default(),
-            meter: meter.map(|meter| (meter, now() + COUNT_INTERVAL)),
-            sampled,
-            context,
-        }
-    }
-
-    /// Returns false once the file cannot be written.
-    fn add(&mut self, round: Round, flush: bool) -> bool {
-        self.losses.extend(&round.notes);
-        self.notes.extend(round.notes.into_iter().chain(self.context.try_iter()));
-        if let Some((meter, due)) = self.meter.as_mut().filter(|(_, due)| now() >= *due) {
-            *due = now() + COUNT_INTERVAL;
-            let stored = |count: counts::Count| Count {
-                socket: count.place.socket,
-                value: count.number(),
-                name: count.name,
-                unit: count.unit,
-            };
-            self.notes
-                .push(Note::Counts { time: now(), values: meter.read_interval().into_iter().map(stored).collect() });
-        }
-        if !round.sampled.is_empty() {
-            // The recording is whole without its context.
-            let _ = self.sampled.send(round.sampled);
-        }
-        if !flush && round.blocks.is_empty() {
-            return true;
-        }
-        self.notes.push(Note::Clock { time: now() });
-        self.file.append(std::mem::take(&mut self.notes), round.blocks)
-    }
-
-    /// Returns the file and the number of lost samples.
-    fn close(mut self, last: Round) -> (RecordingFile, u64) {
-        self.meter.iter_mut().for_each(|(_, due)| *due = 0);
-        self.add(last, true);
-        drop(self.sampled);
-        self.file.append(self.context.iter().collect(), Vec::new());
-        (self.file, self.losses.total())
-    }
 }

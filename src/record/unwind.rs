@@ -34,6 +34,12 @@ pub struct Snapshot<'a> {
 }
 
 impl Snapshot<'_> {
+    /// Whether it has the same callers, as the turns of a loop do.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let state = |it: &Self| (it.pid, it.instruction, it.stack_pointer, it.frame_pointer, it.stack);
+        state(self) == state(other)
+    }
+
     fn word(&self, address: u64) -> Option<u64> {
         let offset = address.checked_sub(self.stack_pointer)? as usize;
         self.stack.get(offset..)?.first_chunk().map(|word| u64::from_le_bytes(*word))

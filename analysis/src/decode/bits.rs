@@ -21,6 +21,7 @@ pub const IDENTIFIER: u64 = 1 << 16;
 pub const TRANSACTION: u64 = 1 << 17;
 pub const REGS_INTR: u64 = 1 << 18;
 pub const PHYS_ADDR: u64 = 1 << 19;
+pub const AUX: u64 = 1 << 20;
 pub const CGROUP: u64 = 1 << 21;
 pub const DATA_PAGE_SIZE: u64 = 1 << 22;
 pub const CODE_PAGE_SIZE: u64 = 1 << 23;

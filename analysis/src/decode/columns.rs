@@ -1,6 +1,9 @@
 //! Reads located samples into a batch, one column at a time.
 
-use super::layout::Field;
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::layout::{Field, Layout};
 use super::{Decoder, Row, bits, data_source};
 use crate::ids::{NodeId, PhysAddr};
 use crate::limits;
@@ -34,10 +37,82 @@ pub struct Scratch {
 const LARGEST: u64 = u32::MAX as u64;
 /// The kernel writes -1 for an id that it does not have.
 const NO_ID: u64 = u64::MAX;
+/// So few records stay in the first-level cache while one column after another is read from them.
+const ROWS_AT_ONCE: usize = 192;
+/// A data source leaves its highest byte unused, so that can say what its event knows: an operation, and a flag for AMD.
+const EVENT_OP_SHIFT: u32 = 61;
+const EVENT_IS_AMD: u64 = 1 << 60;
 
 #[inline]
 fn id_column(word: u64) -> u64 {
     (word as u32).wrapping_add(1).into()
+}
+
+/// How to read a field from the samples of one event: `word & kept | added`.
+#[derive(Clone, Copy, PartialEq)]
+struct Reading {
+    offset: u32,
+    kept: u64,
+    added: u64,
+}
+
+impl Reading {
+    fn new(layout: &Layout, field: Field, if_absent: u64) -> Self {
+        let format = &layout.format;
+        let (kept, added) = match field {
+            // The structure's other members are the instruction's latencies, not the load's.
+            Field::Weight if format.has(bits::WEIGHT_STRUCT) => (LARGEST, 0),
+            Field::DataSource => {
+                let op = format.op.map_or(0, |op| op as u64) << EVENT_OP_SHIFT;
+                (EVENT_IS_AMD - 1, op | if format.is_amd { EVENT_IS_AMD } else { 0 })
+            }
+            Field::Period if !layout.has(field) => (0, format.period),
+            _ => (u64::MAX, 0),
+        };
+        match layout.offset(field) {
+            Some(offset) => Self { offset: offset as u32, kept, added },
+            None => Self { offset: 0, kept: 0, added: added | if_absent },
+        }
+    }
+
+    #[inline(always)]
+    fn of(self, bytes: &[u8], row: Row, field: Field) -> u64 {
+        row.word(bytes, field, self.offset) & self.kept | self.added
+    }
+}
+
+/// From a data source with its event's marks.
+fn access(source: u64) -> Access {
+    let (access, event_op) =
+        (data_source::decode(source, source & EVENT_IS_AMD != 0), Op::from_repr(source >> EVENT_OP_SHIFT));
+    // Many kernels call the stores of Intel's E-cores loads.
+    access.with_op(event_op.filter(|&op| op == Op::Store).or(access.op()).or(event_op).unwrap_or(Op::Other))
+}
+
+/// Some samples, and the events that took them.
+struct Records<'a> {
+    bytes: &'a [u8],
+    rows: &'a [Row],
+    first_event: u32,
+    /// From the first event to the last.
+    layouts: &'a [Layout],
+}
+
+impl Records<'_> {
+    /// Hands each row's `field` to `set`, with the row's place in `out`.
+    #[inline(always)]
+    fn gather(&self, field: Field, if_absent: u64, out: &mut [u64], mut set: impl FnMut(&mut u64, u64)) {
+        let readings: SmallVec<[Reading; 4]> =
+            self.layouts.iter().map(|layout| Reading::new(layout, field, if_absent)).collect();
+        let (bytes, places) = (self.bytes, out.iter_mut().zip(self.rows));
+        match readings.iter().all_equal_value() {
+            Ok(&Reading { kept: 0, added, .. }) => places.for_each(|(slot, _)| set(slot, added)),
+            Ok(&reading) => places.for_each(|(slot, &row)| set(slot, reading.of(bytes, row, field))),
+            Err(_) => places.for_each(|(slot, &row)| {
+                set(slot, readings[(row.event - self.first_event) as usize].of(bytes, row, field));
+            }),
+        }
+    }
 }
 
 impl Decoder {
@@ -45,95 +120,71 @@ impl Decoder {
     pub fn fill(&self, bytes: &[u8], rows: &[Row], columns: Columns, scratch: &mut Scratch, batch: &mut Batch) {
         batch.len = rows.len();
         batch.frames.clear();
-        for column in columns.stored().iter() {
-            let mut values = std::mem::take(&mut batch[column]);
-            values.resize(rows.len(), 0);
-            match column {
-                Column::StackDepth if self.layouts.iter().any(|layout| layout.format.has(bits::CALLCHAIN)) => {
-                    values
-                        .iter_mut()
-                        .zip(rows)
-                        .for_each(|(depth, &row)| *depth = self.push_callers(bytes, row, &mut batch.frames));
-                }
-                _ => self.fill_column(bytes, rows, column, scratch, &mut values),
+        columns.stored().iter().for_each(|column| batch[column].resize(rows.len(), 0));
+        let mut frames = std::mem::take(&mut batch.frames);
+        for (start, rows) in (0..).step_by(ROWS_AT_ONCE).zip(rows.chunks(ROWS_AT_ONCE)) {
+            let (first_event, last_event) = match self.layouts.len() {
+                1 => (0, 0),
+                _ => rows.iter().fold((u32::MAX, 0), |(first, last), row| (first.min(row.event), last.max(row.event))),
+            };
+            let layouts = &self.layouts[first_event as usize..=last_event as usize];
+            let records = Records { bytes, rows, first_event, layouts };
+            for column in columns.stored().iter() {
+                self.fill_column(&records, column, scratch, &mut batch[column][start..][..rows.len()], &mut frames);
             }
-            batch[column] = values;
         }
+        batch.frames = frames;
     }
 
-    fn fill_column(&self, bytes: &[u8], rows: &[Row], column: Column, scratch: &mut Scratch, out: &mut [u64]) {
-        let format = |row: Row| &self.layouts[row.event as usize].format;
+    fn fill_column(
+        &self,
+        records: &Records,
+        column: Column,
+        scratch: &mut Scratch,
+        out: &mut [u64],
+        frames: &mut Vec<u64>,
+    ) {
+        let &Records { bytes, rows, layouts, .. } = records;
+        let copy = |slot: &mut u64, value| *slot = value;
         match column {
-            Column::Time => self.gather(bytes, rows, Field::Time, out, |time, _| time.unwrap_or(0)),
-            Column::Cpu => self.gather(bytes, rows, Field::Cpu, out, |cpu, row| match cpu {
-                Some(cpu) => id_column(cpu),
-                None => from_id(self.id(bytes, row).and_then(|id| self.streams.get(&id)?.cpu)),
+            Column::Time => records.gather(Field::Time, 0, out, copy),
+            Column::Cpu => {
+                records.gather(Field::Cpu, NO_ID, out, |slot, cpu| *slot = id_column(cpu));
+                if layouts.iter().any(|layout| !layout.has(Field::Cpu)) {
+                    for (slot, &row) in out.iter_mut().zip(rows).filter(|(slot, _)| **slot == 0) {
+                        *slot = from_id(self.id(bytes, row).and_then(|id| self.streams.get(&id)?.cpu));
+                    }
+                }
+            }
+            Column::Pid => records.gather(Field::Task, NO_ID, out, |slot, task| *slot = id_column(task)),
+            Column::Tid => records.gather(Field::Task, NO_ID, out, |slot, task| *slot = id_column(task >> 32)),
+            Column::Ip => records.gather(Field::Ip, 0, out, copy),
+            Column::Address => records.gather(Field::Address, 0, out, copy),
+            Column::Latency => records.gather(Field::Weight, 0, out, |slot, weight| *slot = weight.min(LARGEST)),
+            Column::Period => records.gather(Field::Period, 0, out, |slot, period| *slot = period.clamp(1, LARGEST)),
+            Column::Access => records.gather(Field::DataSource, 0, out, |slot, source| {
+                *slot = scratch.accesses.get(source, || access(source)).0;
             }),
-            Column::Pid => self.gather(bytes, rows, Field::Task, out, |task, _| id_column(task.unwrap_or(NO_ID))),
-            Column::Tid => self.gather(bytes, rows, Field::Task, out, |task, _| id_column(task.unwrap_or(NO_ID) >> 32)),
-            Column::Ip => self.gather(bytes, rows, Field::Ip, out, |ip, _| ip.unwrap_or(0)),
-            Column::Address => self.gather(bytes, rows, Field::Address, out, |address, _| address.unwrap_or(0)),
-            Column::Latency => self.gather(bytes, rows, Field::Weight, out, |weight, row| {
-                // The structure's other members are the instruction's latencies, not the load's.
-                let own_bits = if format(row).has(bits::WEIGHT_STRUCT) { LARGEST } else { u64::MAX };
-                (weight.unwrap_or(0) & own_bits).min(LARGEST)
-            }),
-            Column::Period => self.gather(bytes, rows, Field::Period, out, |period, row| {
-                period.unwrap_or_else(|| format(row).period).clamp(1, LARGEST)
-            }),
-            Column::Access => self.gather(bytes, rows, Field::DataSource, out, |source, row| {
-                let source = source.unwrap_or(0);
-                let access = scratch.accesses.get(source, || data_source::decode(source, format(row).is_amd));
-                // Many kernels call the stores of Intel's E-cores loads.
-                let event_op = format(row).op;
-                access
-                    .with_op(event_op.filter(|&op| op == Op::Store).or(access.op()).or(event_op).unwrap_or(Op::Other))
-                    .0
-            }),
-            Column::Home => self.gather(bytes, rows, Field::Physical, out, |physical, row| {
-                let home = match &self.homes {
-                    Homes::Only(node) => Some(*node),
-                    Homes::Physical(memory) => physical.and_then(|at| memory.node_of(PhysAddr(at))),
-                };
-                from_id(home.filter(|_| self.read(bytes, row, Field::Address) != Some(0)))
-            }),
-            Column::PageSize => self.gather(bytes, rows, Field::PageSize, out, |size, _| size.unwrap_or(0)),
+            Column::Home => {
+                match &self.homes {
+                    Homes::Only(node) => out.fill(from_id(Some(*node))),
+                    Homes::Physical(memory) => records.gather(Field::Physical, 0, out, |slot, physical| {
+                        *slot = from_id(memory.node_of(PhysAddr(physical)));
+                    }),
+                }
+                // An empty record has no page.
+                records.gather(Field::Address, 1, out, |slot, address| *slot *= u64::from(address != 0));
+            }
+            Column::PageSize => records.gather(Field::PageSize, 0, out, copy),
+            Column::StackDepth if layouts.iter().any(|layout| layout.format.has(bits::CALLCHAIN)) => {
+                for (depth, &row) in out.iter_mut().zip(rows) {
+                    let before = frames.len();
+                    // The first entry is the sampled instruction itself.
+                    frames.extend(self.variable(bytes, row).call_chain().skip(1).take(limits::STACK_FRAMES));
+                    *depth = (frames.len() - before) as u64;
+                }
+            }
             _ => out.fill(0),
         }
-    }
-
-    /// Sets each value from its row's `field`, which an event may lack.
-    #[inline(always)]
-    fn gather(
-        &self,
-        bytes: &[u8],
-        rows: &[Row],
-        field: Field,
-        out: &mut [u64],
-        mut convert: impl FnMut(Option<u64>, Row) -> u64,
-    ) {
-        // The events of one recording nearly always agree on the field's place, so this is one tight loop.
-        let offset_of = |row: &Row| self.layouts[row.event as usize].offset(field);
-        let mut done = 0;
-        while let Some(offset) = rows.get(done).map(offset_of) {
-            let run = out[done..]
-                .iter_mut()
-                .zip(&rows[done..])
-                .take_while(|(_, row)| self.layouts.len() == 1 || offset_of(row) == offset);
-            done += match offset {
-                Some(offset) => {
-                    run.map(|(value, &row)| *value = convert(Some(row.word(bytes, field, offset)), row)).count()
-                }
-                None => run.map(|(value, &row)| *value = convert(None, row)).count(),
-            };
-        }
-    }
-
-    #[inline]
-    fn push_callers(&self, bytes: &[u8], row: Row, frames: &mut Vec<u64>) -> u64 {
-        let before = frames.len();
-        // The first entry is the sampled instruction itself.
-        frames.extend(self.variable(bytes, row).call_chain().skip(1).take(limits::STACK_FRAMES));
-        (frames.len() - before) as u64
     }
 }

@@ -151,9 +151,11 @@ impl Layout {
         self.offset(field).is_some()
     }
 
+    /// Whether the tail lies at one distance from the end of every record. Only hardware traces, and perhaps fields that
+    /// are newer than memlat, vary in length after it.
     #[inline]
-    pub fn read_head(&self, record: &[u8], field: Field) -> Option<u64> {
-        Bytes(record.get(self.offset(field)?..)?).u64()
+    pub fn has_fixed_end(&self) -> bool {
+        !self.format.has(bits::AUX | !(2 * bits::WEIGHT_STRUCT - 1))
     }
 
     /// Where the tail starts, if the record is long enough for all its fields.

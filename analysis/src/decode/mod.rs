@@ -32,12 +32,17 @@ pub struct Row {
 }
 
 impl Row {
-    /// A field that the row's event has at `offset`. [`Decoder::split`] has checked that it lies within the record.
+    /// The word at `offset` in the part of the record that `field` belongs to.
     #[inline(always)]
-    fn word(self, bytes: &[u8], field: Field, offset: usize) -> u64 {
-        let start = if field.is_in_tail() { self.tail } else { self.head } as usize + offset;
-        u64::from_le_bytes(*bytes[start..start + 8].as_array().expect("the slice has eight bytes"))
+    fn word(self, bytes: &[u8], field: Field, offset: u32) -> u64 {
+        word_at(bytes, if field.is_in_tail() { self.tail } else { self.head } as usize + offset as usize)
     }
+}
+
+/// 0 past the end.
+#[inline(always)]
+fn word_at(bytes: &[u8], start: usize) -> u64 {
+    bytes.get(start..start + 8).and_then(<[u8]>::as_array).map_or(0, |word| u64::from_le_bytes(*word))
 }
 
 /// One opened instance of an event.
@@ -98,18 +103,9 @@ impl Decoder {
             split.is_corrupt = header.size < RecordHeader::BYTES;
             let Some(record) = bytes.get(at..at + header.size).filter(|_| !split.is_corrupt) else { break };
             if header.kind == record::SAMPLE {
-                // Taking the next record to be of this size lets the processor run ahead of the loads of the headers.
-                let is_alike = |record: &&[u8]| {
-                    RecordHeader::read(record).is_some_and(|next| (next.kind, next.size) == (header.kind, header.size))
-                };
-                for record in
-                    bytes[at..].chunks_exact(header.size).take((limit - at).div_ceil(header.size)).take_while(is_alike)
-                {
-                    match self.locate(record, at) {
-                        Some(row) => rows.push(row),
-                        None => split.unreadable += 1,
-                    }
-                    at += header.size;
+                match self.locate(record, at) {
+                    Some(first) => at = self.take_run(bytes, limit, first, header.size, rows),
+                    None => (split.unreadable, at) = (split.unreadable + 1, at + header.size),
                 }
             } else {
                 std::hint::cold_path();
@@ -122,25 +118,46 @@ impl Decoder {
         split
     }
 
+    /// Where a sample says which event took it, if that needs saying. All events of one recording agree on the place.
+    #[inline(always)]
+    fn id_offset(&self) -> Option<usize> {
+        self.layouts[0].offset(Field::Id).filter(|_| self.layouts.len() > 1)
+    }
+
     #[inline(always)]
     fn locate(&self, record: &[u8], at: usize) -> Option<Row> {
-        // All events of one recording keep their id in the same place.
-        let event = match self.layouts.as_slice() {
-            [first, _, ..] if first.has(Field::Id) => self.streams.get(&first.read_head(record, Field::Id)?)?.event,
-            _ => 0,
+        let event = match self.id_offset() {
+            Some(offset) => self.streams.get(&Bytes(record.get(offset..)?).u64()?)?.event,
+            None => 0,
         };
         let tail = self.layouts[event as usize].tail_offset(record)?;
         Some(Row { head: at as u32, tail: (at + tail) as u32, event })
     }
 
-    /// The id of the opened event that took a sample, or that its thread inherited it from.
-    pub fn id(&self, bytes: &[u8], row: Row) -> Option<u64> {
-        self.read(bytes, row, Field::Id)
+    /// Adds `row` and the samples right after it that have its size and id, and returns where they end. Those need no
+    /// locating, and taking the size for granted lets the processor run ahead of the loads of the headers.
+    #[inline(always)]
+    fn take_run(&self, bytes: &[u8], limit: usize, mut row: Row, size: usize, rows: &mut Vec<Row>) -> usize {
+        let (id_offset, id_bits) = self.id_offset().map_or((0, 0), |offset| (offset, u64::MAX));
+        let marks =
+            |at: usize| (word_at(bytes, at) & RecordHeader::KIND_AND_SIZE, word_at(bytes, at + id_offset) & id_bits);
+        let mut at = row.head as usize;
+        let first = marks(at);
+        let limit =
+            if self.layouts[row.event as usize].has_fixed_end() { limit.min(bytes.len() + 1 - size) } else { 0 };
+        loop {
+            rows.push(row);
+            at += size;
+            if at >= limit || marks(at) != first {
+                return at;
+            }
+            row = Row { head: at as u32, tail: row.tail + size as u32, ..row };
+        }
     }
 
-    #[inline(always)]
-    fn read(&self, bytes: &[u8], row: Row, field: Field) -> Option<u64> {
-        Some(row.word(bytes, field, self.layouts[row.event as usize].offset(field)?))
+    /// The id of the opened event that took a sample, or that its thread inherited it from.
+    pub fn id(&self, bytes: &[u8], row: Row) -> Option<u64> {
+        Some(row.word(bytes, Field::Id, self.layouts[row.event as usize].offset(Field::Id)? as u32))
     }
 
     /// A sample's call chain, registers and copy of the stack.

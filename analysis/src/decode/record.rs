@@ -36,6 +36,8 @@ pub struct RecordHeader {
 
 impl RecordHeader {
     pub const BYTES: usize = 8;
+    /// The bits of those fields when the header is read as one word.
+    pub const KIND_AND_SIZE: u64 = 0xffff_0000_ffff_ffff;
 
     #[inline]
     pub fn read(bytes: &[u8]) -> Option<Self> {

@@ -1,8 +1,9 @@
 use memlat_fixtures::{Format, Sample, source};
 use proptest::prelude::*;
 
-use crate::decode::bits;
-use crate::sample::{Access, Column, Level, Op};
+use crate::decode::{Decoder, EventFormat, Homes, Scratch, bits};
+use crate::ids::NodeId;
+use crate::sample::{Access, Batch, Column, Columns, Level, Op};
 use crate::tests::{all_samples, generated, seeded};
 
 /// Every field that can come before or between those that memlat reads.
@@ -40,6 +41,33 @@ proptest! {
         }
         let access = Access(batch[Column::Access][2]);
         prop_assert_eq!((access.op(), access.level()), (Some(Op::Load), (sample_type & bits::DATA_SRC != 0).then_some(Level::RemoteDram)));
-        prop_assert_eq!(batch.stacks().last().unwrap(), &[0x5000, 0x6000][..if_sampled(bits::CALLCHAIN, 2, 0) as usize]);
+        prop_assert_eq!(batch.frames_of(2..3), &[0x5000, 0x6000][..if_sampled(bits::CALLCHAIN, 2, 0) as usize]);
     }
+}
+
+#[test]
+fn samples_of_one_size_keep_their_own_events_layouts() {
+    let format = |fields, op| EventFormat {
+        sample_type: bits::IDENTIFIER | fields,
+        period: 5,
+        op: Some(op),
+        ..EventFormat::default()
+    };
+    let formats = [format(bits::ADDR | bits::WEIGHT, Op::Load), format(bits::IP | bits::ADDR, Op::Store)];
+    let mut decoder = Decoder::new(&formats, Homes::Only(NodeId(0)));
+    [(70, 0), (71, 1)].into_iter().for_each(|(id, event)| decoder.add_id(id, event));
+    let records = [[70, 0x10, 200], [70, 0x20, 300], [71, 0x4000, 0x30], [72, 1, 1], [70, 0, 400]];
+    let bytes = records.map(|[id, a, b]| [32 << 48 | 9, id, a, b].map(u64::to_le_bytes));
+    let (bytes, mut rows, mut batch) = (bytes.as_flattened().as_flattened(), Vec::new(), Batch::default());
+    assert_eq!(decoder.split(bytes, bytes.len(), &mut rows, |_| {}).unreadable, 1);
+    decoder.fill(bytes, &rows, Columns::STORED, &mut Scratch::default(), &mut batch);
+    let expected = [
+        (Column::Address, [0x10, 0x20, 0x30, 0]),
+        (Column::Latency, [200, 300, 0, 400]),
+        (Column::Ip, [0, 0, 0x4000, 0]),
+        (Column::Home, [1, 1, 1, 0]),
+        (Column::Period, [5; 4]),
+        (Column::Access, [Op::Load, Op::Load, Op::Store, Op::Load].map(|op| Access::new(op).0)),
+    ];
+    expected.into_iter().for_each(|(column, values)| assert_eq!(batch[column], values, "{column:?}"));
 }

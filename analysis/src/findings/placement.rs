@@ -15,7 +15,7 @@ use crate::name::Name;
 use crate::objects::{Object, ObjectKind};
 use crate::query::{Condition, Groups, Query, Scan, Sums};
 use crate::recording::Recording;
-use crate::sample::{Column, Level, Reach, to_id};
+use crate::sample::{Column, to_id};
 use crate::topology::Locality;
 
 /// An object is homed on one node, or a thread is its only user, from this part on.
@@ -27,18 +27,12 @@ const SOME: f64 = 0.1;
 /// The interval of the part of an object's loads that are affected must lie above this.
 const LEAST_AFFECTED: f64 = 0.15;
 
+/// Their keys start with those of the summary's objects and code, which so need not add these loads again.
 pub fn queries(scan: &Scan) -> [Query; 2] {
-    let far = |columns: &[Column]| {
-        let is_numa = scan.recordings.iter().any(|recording| recording.header.topology.nodes.len() > 1);
-        // A line that came from another core is a matter of sharing, and slow arithmetic may not have waited at all.
-        scan.loads(Query::by(columns).only(Condition::one_of(Column::Reach, is_numa.then_some(Reach::Memory as u64))))
-            .only(Condition::one_of(Column::Snoop, [0]))
-            .only(Condition::one_of(Column::Level, (0..64).filter(|&level| level != Level::RemoteCache as u64)))
-            .only(Condition::one_of(Column::Ambiguous, [0]))
-    };
+    let far = |columns: &[Column]| scan.loads(Query::by(columns).only(Condition::known(Column::HomeMatters)));
     [
-        far(&[Column::Recording, Column::Object, Column::Pid, Column::Tid, Column::CpuNode, Column::Home]),
-        far(&[Column::Recording, Column::Object, Column::Function]),
+        far(&[Column::Recording, Column::Object, Column::CpuNode, Column::Home, Column::Pid, Column::Tid]),
+        far(&[Column::Function, Column::Module, Column::Recording, Column::Object]),
     ]
 }
 
@@ -57,7 +51,7 @@ struct Flow {
 
 impl Flow {
     fn new(recordings: &[Recording], key: &[u64], sums: &Sums) -> Option<Self> {
-        let (recording, from, home) = (key[0] as usize, NodeId(to_id(key[4])?), NodeId(to_id(key[5])?));
+        let (recording, from, home) = (key[0] as usize, NodeId(to_id(key[2])?), NodeId(to_id(key[3])?));
         let topology = &recordings[recording].header.topology;
         // The CPUs of a node without memory have no better place to read from.
         topology.node(from).filter(|node| node.memory_bytes != Some(0))?;
@@ -65,8 +59,8 @@ impl Flow {
         Some(Self {
             recording,
             object: key[1],
-            pid: to_id(key[2]),
-            tid: to_id(key[3]),
+            pid: to_id(key[4]),
+            tid: to_id(key[5]),
             from,
             home,
             locality,
@@ -217,7 +211,7 @@ pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> 
     let flows = uses.iter().filter_map(|(key, sums)| Flow::new(recordings, key, sums)).collect_vec();
     let costliest = readers
         .iter()
-        .map(|(key, sums)| ((key[0] as usize, key[1]), (sums.cost(&whole.loads), Name::from_column(key[2]))));
+        .map(|(key, sums)| ((key[2] as usize, key[3]), (sums.cost(&whole.loads), Name::from_column(key[0]))));
     let costliest = costliest.into_grouping_map().max_by_key(|_, &(cost, name)| (cost, name.map(Name::text)));
     let inquiry = Inquiry {
         recordings,

@@ -1,6 +1,7 @@
 //! Makes blocks and appends them. Any thread can make blocks; one appends.
 
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 
 use super::block::{Block, Kind};
 use super::codec::Packer;
@@ -11,6 +12,10 @@ use crate::sample::{Batch, Columns};
 
 /// A block of notes ends at this size, so that losing one loses little.
 const NOTES_BYTES: usize = 1 << 20;
+/// Keeps a block of deep stacks within the size limit.
+const MOST_FRAMES: usize = 1 << 20;
+/// So many samples compress about as well as a full block.
+const BLOCK_OF_ITS_OWN: RangeInclusive<usize> = 8192..=limits::BLOCK_SAMPLES;
 
 /// Gathers samples into blocks.
 pub struct Encoder {
@@ -27,9 +32,13 @@ impl Default for Encoder {
 impl Encoder {
     /// Takes samples that have every stored column, and adds the blocks that they fill to `blocks`.
     pub fn push(&mut self, batch: &Batch, blocks: &mut Vec<Block>) {
+        // Copying would cost as much as packing does.
+        if BLOCK_OF_ITS_OWN.contains(&batch.len) && batch.frames.len() <= MOST_FRAMES {
+            blocks.extend(self.flush());
+            return blocks.push(pack(batch, &mut self.packer));
+        }
         for start in (0..batch.len).step_by(Batch::ROWS) {
-            // The bound on frames keeps a block of deep stacks within the size limit.
-            if self.pending.len + Batch::ROWS > limits::BLOCK_SAMPLES || self.pending.frames.len() > 1 << 20 {
+            if self.pending.len + Batch::ROWS > limits::BLOCK_SAMPLES || self.pending.frames.len() > MOST_FRAMES {
                 blocks.extend(self.flush());
             }
             self.pending.append(batch, start..batch.len.min(start + Batch::ROWS));
@@ -38,22 +47,23 @@ impl Encoder {
 
     /// The samples that are not yet in a block.
     pub fn flush(&mut self) -> Option<Block> {
-        let Self { pending, packer } = self;
-        let block = (pending.len > 0).then(|| {
-            Block::new(Kind::Samples, pending.len, |out| {
-                for values in Columns::STORED.iter().map(|column| &pending[column]).chain([&pending.frames]) {
-                    let start = out.len();
-                    out.extend([0; 4]);
-                    out.extend((values.len() as u32).to_le_bytes());
-                    packer.pack(values, out);
-                    let length = (out.len() - start - 4) as u32;
-                    out[start..start + 4].copy_from_slice(&length.to_le_bytes());
-                }
-            })
-        });
-        pending.clear();
+        let block = (self.pending.len > 0).then(|| pack(&self.pending, &mut self.packer));
+        self.pending.clear();
         block
     }
+}
+
+fn pack(batch: &Batch, packer: &mut Packer) -> Block {
+    Block::new(Kind::Samples, batch.len, |out| {
+        for values in Columns::STORED.iter().map(|column| &batch[column]).chain([&batch.frames]) {
+            let start = out.len();
+            out.extend([0; 4]);
+            out.extend((values.len() as u32).to_le_bytes());
+            packer.pack(values, out);
+            let length = (out.len() - start - 4) as u32;
+            out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        }
+    })
 }
 
 fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {

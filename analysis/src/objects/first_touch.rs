@@ -223,14 +223,14 @@ fn runs<'a>(faults: &'a [Placed], mapping: &Mapping) -> Vec<(Range<u64>, &'a [Pl
     let mut runs = faults.chunk_by(|a, b| a.function() == b.function() && a.is_near(b)).map(extent).collect_vec();
     // A mapping that is one allocation was filled to its ends by whoever filled the part next to them.
     if !mapping.is_arena {
+        // Huge and base pages can be mixed, so the last sample need not show how far the faults after it went.
+        let stride = |run: &[Placed]| run.iter().map(Placed::bytes).max().unwrap_or(0);
         if let Some((range, _)) =
-            runs.first_mut().filter(|(range, run)| range.start.abs_diff(whole.start) <= run[0].bytes())
+            runs.first_mut().filter(|(range, run)| range.start.abs_diff(whole.start) <= stride(run))
         {
             range.start = whole.start;
         }
-        if let Some((range, _)) =
-            runs.last_mut().filter(|(range, run)| whole.end.abs_diff(range.end) <= run[run.len() - 1].bytes())
-        {
+        if let Some((range, _)) = runs.last_mut().filter(|(range, run)| whole.end.abs_diff(range.end) <= stride(run)) {
             range.end = whole.end;
         }
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub use usage::ObjectUse;
 
 use crate::ids::Nanos;
-use crate::name::Name;
+use crate::name::{self, Name};
 use crate::recording::{FileId, Note, Recording};
 use crate::symbols::{Location, ModuleId, Site, Symbols};
 use crate::timeline::{Mapping, MappingId, SpaceId, Spans, Timeline, Window};
@@ -115,11 +115,9 @@ impl Caller {
 
     /// `init (grid.c:12)`, or `solver+0x1a2b` in a stripped binary.
     pub fn describe(&self, timeline: &Timeline) -> String {
-        match (self.function, self.line.map(Name::text)) {
-            (Some(function), Some(line)) => format!("{function} ({})", line.rsplit('/').next().unwrap_or_default()),
-            (Some(function), None) => function.to_string(),
-            (None, _) => format!("{}+{:#x}", timeline.modules[self.location.module.index()].name, self.location.offset),
-        }
+        let in_module =
+            || format!("{}+{:#x}", timeline.modules[self.location.module.index()].name, self.location.offset);
+        self.function.map_or_else(in_module, |function| name::code_place(function, self.line))
     }
 }
 
@@ -155,8 +153,10 @@ impl Objects {
             return Some(block);
         }
         if let Some(image) = timeline.mapping(mapping?).image {
-            window.close();
-            if let Some(index) = symbols.global_at(image.module, address.wrapping_sub(image.start)) {
+            let offset = address.wrapping_sub(image.start);
+            let (found, extent) = symbols.global_at(image.module, offset);
+            window.keep_offsets(extent, offset, address);
+            if let Some(index) = found {
                 return Some(u64::from(image.module.0) << 32 | u64::from(index));
             }
         }

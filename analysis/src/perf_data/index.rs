@@ -177,8 +177,9 @@ impl<'a> Walker<'a> {
     /// Notes the times and kinds of the samples just split, and returns how many each event has.
     fn survey(&mut self, index: &mut Index) -> Vec<(u32, u32)> {
         self.counts.fill(0);
-        for run in self.rows.chunk_by(|a, b| a.event == b.event) {
-            self.counts[run[0].event as usize] += run.len() as u32;
+        match self.counts.as_mut_slice() {
+            [only] => *only = self.rows.len() as u32,
+            counts => self.rows.iter().for_each(|row| counts[row.event as usize] += 1),
         }
         let is_undecided = self.counts.iter().zip(&index.has_memory_samples).any(|(&count, &has)| count > 0 && !has);
         let columns = Columns::of(if is_undecided { &[Column::Time, Column::Access] } else { &[Column::Time] });

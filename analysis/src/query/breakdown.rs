@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use itertools::Itertools;
-use rayon::slice::ParallelSliceMut;
+use rayon::prelude::*;
 
-use super::{Groups, Key, Part, Query, Scan, Spread, Sums};
+use super::{GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
 use crate::objects::ObjectUse;
 use crate::sample::Column;
 use crate::table::{Field, Table, Unit, Value};
@@ -48,7 +49,7 @@ pub struct Breakdown {
     parts: Vec<(Part, usize)>,
     groups: Groups,
     /// The leading groups, in order.
-    ranked: Vec<u32>,
+    ranked: Vec<GroupId>,
     /// With the key `object`: where that column is, and what is known about each name.
     objects: Option<(usize, BTreeMap<u64, ObjectUse>)>,
     /// What the shares are of.
@@ -96,9 +97,9 @@ impl Breakdown {
     /// The breakdown from the answer to [`Self::query`].
     pub fn from_groups(scan: &Scan, keys: &[Key], groups: Groups, limit: Option<usize>) -> Self {
         let (parts, total) = (parts_of(scan, keys).0, groups.total());
-        let order = |&(a_cost, a): &(u128, u32), &(b_cost, b): &(u128, u32)| {
+        let order = |&(a_cost, a): &(u128, GroupId), &(b_cost, b): &(u128, GroupId)| {
             b_cost.cmp(&a_cost).then_with(|| {
-                let (a, b) = (groups.key(a as usize), groups.key(b as usize));
+                let (a, b) = (groups.key(a), groups.key(b));
                 let differing = parts.iter().filter(|&&(_, at)| a[at] != b[at]);
                 differing
                     .map(|&(part, at)| (part.value)(a[at]).order(&(part.value)(b[at])))
@@ -106,12 +107,15 @@ impl Breakdown {
                     .unwrap_or(Ordering::Equal)
             })
         };
-        let mut ranked = groups.iter().zip(0..).map(|((_, sums), group)| (sums.cost(&total), group)).collect_vec();
-        if let Some(limit) = limit.filter(|&limit| limit < ranked.len()) {
-            ranked.select_nth_unstable_by(limit, order);
-            ranked.truncate(limit);
-        }
+        let with_cost = |group| (groups.sums(group).cost(&total), group);
+        let mut ranked: Vec<_> = match limit.filter(|&limit| limit < groups.len()) {
+            Some(limit) => {
+                groups.parts().flat_map_iter(|part| part.map(with_cost).k_smallest_by(limit, order)).collect()
+            }
+            None => groups.ids().map(with_cost).collect(),
+        };
         ranked.par_sort_unstable_by(order);
+        ranked.truncate(limit.unwrap_or(usize::MAX));
         Self {
             ranked: ranked.into_iter().map(|(_, group)| group).collect(),
             parts,
@@ -130,7 +134,7 @@ impl Breakdown {
     /// Each ranked row's key values, sums and latencies.
     pub fn rows(&self) -> impl Iterator<Item = (Vec<Value>, &Sums, &Spread)> {
         self.ranked.iter().map(|&group| {
-            let (group, mut values) = (group as usize, Vec::with_capacity(self.parts.len() + FIGURES.len()));
+            let mut values = Vec::with_capacity(self.parts.len() + FIGURES.len());
             values.extend(self.parts.iter().map(|&(part, at)| (part.value)(self.groups.key(group)[at])));
             (values, self.groups.sums(group), self.groups.spread(group))
         })
@@ -143,9 +147,7 @@ impl Breakdown {
         let rows = self.rows().zip(&self.ranked).map(|((mut row, sums, spread), &group)| {
             row.extend(figures(sums, spread, &self.total));
             row.extend(
-                self.objects
-                    .iter()
-                    .flat_map(|(at, uses)| ObjectUse::values(uses.get(&self.groups.key(group as usize)[*at]))),
+                self.objects.iter().flat_map(|(at, uses)| ObjectUse::values(uses.get(&self.groups.key(group)[*at]))),
             );
             row
         });
@@ -154,13 +156,17 @@ impl Breakdown {
 
     /// How many groups were not ranked, and their sums and latencies together.
     pub fn rest(&self) -> Option<(usize, Sums, Spread)> {
-        let mut is_rest = vec![true; self.groups.len()];
-        self.ranked.iter().for_each(|&group| is_rest[group as usize] = false);
-        let (mut sums, mut spread) = <(Sums, Spread)>::default();
-        for group in is_rest.iter().positions(|&is_rest| is_rest) {
-            sums += self.groups.sums(group);
-            spread.merge(self.groups.spread(group));
-        }
-        Some((self.groups.len() - self.ranked.len(), sums, spread)).filter(|(count, ..)| *count > 0)
+        let count = Some(self.groups.len() - self.ranked.len()).filter(|&count| count > 0)?;
+        let ranked: HashSet<GroupId> = self.ranked.iter().copied().collect();
+        let add = |(mut sums, mut spread): (Sums, Spread), more_sums: &Sums, more_spread: &Spread| {
+            sums += more_sums;
+            spread.merge(more_spread);
+            (sums, spread)
+        };
+        let add_group = |rest, group| add(rest, self.groups.sums(group), self.groups.spread(group));
+        let (sums, spread) = (self.groups.parts())
+            .fold(Default::default, |rest, part| part.filter(|group| !ranked.contains(group)).fold(rest, add_group))
+            .reduce(Default::default, |rest, (sums, spread)| add(rest, &sums, &spread));
+        Some((count, sums, spread))
     }
 }

@@ -1,6 +1,5 @@
 //! Finds a row's group without hashing, while the key's columns differ in few bits: nodes, levels, CPUs, threads.
 
-use crate::sample::{Batch, Column};
 use crate::vector;
 
 /// The table of this many bits still fits the second-level cache.
@@ -25,27 +24,25 @@ impl DirectIndex {
     }
 
     /// Each row's slot, and the slots. `None` once the keys have grown too wide.
-    pub fn pack(&mut self, batch: &Batch, columns: &[Column]) -> Option<(&[u32], &mut [u32])> {
+    pub fn pack(&mut self, columns: &[&[u64]], rows: usize) -> Option<(&[u32], &mut [u32])> {
         if self.slots.is_empty() {
-            self.columns = columns.iter().map(|&column| (batch[column][0], 0)).collect();
+            self.columns = columns.iter().map(|column| (column[0], 0)).collect();
             self.slots.push(UNSEEN);
         }
         if self.bits() > MOST_BITS {
             return None;
         }
         for (&column, (base, width)) in columns.iter().zip(&mut self.columns) {
-            *width = (u64::BITS - vector::differing_bits(&batch[column], *base).leading_zeros()).max(*width);
+            *width = (u64::BITS - vector::differing_bits(column, *base).leading_zeros()).max(*width);
         }
         let slots = 1 << Some(self.bits()).filter(|&bits| bits <= MOST_BITS)?;
         if slots != self.slots.len() {
             self.slots = vec![UNSEEN; slots];
         }
         self.packed.clear();
-        self.packed.resize(batch.len, 0);
+        self.packed.resize(rows, 0);
         for (&column, &(base, width)) in columns.iter().zip(&self.columns).filter(|(_, (_, width))| *width > 0) {
-            vector::combine(&mut self.packed, &batch[column], move |packed, value| {
-                packed << width | (value ^ base) as u32
-            });
+            vector::combine(&mut self.packed, column, move |packed, value| packed << width | (value ^ base) as u32);
         }
         Some((&self.packed, &mut self.slots))
     }

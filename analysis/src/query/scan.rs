@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
+use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
 use crate::ids::Nanos;
 use crate::limits;
@@ -89,18 +90,19 @@ impl<'a> Scan<'a> {
     /// Answers the queries in one pass.
     pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
         let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
-        let start = || queries.each_ref().map(|query| (Selector::new(&query.conditions), Groups::new(query)));
+        let shared = queries.each_ref().map(Shared::new);
+        let start =
+            || -> [_; N] { std::array::from_fn(|at| (Selector::new(&queries[at].conditions), shared[at].tally())) };
         let parts = self.fold_masks(columns, start, |states, batch, rows| {
             let buffer = &mut [0; Batch::ROWS];
-            for (selector, groups) in states {
-                groups.add(batch, selector.select(batch, rows).rows(buffer));
+            for (selector, tally) in states {
+                tally.add(batch, selector.select(batch, rows).rows(buffer));
             }
         });
         let mut parts = parts.into_iter().map(IntoIterator::into_iter).collect_vec();
-        queries.each_ref().map(|query| {
-            let parts = parts.iter_mut().filter_map(Iterator::next).map(|(_, groups)| groups).collect_vec();
-            parts.into_par_iter().reduce(|| Groups::new(query), Groups::merge)
-        })
+        shared
+            .each_ref()
+            .map(|shared| shared.finish(parts.iter_mut().filter_map(|part| Some(part.next()?.1)).collect()))
     }
 
     /// Gives each thread a state, and steps it with each batch and the rows of it that the filter leaves.

@@ -47,17 +47,14 @@ impl Batch {
         for column in Columns::STORED.iter() {
             self[column].extend_from_slice(&other[column][rows.clone()]);
         }
-        if !other.frames.is_empty() {
-            let frames_before = |row| other[Column::StackDepth][..row].iter().sum::<u64>() as usize;
-            self.frames.extend_from_slice(&other.frames[frames_before(rows.start)..frames_before(rows.end)]);
-        }
+        self.frames.extend_from_slice(other.frames_of(rows.clone()));
         self.len += rows.len();
     }
 
-    /// Each sample's callers. Needs [`Column::StackDepth`].
-    pub fn stacks(&self) -> impl Iterator<Item = &[u64]> {
-        let mut rest = self.frames.as_slice();
-        self[Column::StackDepth].iter().map(move |&depth| rest.split_off(..depth as usize).unwrap_or_default())
+    /// The callers of some rows. Needs [`Column::StackDepth`].
+    pub fn frames_of(&self, rows: Range<usize>) -> &[u64] {
+        let before = |row| self[Column::StackDepth][..row].iter().sum::<u64>() as usize;
+        if self.frames.is_empty() { &[] } else { &self.frames[before(rows.start)..before(rows.end)] }
     }
 }
 

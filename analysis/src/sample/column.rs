@@ -2,12 +2,12 @@
 
 use std::ops::{BitOr, RangeInclusive};
 
-use strum::{EnumCount, EnumIter, IntoEnumIterator};
+use strum::{EnumCount, EnumIter, VariantArray};
 
 use crate::limits;
 
 /// A property of a sample. The first ones are stored; each of the rest derives from ones before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, VariantArray)]
 pub enum Column {
     /// Nanoseconds on the recording's clock.
     Time,
@@ -52,8 +52,6 @@ pub enum Column {
     Snoop,
     /// A [`Tlb`](super::Tlb).
     Tlb,
-    /// 1 for [slow arithmetic](super::Access::is_ambiguous).
-    Ambiguous,
     /// 1 if the sample has a data address.
     Addressed,
     /// The CPU's node, by [`from_id`].
@@ -100,6 +98,8 @@ pub enum Column {
     LineBucket,
     /// A [`Reach`](super::Reach).
     Reach,
+    /// 1 if the home of the page decided how long the access took.
+    HomeMatters,
 }
 
 impl Column {
@@ -158,7 +158,8 @@ impl Columns {
 
     /// The columns, each after those that it derives from.
     pub fn iter(self) -> impl Iterator<Item = Column> {
-        Column::iter().filter(move |&column| self.contains(column))
+        let rests = std::iter::successors(Some(self.0), |rest| Some(rest & rest.wrapping_sub(1)));
+        rests.map_while(|rest| Column::VARIANTS.get(rest.trailing_zeros() as usize).copied())
     }
 }
 

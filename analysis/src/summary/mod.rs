@@ -20,11 +20,13 @@ use crate::findings::{self, Findings};
 use crate::ids::Cycles;
 use crate::name::Name;
 use crate::objects::ObjectUse;
-use crate::query::{Breakdown, Key, Query, Scan, Spread, Sums};
+use crate::query::{Breakdown, Condition, Key, Query, Scan, Spread, Sums};
 use crate::sample::Column;
 
 /// How many objects and functions a summary keeps.
 const TOP: usize = 50;
+/// What the groups of a [`CodeRow`] start with.
+const CODE: [Column; 2] = [Column::Function, Column::Module];
 
 /// The whole report.
 pub struct Summary {
@@ -85,16 +87,18 @@ impl Summary {
     pub fn new(scan: &Scan) -> Self {
         let source = scan.recordings.first().map(|recording| recording.header.source).unwrap_or_default();
         let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan, source);
-        let [by_node, by_access, by_object, by_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
+        let near = |columns| scan.loads(Query::by(columns).only(Condition::within(Column::HomeMatters, 0..=0)));
+        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
             nodes::query(scan),
             CpuTime::query(source),
-            scan.loads(Query::by(&ObjectUse::COLUMNS)),
-            scan.loads(Query::by(&[Column::Function, Column::Module])),
+            near(&ObjectUse::COLUMNS),
+            near(&CODE),
             far_uses,
             far_readers,
             tlb_misses,
             contention,
         ]);
+        let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
         let (loads, spread) = by_node.roll_up(|_| Some(())).remove(&()).unwrap_or_default();
         let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));
         let has_homes = by_node.iter().any(|(key, _)| key[1] != 0);

@@ -1,16 +1,16 @@
 //! The summary's tables again, for one pair of nodes or one object at a time.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{CodeRow, Summary, top_code, top_objects};
+use super::{CODE, CodeRow, Summary, top_code, top_objects};
 use crate::ids::NodeId;
 use crate::name::Name;
 use crate::objects::ObjectUse;
-use crate::query::{Condition, Groups, Query, Scan, Spread, Sums};
+use crate::query::{Condition, GroupId, Groups, Query, Scan, Spread, Sums};
 use crate::sample::{Column, Level, from_id};
 
 /// Every pair of 16 nodes.
@@ -41,12 +41,12 @@ pub struct Slice {
     pub code: Vec<CodeRow>,
 }
 
-/// Groups by their first values, each with the rest of its key and its number.
-type Parted<'a> = BTreeMap<&'a [u64], Vec<(&'a [u64], usize)>>;
+/// Groups by their first values, each with the rest of its key.
+type Parted<'a> = HashMap<&'a [u64], Vec<(&'a [u64], GroupId)>>;
 
 fn parted(groups: &Groups, leading: usize) -> Parted<'_> {
-    let split = (0..groups.len()).map(|group| (groups.key(group).split_at(leading), group));
-    split.map(|((first, rest), group)| (first, (rest, group))).into_group_map().into_iter().collect()
+    let split = groups.ids().map(|group| (groups.key(group).split_at(leading), group));
+    split.map(|((first, rest), group)| (first, (rest, group))).into_group_map()
 }
 
 impl Slice {
@@ -62,7 +62,7 @@ impl Slice {
         let is_listed = Condition::one_of(Column::ObjectName, summary.objects.iter().map(|(object, _)| name(object)));
         let queries = |first: &[Column], only: &Condition| {
             let by = |rest: &[Column]| scan.loads(Query::by(&[first, rest].concat())).only(only.clone());
-            [by(&[Column::Level]).with_spread(), by(&ObjectUse::COLUMNS), by(&[Column::Function, Column::Module])]
+            [by(&[Column::Level]).with_spread(), by(&ObjectUse::COLUMNS), by(&CODE)]
         };
         let [a, b, c] = queries(&[Column::CpuNode, Column::Home], &in_matrix);
         let [d, e, f] = queries(&[Column::ObjectName], &is_listed);

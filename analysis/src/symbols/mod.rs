@@ -6,6 +6,7 @@ mod elf;
 mod list;
 mod runtime;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -202,19 +203,22 @@ impl Symbols {
         })
     }
 
-    /// The index of the variable at this distance from the start of a module's image.
-    #[inline]
-    pub fn global_at(&self, module: ModuleId, offset: u64) -> Option<u32> {
+    /// The index of the variable at this distance from the start of a module's image, and the distances that have
+    /// the same answer.
+    pub fn global_at(&self, module: ModuleId, offset: u64) -> (Option<u32>, Range<u64>) {
         let globals = self.globals(module);
-        let index = globals.partition_point(|(global, _)| global.start <= offset).checked_sub(1)?;
-        let (global, is_used) = &globals[index];
-        (offset - global.start < global.size).then(|| {
-            // Reading first keeps the threads from fighting over the flag's line.
-            if !is_used.load(Ordering::Relaxed) {
-                is_used.store(true, Ordering::Relaxed);
-            }
-            index as u32
-        })
+        let begun = globals.partition_point(|(global, _)| global.start <= offset);
+        let next = globals.get(begun).map_or(u64::MAX, |(global, _)| global.start);
+        let Some((global, is_used)) = globals[..begun].last() else { return (None, 0..next) };
+        let end = global.start.saturating_add(global.size);
+        if offset >= end {
+            return (None, end..next);
+        }
+        // Reading first keeps the threads from fighting over the flag's line.
+        if !is_used.load(Ordering::Relaxed) {
+            is_used.store(true, Ordering::Relaxed);
+        }
+        (Some(begun as u32 - 1), global.start..end.min(next))
     }
 
     /// A variable's name and size.

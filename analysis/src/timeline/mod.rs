@@ -10,7 +10,7 @@ use mappings::{Layout, Mapper};
 pub use mappings::{Mapping, MappingId};
 pub use spans::{Span, Spans};
 pub use tasks::{SpaceId, Tasks};
-pub use window::{Cursor, Window};
+pub use window::{Questions, Window};
 
 use crate::ids::{Nanos, VirtAddr};
 use crate::recording::{FileId, Map, Note};

@@ -102,12 +102,14 @@ mod tests {
             let spans = ranges.iter().enumerate().map(|(value, &(start, length, since))| Span { range: start..start + length, since, value });
             let spans = spans.collect_vec();
             let tree = Spans::new(spans.clone());
-            let mut cursor = crate::timeline::Cursor::default();
-            for (address, time) in (0..62).cartesian_product(0..11) {
+            let number = |found: Option<&usize>| found.map_or(0, |&value| value as u64 + 1);
+            let (addresses, times): (Vec<u64>, Vec<u64>) = (0..682).map(|row| row * 263 % 682).map(|row| (row / 11, row % 11)).unzip();
+            let mut answers = Vec::new();
+            crate::timeline::Questions { keys: [], addresses: &addresses, times: &times }
+                .answer(&mut answers, |[], address, time, window| number(tree.within(address, time, window)));
+            for (address, time, answer) in itertools::izip!(addresses, times, answers) {
                 let holding = spans.iter().filter(|span| span.range.contains(&address) && span.since <= time);
-                let number = |found: Option<&usize>| found.map_or(0, |&value| value as u64 + 1);
-                let remembered = cursor.get(0, address, time, |window| number(tree.within(address, time, window)));
-                prop_assert_eq!(remembered, number(tree.at(address, time)));
+                prop_assert_eq!(answer, number(tree.at(address, time)));
                 prop_assert_eq!(tree.at(address, time), holding.max_by_key(|span| span.since).map(|span| &span.value));
             }
         }

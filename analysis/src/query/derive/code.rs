@@ -1,14 +1,14 @@
 //! The columns that name a sample's instruction and its callers.
 
 use foldhash::HashMap;
-use itertools::izip;
+use itertools::{Itertools, izip};
 
-use crate::ids::Nanos;
+use super::places::{find_mappings, questions};
 use crate::name::Name;
 use crate::recording::{FileId, Recording};
-use crate::sample::{Batch, Column, from_id, to_id};
+use crate::sample::{Batch, Column, to_id};
 use crate::symbols::{Location, ModuleId, Site};
-use crate::timeline::{Cursor, MappingId, SpaceId};
+use crate::timeline::{MappingId, Questions};
 
 /// An instruction that a sample was at.
 struct Code {
@@ -22,11 +22,11 @@ struct Code {
 pub struct CodeColumns<'a> {
     recording: &'a Recording,
     /// From a value of [`Column::Mapping`] and an address to an index into `known`.
-    index: HashMap<(u64, u64), u32>,
+    index: HashMap<(u64, u64), u64>,
     known: Vec<Code>,
     /// Each row's index into `known`, once a column of the batch has needed it.
-    pub rows: Vec<u32>,
-    stacks: HashMap<Vec<u32>, Name>,
+    pub rows: Vec<u64>,
+    stacks: HashMap<Vec<u64>, Name>,
 }
 
 impl<'a> CodeColumns<'a> {
@@ -35,47 +35,47 @@ impl<'a> CodeColumns<'a> {
     }
 
     pub fn compute(&mut self, column: Column, batch: &Batch, out: &mut Vec<u64>) {
-        let (mut rows, mut cursor) = (std::mem::take(&mut self.rows), Cursor::default());
-        let places = || izip!(&batch[Column::Space], &batch[Column::Time]);
+        let mut rows = std::mem::take(&mut self.rows);
         if rows.is_empty() {
-            rows.resize(batch.len, 0);
-            for (row, (&space, &time), &ip) in izip!(&mut rows, places(), &batch[Column::Ip]) {
-                *row = self.find(&mut cursor, space, ip, time);
-            }
+            self.find(questions(batch, [Column::Space], Column::Ip), &mut rows);
         }
         out.clear();
         match column {
             Column::Module => out.extend(rows.iter().map(|&row| Name::to_column(self.known[row as usize].module))),
             Column::Function => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).function))),
             Column::SourceLine => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).line))),
-            _ => {
-                let mut stack = Vec::new();
-                for (&row, (&space, &time), callers) in izip!(&rows, places(), batch.stacks()) {
-                    // A return address is just past its call.
-                    let calls = callers.iter().rev().map(|caller| caller.wrapping_sub(1));
-                    stack.clear();
-                    stack.extend(calls.map(|ip| self.find(&mut cursor, space, ip, time)).chain([row]));
-                    out.push(Name::to_column(Some(self.stack_name(&stack))));
-                }
-            }
+            _ => self.name_stacks(batch, &rows, out),
         }
         self.rows = rows;
     }
 
-    #[inline(always)]
-    fn find(&mut self, cursor: &mut Cursor, space: u64, ip: u64, time: Nanos) -> u32 {
-        let recording = self.recording;
-        let mapping = cursor.get(space, ip, time, |window| {
-            from_id(recording.timeline().mapping_within(SpaceId(space as u32), ip, time, window).map(|id| id.0))
+    /// Replaces `out` with an index into `known` for each instruction.
+    fn find(&mut self, instructions: Questions<1>, out: &mut Vec<u64>) {
+        find_mappings(self.recording.timeline(), instructions, out);
+        for (slot, &ip) in out.iter_mut().zip(instructions.addresses) {
+            *slot = self.index.get(&(*slot, ip)).copied().unwrap_or_else(|| self.learn(*slot, ip));
+        }
+    }
+
+    fn name_stacks(&mut self, batch: &Batch, rows: &[u64], out: &mut Vec<u64>) {
+        let depths = || batch[Column::StackDepth].iter().map(|&depth| depth as usize);
+        let [spaces, times] = [Column::Space, Column::Time].map(|column| {
+            izip!(&batch[column], depths()).flat_map(|(&value, depth)| std::iter::repeat_n(value, depth)).collect_vec()
         });
-        match self.index.get(&(mapping, ip)) {
-            Some(&code) => code,
-            None => self.learn(mapping, ip),
+        // A return address is just past its call.
+        let calls = batch.frames.iter().map(|caller| caller.wrapping_sub(1)).collect_vec();
+        let (mut callers, mut stack) = (Vec::new(), Vec::new());
+        self.find(Questions { keys: [&spaces], addresses: &calls, times: &times }, &mut callers);
+        let mut callers = callers.as_slice();
+        for (&row, depth) in izip!(rows, depths()) {
+            stack.clear();
+            stack.extend(callers.split_off(..depth).unwrap_or_default().iter().rev().chain([&row]));
+            out.push(Name::to_column(Some(self.stack_name(&stack))));
         }
     }
 
     #[cold]
-    fn learn(&mut self, mapping: u64, ip: u64) -> u32 {
+    fn learn(&mut self, mapping: u64, ip: u64) -> u64 {
         let (timeline, id) = (self.recording.timeline(), to_id(mapping).map(MappingId));
         let location = timeline.location(id, ip);
         let module = match (location, id) {
@@ -86,20 +86,20 @@ impl<'a> CodeColumns<'a> {
             _ => location.map(|location| timeline.modules[location.module.index()].name),
         };
         self.known.push(Code { location, module, site: None });
-        *self.index.entry((mapping, ip)).or_insert(self.known.len() as u32 - 1)
+        *self.index.entry((mapping, ip)).or_insert(self.known.len() as u64 - 1)
     }
 
     #[inline(always)]
-    fn site(&mut self, code: u32) -> &Site {
+    fn site(&mut self, code: u64) -> &Site {
         let Code { location, site, .. } = &mut self.known[code as usize];
         site.get_or_insert_with(|| location.map(|location| self.recording.symbols().site(location)).unwrap_or_default())
     }
 
-    fn stack_name(&mut self, stack: &[u32]) -> Name {
+    fn stack_name(&mut self, stack: &[u64]) -> Name {
         if let Some(&name) = self.stacks.get(stack) {
             return name;
         }
-        let frame_name = |&code: &u32| match (self.site(code).inlined, self.known[code as usize].module) {
+        let frame_name = |&code: &u64| match (self.site(code).inlined, self.known[code as usize].module) {
             (Some(functions), _) => functions.to_string(),
             (None, Some(module)) => format!("[{}]", module.text().trim_matches(['[', ']']).replace(';', ":")),
             (None, None) => "[unknown]".to_owned(),

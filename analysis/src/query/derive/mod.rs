@@ -21,7 +21,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
     match column {
         Elapsed => &[Time],
         Interval => &[Elapsed],
-        Op | Level | Snoop | Tlb | Ambiguous => &[Access],
+        Op | Level | Snoop | Tlb => &[Access],
         Page | Line if source == Source::Timer => &[Address, Access],
         Addressed | Page | Line => &[Address],
         CpuNode => &[Cpu],
@@ -37,13 +37,21 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         LineBucket => &[Access, Mapping],
         Reach if source == Source::Timer => &Footprint::COLUMNS,
         Reach => &[Level],
+        HomeMatters => &[Access, Reach],
         _ => &[],
     }
 }
 
+/// The columns, and all that they need.
+fn with_inputs(wanted: Columns, source: Source) -> Columns {
+    let add = |all: Columns, column| if all.contains(column) { all | Columns::of(inputs(column, source)) } else { all };
+    Column::iter().rev().fold(wanted, add)
+}
+
 /// Runs the passes that some columns need beforehand. A thread of a scan must not start another.
 pub(super) fn prepare(recording: &Recording, columns: Columns) {
-    if columns.contains(Column::Reach) && recording.header.source == Source::Timer {
+    if with_inputs(columns, recording.header.source).contains(Column::Reach) && recording.header.source == Source::Timer
+    {
         recording.footprint.get_or_init(|| Footprint::estimate(recording));
     }
 }
@@ -63,10 +71,6 @@ pub(super) struct Deriver<'a> {
 
 impl<'a> Deriver<'a> {
     pub fn new(recording: &'a Recording, index: usize, wanted: Columns, interval: Nanos) -> Self {
-        let with_inputs = |columns: Columns, column| match columns.contains(column) {
-            true => columns | Columns::of(inputs(column, recording.header.source)),
-            false => columns,
-        };
         let topology = &recording.header.topology;
         // Where only one node has CPUs, a sample need not say which CPU took it.
         let only_node = itertools::Itertools::exactly_one(topology.cpu_nodes()).ok();
@@ -81,7 +85,7 @@ impl<'a> Deriver<'a> {
             recording,
             index,
             interval: interval.max(1),
-            columns: Column::iter().rev().fold(wanted, with_inputs),
+            columns: with_inputs(wanted, recording.header.source),
             cpu_nodes,
             localities: Memo::default(),
             object_names: Memo::default(),
@@ -121,7 +125,6 @@ impl<'a> Deriver<'a> {
             Column::Level => map_into(accesses, out, |access| Access::LEVEL.of(access)),
             Column::Snoop => map_into(accesses, out, |access| Access::SNOOP.of(access)),
             Column::Tlb => map_into(accesses, out, |access| Access::TLB.of(access)),
-            Column::Ambiguous => map_into(accesses, out, |access| Access::AMBIGUOUS.of(access)),
             Column::Addressed => map_into(addresses, out, |address| u64::from(address != 0)),
             Column::Page | Column::Line => {
                 let within = if column == Column::Page { PAGE_BYTES - 1 } else { LINE_BYTES - 1 };
@@ -156,6 +159,18 @@ impl<'a> Deriver<'a> {
                     map_into(&batch[Column::Level], out, move |level| reaches >> (2 * level % 64) & 3);
                 }
             },
+            Column::HomeMatters => {
+                let has_nodes = header.topology.nodes.len() > 1;
+                // A line that came from another core is a matter of sharing, and slow arithmetic may not have waited at all.
+                map_into(accesses, out, move |access| {
+                    let is_from_memory =
+                        (Access::SNOOP.of(access) == 0) & (Access::LEVEL.of(access) != Level::RemoteCache as u64);
+                    u64::from(has_nodes & is_from_memory & (Access::AMBIGUOUS.of(access) == 0))
+                });
+                vector::combine(out, &batch[Column::Reach], |may, reach| {
+                    may & u64::from(reach == Reach::Memory as u64)
+                });
+            }
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);
                 out.clear();

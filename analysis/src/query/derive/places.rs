@@ -7,7 +7,7 @@ use crate::memo::SPREAD;
 use crate::name::Name;
 use crate::recording::{FileId, Recording};
 use crate::sample::{Access, Batch, Column, Op, from_id, to_id};
-use crate::timeline::{Cursor, Mapping, MappingId, SpaceId};
+use crate::timeline::{Mapping, MappingId, Questions, SpaceId, Timeline};
 use crate::vector;
 
 /// How many values [`Column::LineBucket`] takes.
@@ -23,29 +23,23 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
             }
         }};
     }
-    let (timeline, mut cursor) = (recording.timeline(), Cursor::default());
+    let timeline = recording.timeline();
     let tasks = &timeline.tasks;
     let id = |value: u64| (value as u32).wrapping_sub(1);
     let mapping = |value: u64| to_id(value).map(|id| timeline.mapping(MappingId(id)));
     match column {
-        Column::Space => each!(|pid: Pid, time: Time| {
-            cursor.get(pid, 0, time, |window| tasks.space_within(id(pid), time, window).0.into())
-        }),
+        Column::Space => questions(batch, [Column::Pid], Column::Time)
+            .answer(out, |[pid], _, time, window| tasks.space_within(id(pid), time, window).0.into()),
         Column::Process => {
             each!(|pid: Pid, space: Space| pid << 32 | Name::to_column(tasks.process_name(SpaceId(space as u32))))
         }
-        Column::Thread | Column::Command => each!(|pid: Pid, tid: Tid, time: Time| {
-            cursor.get(pid << 32 | tid, 0, time, |window| {
+        Column::Thread | Column::Command => {
+            questions(batch, [Column::Pid, Column::Tid], Column::Time).answer(out, |[pid, tid], _, time, window| {
                 let (then, last) = tasks.names_within(id(pid), id(tid), time, window);
                 if column == Column::Thread { tid << 32 | Name::to_column(last) } else { Name::to_column(then) }
-            })
-        }),
-        Column::Mapping => each!(|space: Space, address: Address, time: Time| {
-            let found = cursor.get(space, address, time, |window| {
-                from_id(timeline.mapping_within(SpaceId(space as u32), address, time, window).map(|id| id.0))
             });
-            if address == 0 { 0 } else { found }
-        }),
+        }
+        Column::Mapping => find_mappings(timeline, questions(batch, [Column::Space], Column::Address), out),
         Column::MappingName => {
             let kernel = Name::new(FileId::KERNEL);
             each!(|id: Mapping, address: Address| {
@@ -58,12 +52,10 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
         Column::MappingEnd => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.end)),
         Column::Object => {
             let (objects, names) = (recording.objects(), (timeline, recording.symbols()));
-            each!(|space: Space, id: Mapping, address: Address, time: Time| {
-                cursor.get(space << 32 | id, address, time, |window| {
-                    objects
-                        .within(names, (SpaceId(space as u32), to_id(id).map(MappingId)), address, time, window)
-                        .unwrap_or(0)
-                })
+            let questions = questions(batch, [Column::Space, Column::Mapping], Column::Address);
+            questions.answer(out, |[space, id], address, time, window| {
+                let place = (SpaceId(space as u32), to_id(id).map(MappingId));
+                objects.within(names, place, address, time, window).unwrap_or(0)
             });
         }
         Column::Owner => {
@@ -83,6 +75,20 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
         }
         other => unreachable!("{other:?} does not come from the timeline"),
     }
+}
+
+/// A look-up that takes no address can be given any column for it.
+pub fn questions<const KEYS: usize>(batch: &Batch, keys: [Column; KEYS], address: Column) -> Questions<'_, KEYS> {
+    Questions { keys: keys.map(|key| &*batch[key]), addresses: &batch[address], times: &batch[Column::Time] }
+}
+
+/// Values of [`Column::Mapping`]. The key is the space.
+pub fn find_mappings(timeline: &Timeline, questions: Questions<1>, out: &mut Vec<u64>) {
+    questions.answer(out, |[space], address, time, window| {
+        let is_address = window.bounds_up_to(&[1], address) == 1;
+        let found = is_address.then(|| timeline.mapping_within(SpaceId(space as u32), address, time, window));
+        from_id(found.flatten().map(|id| id.0))
+    });
 }
 
 /// The two highest bits say which kind of owner the rest numbers.

@@ -1,0 +1,170 @@
+//! Adds a query's samples to their groups.
+//!
+//! Each thread has a table of its own, small enough for its cache. Keys that find no room there go to tables that the
+//! threads share, chosen by hash, so millions of groups are held once. Those samples wait until there are enough for one
+//! shared table to stay in the cache while they are added.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rayon::prelude::*;
+use smallvec::SmallVec;
+
+use super::direct::{DirectIndex, UNSEEN};
+use super::group_table::{EMPTY_HASH, GroupTable, hash, mix};
+use super::{Groups, Query};
+use crate::sample::{Batch, Column};
+use crate::vector;
+
+const MOST_OWN_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 15 };
+const SHARED_TABLES: usize = 512;
+const FEWEST_WAITING: usize = if cfg!(test) { 4 } else { 256 };
+
+/// Takes bits of the hash that the tables themselves do not use.
+fn shared_table_of(hash: u64) -> usize {
+    (hash >> 40) as usize % SHARED_TABLES
+}
+
+/// What all threads of one query have in common.
+pub struct Shared<'a> {
+    query: &'a Query,
+    tables: OnceLock<Vec<Mutex<GroupTable>>>,
+}
+
+/// The samples for one shared table.
+#[derive(Clone, Default)]
+struct Waiting {
+    /// For each, its key and then one word with its latency and period.
+    words: Vec<u64>,
+    /// How many groups the table had when this thread last saw it.
+    groups: usize,
+}
+
+/// One thread's part of a query.
+pub struct Tally<'a> {
+    shared: &'a Shared<'a>,
+    own: GroupTable,
+    direct: DirectIndex,
+    /// By shared table. Empty until the own one is full.
+    waiting: Vec<Waiting>,
+    /// For the batch at hand: each row's hash, and the rows of the own table with their groups.
+    hashes: Vec<u64>,
+    rows: Vec<u32>,
+    groups: Vec<u32>,
+}
+
+impl<'a> Shared<'a> {
+    pub fn new(query: &'a Query) -> Self {
+        Self { query, tables: OnceLock::new() }
+    }
+
+    fn empty_table(&self) -> GroupTable {
+        GroupTable::new(self.query.columns.len(), self.query.keeps_spread)
+    }
+
+    fn table(&self, number: usize) -> MutexGuard<'_, GroupTable> {
+        let tables = self.tables.get_or_init(|| (0..SHARED_TABLES).map(|_| Mutex::new(self.empty_table())).collect());
+        tables[number].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, number: usize, waiting: &mut Waiting) {
+        let mut table = self.table(number);
+        let (width, samples) = (table.width, waiting.words.chunks_exact(table.width + 1));
+        let groups: Vec<u32> = samples.clone().map(|sample| table.group_of(sample[..width].iter().copied())).collect();
+        table.add(
+            groups
+                .iter()
+                .zip(samples)
+                .map(|(&group, sample)| (group, (sample[width] >> 32) as u32, sample[width] as u32)),
+        );
+        waiting.words.clear();
+        waiting.groups = table.len();
+    }
+
+    pub fn tally(&'a self) -> Tally<'a> {
+        Tally {
+            shared: self,
+            own: self.empty_table(),
+            direct: DirectIndex::default(),
+            waiting: Vec::new(),
+            hashes: Vec::new(),
+            rows: Vec::new(),
+            groups: Vec::new(),
+        }
+    }
+
+    /// Joins the threads' parts.
+    pub fn finish(&self, tallies: Vec<Tally>) -> Groups {
+        if tallies.iter().all(|tally| tally.waiting.is_empty()) {
+            let merge = |a: GroupTable, b: GroupTable| {
+                let (mut larger, smaller) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+                larger.absorb(&smaller);
+                larger
+            };
+            return Groups {
+                tables: vec![tallies.into_par_iter().map(|tally| tally.own).reduce(|| self.empty_table(), merge)],
+            };
+        }
+        tallies.into_par_iter().for_each(|Tally { own, waiting, .. }| {
+            waiting.into_par_iter().enumerate().for_each(|(number, mut waiting)| self.add(number, &mut waiting));
+            for group in 0..own.len() {
+                self.table(shared_table_of(hash(own.key(group).iter().copied()))).absorb_one(&own, group);
+            }
+        });
+        let take = |number| std::mem::replace(&mut *self.table(number), self.empty_table());
+        Groups { tables: (0..SHARED_TABLES).map(take).collect() }
+    }
+}
+
+impl Tally<'_> {
+    pub fn add(&mut self, batch: &Batch, rows: &[u32]) {
+        if rows.is_empty() {
+            return;
+        }
+        let Self { shared, own, direct, waiting, hashes, groups, .. } = self;
+        let columns: SmallVec<[&[u64]; 16]> = shared.query.columns.iter().map(|&column| &*batch[column]).collect();
+        let key = |row: u32| columns.iter().map(move |column| column[row as usize]);
+        let (latencies, periods) = (&batch[Column::Latency][..batch.len], &batch[Column::Period][..batch.len]);
+        groups.clear();
+        let rows = if let Some((packed, slots)) = direct.pack(&columns, batch.len) {
+            groups.extend(rows.iter().map(|&row| {
+                let slot = &mut slots[packed[row as usize] as usize];
+                if *slot == UNSEEN {
+                    std::hint::cold_path();
+                    *slot = own.group_of(key(row));
+                }
+                *slot
+            }));
+            rows
+        } else {
+            hashes.clear();
+            hashes.resize(batch.len, EMPTY_HASH);
+            columns.iter().for_each(|column| vector::combine(hashes, column, mix));
+            self.rows.clear();
+            for &row in rows {
+                let hash = hashes[row as usize];
+                let found = own.find(hash, key(row));
+                if let Some(group) = found.or_else(|| (own.len() < MOST_OWN_GROUPS).then(|| own.insert(hash, key(row))))
+                {
+                    self.rows.push(row);
+                    groups.push(group);
+                } else {
+                    waiting.resize(SHARED_TABLES, Waiting::default());
+                    let words = &mut waiting[shared_table_of(hash)].words;
+                    words.extend(key(row));
+                    words.push(latencies[row as usize] << 32 | periods[row as usize]);
+                }
+            }
+            &self.rows
+        };
+        let sample =
+            |(&row, &group): (&u32, &u32)| (group, latencies[row as usize] as u32, periods[row as usize] as u32);
+        own.add(rows.iter().zip(&*groups).map(sample));
+        // All threads together keep back about two samples for each group.
+        let threads = rayon::current_num_threads();
+        for (number, waiting) in waiting.iter_mut().enumerate() {
+            if waiting.words.len() >= FEWEST_WAITING.max(2 * waiting.groups / threads) * (columns.len() + 1) {
+                shared.add(number, waiting);
+            }
+        }
+    }
+}
