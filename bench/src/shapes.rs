@@ -40,6 +40,7 @@ pub fn unusual(bench: &Bench) -> Result<()> {
             Server { machine: Machine::regular(16, 512), threads: 512, ..usual.clone() },
         ),
         ("10,000 threads", "thread", Server { threads: 10_000, ..usual.clone() }),
+        ("12 mappings", "object", Server { mappings: 12, ..usual.clone() }),
         ("100,000 mappings", "mapping", Server { mappings: 100_000, ..usual.clone() }),
         ("A binary with DWARF", "source-line", Server { binary: large.clone(), ..usual.clone() }),
         (

@@ -59,6 +59,7 @@ pub struct Drainer<'a> {
     bytes: Vec<u8>,
     rows: Vec<Row>,
     touch_rows: Vec<Row>,
+    touches: Batch,
     scratch: Scratch,
     /// The last round's samples, which wait for this round's notes.
     pending: Batch,
@@ -88,6 +89,7 @@ impl<'a> Drainer<'a> {
             bytes: Vec::new(),
             rows: Vec::new(),
             touch_rows: Vec::new(),
+            touches: Batch::default(),
             scratch: Scratch::default(),
             pending: Batch::default(),
             duplicates: may_duplicate.then(Duplicates::default),
@@ -167,10 +169,10 @@ impl<'a> Drainer<'a> {
     }
 
     fn note_first_touches(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
-        self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.pending);
-        homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
+        self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.touches);
+        homes::find_unexplained(&self.touches, spaces, &mut harvest.unexplained);
         let variable = self.touch_rows.iter().map(|&row| self.decoder.variable(&self.bytes, row));
-        harvest.notes.extend(self.first_touches.touches(&self.pending, variable, spaces).into_iter().map(Note::Touch));
+        harvest.notes.extend(self.first_touches.touches(&self.touches, variable, spaces).into_iter().map(Note::Touch));
     }
 
     fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {

@@ -18,7 +18,7 @@ use tempfile::TempPath;
 
 use crate::output::{self, PRIVATE};
 
-/// How many rounds may wait for the disk. After that the rings fill, and the kernel counts what is lost.
+/// How many appends may wait for the disk. After that the rings fill, and the kernel counts what is lost.
 const BACKLOG: usize = 32;
 /// Naming reads all notes back, and beyond this many they would take about a gigabyte beside the workload.
 const MOST_NOTES: usize = 4 << 20;

@@ -14,15 +14,21 @@ use crate::count::Meter;
 use crate::kernel::LinuxEvent;
 
 const COUNT_INTERVAL: Nanos = 100_000_000;
+/// Blocks wait for a flush or for this many samples, since waking the writing thread is costly.
+const MOST_WAITING_SAMPLES: u64 = 1 << 18;
+/// For the same reason the watching thread hears of processes ever less often, down to this.
+const LONGEST_SILENCE: Nanos = 500_000_000;
 
 pub struct Log<'a> {
     file: RecordingFile,
-    /// Notes wait for a flush or a block of samples, so that they compress together.
-    notes: Vec<Note>,
+    /// What is not yet passed on.
+    waiting: Round,
     pub losses: Losses,
     /// For `--count`, with when it is next read.
     meter: Option<(Meter<'a, LinuxEvent>, Nanos)>,
+    started: Nanos,
     sampled: Sender<HashSet<Pid>>,
+    next_sampled: Nanos,
     context: Receiver<Note>,
 }
 
@@ -32,10 +38,12 @@ impl<'a> Log<'a> {
         std::thread::spawn(move || context::watch(to_watch, watched));
         Self {
             file,
-            notes,
+            waiting: Round { notes, ..Round::default() },
             losses: Losses::default(),
             meter: meter.map(|meter| (meter, now() + COUNT_INTERVAL)),
+            started: now(),
             sampled,
+            next_sampled: 0,
             context,
         }
     }
@@ -43,7 +51,10 @@ impl<'a> Log<'a> {
     /// Returns false once the file cannot be written.
     pub fn add(&mut self, round: Round, flush: bool) -> bool {
         self.losses.extend(&round.notes);
-        self.notes.extend(round.notes.into_iter().chain(self.context.try_iter()));
+        let Round { notes, blocks, sampled } = &mut self.waiting;
+        notes.extend(round.notes.into_iter().chain(self.context.try_iter()));
+        blocks.extend(round.blocks);
+        sampled.extend(round.sampled);
         if let Some((meter, due)) = self.meter.as_mut().filter(|(_, due)| now() >= *due) {
             *due = now() + COUNT_INTERVAL;
             let stored = |count: counts::Count| Count {
@@ -52,23 +63,24 @@ impl<'a> Log<'a> {
                 name: count.name,
                 unit: count.unit,
             };
-            self.notes
-                .push(Note::Counts { time: now(), values: meter.read_interval().into_iter().map(stored).collect() });
+            notes.push(Note::Counts { time: now(), values: meter.read_interval().into_iter().map(stored).collect() });
         }
-        if !round.sampled.is_empty() {
+        if !sampled.is_empty() && now() >= self.next_sampled {
+            self.next_sampled = now() + ((now() - self.started) / 8).min(LONGEST_SILENCE);
             // The recording is whole without its context.
-            let _ = self.sampled.send(round.sampled);
+            let _ = self.sampled.send(std::mem::take(sampled));
         }
-        if !flush && round.blocks.is_empty() {
+        if !flush && blocks.iter().map(|block| block.samples).sum::<u64>() < MOST_WAITING_SAMPLES {
             return true;
         }
-        self.notes.push(Note::Clock { time: now() });
-        self.file.append(std::mem::take(&mut self.notes), round.blocks)
+        notes.push(Note::Clock { time: now() });
+        self.file.append(std::mem::take(notes), std::mem::take(blocks))
     }
 
     /// Returns the file and the number of lost samples.
     pub fn close(mut self, last: Round) -> (RecordingFile, u64) {
         self.meter.iter_mut().for_each(|(_, due)| *due = 0);
+        self.next_sampled = 0;
         self.add(last, true);
         drop(self.sampled);
         self.file.append(self.context.iter().collect(), Vec::new());

@@ -19,14 +19,15 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::address_spaces::AddressSpaces;
 use super::drainer::{Drainer, Tally};
 use super::heap::Heap;
+use super::mapped_files::MappedFiles;
 use super::now;
 use super::plan::Plan;
 use super::ring::Ring;
 use crate::numa;
 
 pub struct Rounds<'a> {
-    threads: ThreadPool,
-    /// One for each of `threads`.
+    /// One for each drainer. A single one needs none: waking a thread would cost as much as its work.
+    threads: Option<ThreadPool>,
     drainers: Vec<Mutex<Drainer<'a>>>,
     allowed_cpus: Vec<CpuId>,
     pub spaces: AddressSpaces,
@@ -55,11 +56,9 @@ impl<'a> Rounds<'a> {
         let drainer =
             |rings| Mutex::new(Drainer::new(plan, decoder, rings, topology.only_memory_node(), may_duplicate));
         let drainers = by_node.into_values().map(drainer).collect_vec();
+        let threads = ThreadPoolBuilder::new().num_threads(drainers.len()).thread_name(|_| "memlat-drain".to_owned());
         Ok(Self {
-            threads: ThreadPoolBuilder::new()
-                .num_threads(drainers.len())
-                .thread_name(|_| "memlat-drain".to_owned())
-                .build()?,
+            threads: (drainers.len() > 1).then(|| threads.build()).transpose()?,
             drainers,
             allowed_cpus: numa::allowed_cpus()?,
             spaces: AddressSpaces::default(),
@@ -69,8 +68,15 @@ impl<'a> Rounds<'a> {
     }
 
     fn on_each<T: Send>(&self, work: impl Fn(&mut Drainer) -> T + Sync) -> Vec<T> {
-        self.threads
-            .broadcast(|thread| work(&mut self.drainers[thread.index()].lock().unwrap_or_else(PoisonError::into_inner)))
+        let work = |index: usize| work(&mut self.drainers[index].lock().unwrap_or_else(PoisonError::into_inner));
+        self.threads.as_ref().map_or_else(|| vec![work(0)], |threads| threads.broadcast(|thread| work(thread.index())))
+    }
+
+    /// Gives the calling thread all its CPUs back, and returns the binaries that were seen.
+    pub fn finish(self) -> MappedFiles {
+        // On fewer CPUs, what follows only takes longer.
+        let _ = numa::pin_this_thread(&self.allowed_cpus);
+        self.spaces.files
     }
 
     /// A sample is finished in the round after the one that drains it. With `flush`, all finished ones go into blocks.

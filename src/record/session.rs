@@ -154,7 +154,7 @@ fn run(
     last.notes.extend(closing);
     let (file, lost) = log.close(last);
     let path = file.path.clone();
-    Ok(Outcome { path, samples: rounds.tally.kept, lost, bytes: file.finish(Arc::new(rounds.spaces.files))? })
+    Ok(Outcome { path, samples: rounds.tally.kept, lost, bytes: file.finish(Arc::new(rounds.finish()))? })
 }
 
 /// Some hypervisors let the event open and then return records with nothing in them.

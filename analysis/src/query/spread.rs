@@ -89,6 +89,10 @@ impl Spread {
                 short[latency as usize] += weight;
             }
             Form::Kept(kept) => {
+                // With millions of groups, growing by doubling would take most of the time.
+                if kept.len() == kept.capacity() {
+                    kept.reserve_exact((4 * kept.len()).clamp(16, MOST_KEPT + 1) - kept.len());
+                }
                 kept.push((latency, weight as u32));
                 if kept.len() > MOST_KEPT {
                     self.start_counting();

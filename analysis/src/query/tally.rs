@@ -148,7 +148,9 @@ impl Tally<'_> {
                     self.rows.push(row);
                     groups.push(group);
                 } else {
-                    waiting.resize(SHARED_TABLES, Waiting::default());
+                    if waiting.is_empty() {
+                        waiting.resize(SHARED_TABLES, Waiting::default());
+                    }
                     let words = &mut waiting[shared_table_of(hash)].words;
                     words.extend(key(row));
                     words.push(latencies[row as usize] << 32 | periods[row as usize]);
