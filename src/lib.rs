@@ -19,4 +19,5 @@ pub mod problem;
 pub mod processes;
 pub mod record;
 pub mod scenarios;
+pub mod target;
 pub mod workload;

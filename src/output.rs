@@ -7,18 +7,24 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
+use memlat_analysis::Recording;
 use memlat_analysis::table::Table;
 use memlat_reports::json::Extras;
 use memlat_reports::text::{Page, printable};
 use tempfile::NamedTempFile;
 
+use crate::cli::Misuse;
+
 /// The mode of a file that holds addresses.
 pub const PRIVATE: u32 = 0o600;
 /// The mode of any other file, before the umask.
 pub const ORDINARY: u32 = 0o666;
+/// A file with one of these is expected to have that format.
+const TELLING_EXTENSIONS: [&str; 13] =
+    ["png", "jpg", "jpeg", "pdf", "eps", "svg", "html", "json", "csv", "parquet", "folded", "mlat", "data"];
 
 /// Writes a message to stderr. A closed stderr must not end a recording, so failure is ignored.
 pub fn say(message: impl Display) {
@@ -47,10 +53,25 @@ pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
     F::from_str(path.extension()?.to_str()?, true).ok()
 }
 
+/// The format that a file's extension leads a reader to expect.
+pub fn promised_format(path: &Path) -> Option<&'static str> {
+    TELLING_EXTENSIONS.into_iter().find(|known| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(known)))
+}
+
 impl<F: ValueEnum + Copy + Send + Sync> OutputArgs<F> {
     /// The format that the option or the extension names.
     pub fn chosen(&self) -> Option<F> {
         self.format.or_else(|| format_of(self.output.as_ref()?))
+    }
+
+    /// Refuses a file whose extension promises what the command cannot write.
+    pub fn open(&self) -> Result<Sink> {
+        if let (None, Some(promised)) = (self.chosen(), self.output.as_deref().and_then(promised_format)) {
+            let formats =
+                F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
+            bail!(Misuse(format!("this command writes {}, not .{promised}; name another file", formats.format(", "))));
+        }
+        Sink::open(self.output.as_deref(), ORDINARY)
     }
 }
 
@@ -61,7 +82,7 @@ impl OutputArgs {
 
     /// Writes one result: `text` lays it out for people, and `data` gives it as rows for programs.
     pub fn emit<'a>(&self, text: impl FnOnce(&mut Page), data: impl FnOnce() -> (Table<'a>, Extras)) -> Result<()> {
-        Sink::open(self.output.as_deref(), ORDINARY)?.emit(self.format(), text, data)
+        self.open()?.emit(self.format(), text, data)
     }
 }
 
@@ -73,8 +94,16 @@ pub struct Sink {
 }
 
 impl Sink {
-    /// The file at `path`, or stdout.
+    /// The file at `path`, or stdout. It never replaces a recording.
     pub fn open(path: Option<&Path>, mode: u32) -> Result<Self> {
+        let name = path.unwrap_or(Path::new("-")).display();
+        let refusal = || Misuse(format!("{name} is a recording, and would be lost; name another output"));
+        ensure!(!path.is_some_and(Recording::is_at), refusal());
+        Self::replacing(path, mode)
+    }
+
+    /// The same, whatever is there.
+    pub fn replacing(path: Option<&Path>, mode: u32) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Self::stream(io::stdout(), "standard output");
         };
@@ -122,19 +151,26 @@ impl Sink {
         })
     }
 
+    /// Gives the file its name now, for output that is read while it grows.
+    pub fn put_in_place(mut self) -> Result<Self> {
+        if let Some((temporary, path)) = self.pending.take() {
+            temporary.persist(path).with_context(|| format!("cannot write {}", self.name))?;
+        }
+        Ok(self)
+    }
+
     /// Writes the whole content, then puts the file in place.
     pub fn write<E>(self, content: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>) -> Result<()>
     where
         anyhow::Error: From<E>,
     {
-        let Self { file, name, pending } = self;
         let write = || -> Result<()> {
-            let mut out = BufWriter::with_capacity(1 << 16, file);
+            let mut out = BufWriter::with_capacity(1 << 16, &self.file);
             content(&mut out)?;
-            out.flush().context("the last write failed")?;
-            pending.map_or(Ok(()), |(temporary, path)| temporary.persist(path).map(drop).context("renaming failed"))
+            out.flush().context("the last write failed")
         };
-        write().with_context(|| format!("cannot write {name}"))
+        write().with_context(|| format!("cannot write {}", self.name))?;
+        self.put_in_place().map(drop)
     }
 }
 
@@ -154,11 +190,14 @@ pub fn open_device(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
 /// A new file in the folder of `path`, to be renamed to it. Under sudo it belongs to the caller.
 pub fn create_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let create = |name: &Path| File::options().read(true).write(true).create_new(true).mode(mode).open(name);
-    let file = tempfile::Builder::new().prefix(".memlat-").make_in(folder, create)?;
+    let file = tempfile::Builder::new().prefix(".memlat-").make_in(folder_of(path), create)?;
     let caller = |name| std::env::var(name).ok()?.parse().ok();
     if file.as_file().metadata()?.uid() == 0 && caller("SUDO_UID").is_some() {
         // Some file systems have no owners; the result is still worth having.

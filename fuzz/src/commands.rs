@@ -56,7 +56,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
         14 => convert(&recording),
         _ => {
             export::csv(&mut io::sink(), scan).unwrap();
-            export::folded(&mut io::sink(), scan).unwrap();
+            export::folded(&mut io::sink(), &memlat_analysis::query::stack_costs(scan)).unwrap();
             export::parquet(&mut io::sink(), scan).unwrap();
         }
     }

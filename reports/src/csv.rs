@@ -41,8 +41,13 @@ fn push_cell(cell: &mut String, value: &Value) {
 pub(crate) fn field(value: &Value) -> Vec<u8> {
     let mut cell = String::new();
     push_cell(&mut cell, value);
-    // A printable cell has no line break.
-    if cell.contains([',', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }.into_bytes()
+    if cell.is_empty() {
+        return Vec::new();
+    }
+    let mut csv = csv::WriterBuilder::new().buffer_capacity(cell.len() + 8).from_writer(Vec::new());
+    let mut line = csv.write_record([cell]).ok().and(csv.into_inner().ok()).expect("writing into memory cannot fail");
+    line.pop();
+    line
 }
 
 /// The crate's own conversion hides the kind, and a closed pipe must stay recognisable.

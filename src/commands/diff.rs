@@ -12,7 +12,7 @@ use serde_json::json;
 use super::input::{self, Selection};
 use super::plot::open_svg;
 use crate::cli::is_closed_pipe;
-use crate::output::{ORDINARY, OutputArgs, Sink, say};
+use crate::output::{ORDINARY, OutputArgs, Sink, promised_format, say};
 
 const TEXT_ROWS: usize = 6;
 
@@ -22,7 +22,7 @@ Examples:
   memlat diff memlat.mlat.old memlat.mlat
 
   memlat diff old.mlat new.mlat --chart change.svg
-  memlat diff main.mlat branch.mlat --fail-if 'remote_share>+0.05' --fail-if 'latency_p90>+20%'";
+  memlat diff main.mlat branch.mlat --fail-if 'remote_share>+0.05'";
 
 /// Show what a change did
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let files = [args.before.clone(), args.after.clone()];
-    let is_svg = |path: &&Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    let is_svg = |path: &&Path| promised_format(path) == Some("svg");
     let output = args.output.output.as_deref();
     let charts: Vec<Sink> = output
         .filter(is_svg)
@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         .try_collect()?;
     let output = output.filter(|path| !is_svg(path));
     output.map_or(Ok(()), |path| input::protect(&files, path))?;
-    let sink = Sink::open(output, ORDINARY)?;
+    let sink = if output.is_some() { args.output.open() } else { Sink::open(None, ORDINARY) }?;
     let diff = args.selection.with_scan(&files, |both| {
         let side = |index: usize| Scan { recordings: &both.recordings[index..=index], ..both.clone() };
         Ok(Diff::new(&side(0), &side(1)))

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::doctor::{self, Check, self_test};
 use crate::kernel::{Linux, Subject};
 use crate::machine::{Folder, Machine};
-use crate::output::{ORDINARY, OutputArgs, Sink};
+use crate::output::{OutputArgs, Sink};
 use crate::record::plan::Planner;
 use crate::record::sources::Request;
 
@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
     let machine = Machine::read(sysroot)?;
-    let sink = Sink::open(args.output.output.as_deref(), ORDINARY)?;
+    let sink = args.output.open()?;
     if args.self_test {
         return run_self_test(args, &machine, sink);
     }

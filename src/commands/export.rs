@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use memlat_analysis::mlat;
+use memlat_analysis::{mlat, query};
 use memlat_reports::export;
 
 use super::input::{self, InputArgs};
 use crate::cli::Misuse;
-use crate::output::{ORDINARY, PRIVATE, Sink, format_of};
+use crate::output::{ORDINARY, PRIVATE, Sink, format_of, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,7 +55,8 @@ pub fn run(args: &Args) -> Result<()> {
         bail!(misuse("a .mlat file holds one recording; convert each, or export them together as .parquet"));
     }
     input::protect(&args.input.files, &args.output)?;
-    let sink = Sink::open(Some(&args.output), if format == Format::Folded { ORDINARY } else { PRIVATE })?;
+    let open = if format == Format::Mlat { Sink::replacing } else { Sink::open };
+    let sink = open(Some(&args.output), if format == Format::Folded { ORDINARY } else { PRIVATE })?;
     args.input.with_scan(|scan| match format {
         Format::Mlat if !scan.filter.terms.is_empty() => {
             bail!(misuse("a .mlat file holds a whole recording; use --where when you read it, or export as .parquet"))
@@ -63,6 +64,12 @@ pub fn run(args: &Args) -> Result<()> {
         Format::Mlat => sink.write(|out| mlat::convert(&scan.recordings[0], out)),
         Format::Parquet => sink.write(|out| export::parquet(out, scan)),
         Format::Csv => sink.write(|out| export::csv(out, scan)),
-        Format::Folded => sink.write(|out| export::folded(out, scan)),
+        Format::Folded => {
+            let stacks = query::stack_costs(scan);
+            if stacks.is_empty() {
+                say("memlat: no sampled load is selected, so the output is empty");
+            }
+            sink.write(|out| export::folded(out, &stacks))
+        }
     })
 }

@@ -14,7 +14,7 @@ use memlat_analysis::{Recording, quantity};
 use rayon::prelude::*;
 
 use crate::cli::Misuse;
-use crate::output::{Format, ORDINARY, Sink, say};
+use crate::output::{Format, OutputArgs, Sink, say};
 use crate::workload;
 
 pub const DEFAULT_RECORDING: &str = "memlat.mlat";
@@ -79,9 +79,9 @@ pub fn protect(recordings: &[PathBuf], output: &Path) -> Result<()> {
 
 impl InputArgs {
     /// Where a report on these files goes. It is never one of them.
-    pub fn open_output(&self, output: Option<&Path>) -> Result<Sink> {
-        output.map(|output| protect(&self.files, output)).transpose()?;
-        Sink::open(output, ORDINARY)
+    pub fn open_output<F: clap::ValueEnum + Copy + Send + Sync>(&self, output: &OutputArgs<F>) -> Result<Sink> {
+        output.output.as_deref().map(|path| protect(&self.files, path)).transpose()?;
+        output.open()
     }
 
     /// Opens the files, hands their samples to `command`, and then says what was missing from them.

@@ -11,7 +11,7 @@ use memlat_reports::charts;
 
 use super::input::{self, InputArgs, by_help};
 use crate::cli::Misuse;
-use crate::output::{ORDINARY, Sink};
+use crate::output::{ORDINARY, Sink, promised_format};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,10 +21,6 @@ Examples:
   memlat plot --kind cdf --by object -o objects.svg
   # See pages migrate
   memlat plot --kind heatmap --by mem-node -o homes.svg";
-
-/// Extensions that promise another format than SVG.
-const OTHER_FORMATS: [&str; 11] =
-    ["png", "jpg", "jpeg", "pdf", "eps", "html", "json", "csv", "parquet", "mlat", "data"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
@@ -73,8 +69,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// Where a chart of these recordings goes.
 pub fn open_svg(recordings: &[PathBuf], output: &Path) -> Result<Sink> {
     input::protect(recordings, output)?;
-    let extension = output.extension().unwrap_or_default();
-    if let Some(other) = OTHER_FORMATS.iter().find(|other| extension.eq_ignore_ascii_case(other)) {
+    if let Some(other) = promised_format(output).filter(|&format| format != "svg") {
         bail!(Misuse(format!("charts are SVG, not .{other}; name a .svg file (rsvg-convert makes PNG or PDF of it)")));
     }
     Sink::open(Some(output), ORDINARY)

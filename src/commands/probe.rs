@@ -1,6 +1,6 @@
 //! `memlat probe`: this machine's own latency and bandwidth.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::cli::Misuse;
 use crate::machine::Machine;
 use crate::numa::HUGE_PAGE_BYTES;
-use crate::output::{self, ORDINARY, Sink, say};
+use crate::output::{self, OutputArgs, say};
 use crate::probe::{self, Effort};
 
 const EXAMPLES: &str = "\
@@ -38,12 +38,8 @@ pub struct Args {
     /// Which chart to draw; `sizes` also picks the rows of CSV [default: sizes on one node, else matrix]
     #[arg(long, ignore_case = true)]
     kind: Option<Kind>,
-    /// How to write the result [default: by the extension of OUT, else text]
-    #[arg(long, ignore_case = true)]
-    format: Option<Format>,
-    /// Write the result to this file
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: OutputArgs<Format>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -69,13 +65,13 @@ pub enum Kind {
 }
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
-    let format = args.format.or_else(|| output::format_of(args.output.as_ref()?)).unwrap_or(Format::Text);
+    let format = args.output.chosen().unwrap_or(Format::Text);
     let is_kind_used = format == Format::Svg || (format, args.kind) == (Format::Csv, Some(Kind::Sizes));
     ensure!(args.kind.is_none() || is_kind_used, Misuse("--kind picks a chart: add -o OUT.svg".to_owned()));
     let is_size_usable = args.size.is_none_or(|bytes| bytes >= HUGE_PAGE_BYTES as u64);
     ensure!(is_size_usable, Misuse("--size must be at least 2MiB".to_owned()));
     let topology = Machine::read(sysroot)?.topology;
-    let sink = Sink::open(args.output.as_deref(), ORDINARY)?;
+    let sink = args.output.open()?;
 
     let announce = |node| {
         if topology.only_memory_node().is_none() {

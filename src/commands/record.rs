@@ -16,7 +16,8 @@ use crate::events::{EventsDir, sampling_events};
 use crate::machine::Machine;
 use crate::output::say;
 use crate::record::sources::Request;
-use crate::record::{self, Config, Outcome, Target};
+use crate::record::{self, Config, Outcome};
+use crate::target::Target;
 
 const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\
@@ -150,12 +151,7 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
         },
         metrics: args.count,
         events_dir: args.events_dir,
-        target: match args.cgroup {
-            Some(path) => Target::Cgroup(path),
-            None if args.all => Target::Machine,
-            None if args.pids.is_empty() => Target::Command,
-            None => Target::Processes(args.pids),
-        },
+        target: Target::new(args.cgroup.as_deref(), args.all, &args.pids),
         command: args.command,
         delay: args.delay.unwrap_or_default(),
         duration: args.duration,

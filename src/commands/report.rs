@@ -47,7 +47,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let sink = args.input.open_output(args.output.output.as_deref())?;
+    let sink = args.input.open_output(&args.output)?;
     let format = match args.output.chosen().unwrap_or(ReportFormat::Text) {
         ReportFormat::Text => Format::Text,
         ReportFormat::Json => Format::Json,

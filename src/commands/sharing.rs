@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (sink, format) = (args.input.open_output(args.output.output.as_deref())?, args.output.format());
+    let (sink, format) = (args.input.open_output(&args.output)?, args.output.format());
     let limit = args.limit.rows(format);
     args.input.with_scan(|scan| {
         let sharing = Sharing::new(scan, limit.unwrap_or(DETAILED));

@@ -49,7 +49,11 @@ pub fn notes(plan: &Plan, counts: &[Count]) -> Vec<Problem> {
         (
             Status::NotCounted,
             "Not counted all the time, so without a value",
-            "Another tool may have taken the counters.",
+            if plan.passes() > 1 {
+                "A pass did not run, or another tool took the counters."
+            } else {
+                "Another tool may have taken the counters."
+            },
         ),
         (
             Status::Invalid,

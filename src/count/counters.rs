@@ -10,13 +10,14 @@ use memlat_analysis::ids::{CpuId, Pid, Tid};
 use nix::errno::Errno;
 
 use super::trial::{Group, HEADER_WORDS, Member};
-use super::{CounterId, Overflow, Plan, Target};
+use super::{CounterId, Overflow, Plan};
 use crate::events::{Source, is_core, is_uncore};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
 use crate::machine::pmu::Pmu;
 use crate::machine::{Folder, field};
 use crate::problem::Problem;
 use crate::processes;
+use crate::target::Found;
 
 /// How often attaching starts over because a thread appeared meanwhile.
 const ATTACH_ATTEMPTS: usize = 8;
@@ -24,6 +25,8 @@ const ATTACH_ATTEMPTS: usize = 8;
 const READ_ATTEMPTS: usize = 1000;
 /// Before Linux 6.2 software and hardware events keep separate clocks, which drift a little at each context switch.
 const CLOCK_DRIFT: f64 = 0.01;
+/// How many nanoseconds of that allowance an interval can leave to the next. Reads are not all at one instant.
+const CARRIED_DRIFT: f64 = 1e7;
 /// A pinned group never takes turns, but its clock may run on while the kernel reprograms the PMU.
 const REPROGRAMMING: f64 = 1e-4;
 
@@ -72,6 +75,8 @@ struct Open<E> {
     last: Vec<u64>,
     /// The index of its clock.
     clock: Option<usize>,
+    /// How many nanoseconds it may be behind that clock.
+    allowed_lag: f64,
 }
 
 pub struct Counters<E> {
@@ -98,15 +103,10 @@ fn threads_below(pids: &[Pid]) -> BTreeSet<Tid> {
 
 impl<E: Event> Counters<E> {
     /// Opens one pass of the plan. Nothing counts until [`Self::start`].
-    pub fn open<K: Kernel<Event = E>>(kernel: &K, plan: &Plan, pass: usize, target: &Target) -> Result<Self, Problem> {
+    pub fn open<K: Kernel<Event = E>>(kernel: &K, plan: &Plan, pass: usize, target: &Found) -> Result<Self, Problem> {
         let open =
-            |subjects: &[Subject]| Self::open_on(kernel, plan, pass, subjects, matches!(target, Target::Command(_)));
-        let pids = match target {
-            Target::Command(pid) => return open(&[Subject::Thread(*pid)]),
-            Target::Cgroup(folder) => return open(&[Subject::Cgroup(*folder)]),
-            Target::Machine => return open(&[Subject::Everything]),
-            Target::Processes(pids) => pids,
-        };
+            |subjects: &[Subject]| Self::open_on(kernel, plan, pass, subjects, matches!(target, Found::Command(_)));
+        let Found::Processes(pids) = target else { return open(&[target.subject()]) };
         // A thread that starts meanwhile may or may not have inherited the events, and nothing says which.
         let mut attempts = 1..ATTACH_ATTEMPTS;
         loop {
@@ -160,6 +160,7 @@ impl<E: Event> Counters<E> {
                     last: vec![0; HEADER_WORDS + events.len()],
                     events,
                     clock: None,
+                    allowed_lag: 0.0,
                 })),
                 Err((_, refusal)) if refusal.errno == Errno::ESRCH && !starts_at_exec => Ok(None),
                 Err((_, refusal)) => Err(refusal.explain(plan.machine)),
@@ -216,7 +217,10 @@ impl<E: Event> Counters<E> {
             let is_bound_thread = matches!(open.scope, Scope { subject: Subject::Thread(_), cpu: Some(_) });
             let (expected, is_whole) = match open.clock.and_then(|clock| clocks[clock]) {
                 Some((recently, in_all)) => {
-                    let kept_up = open.last[2] as f64 >= in_all as f64 * (1.0 - CLOCK_DRIFT);
+                    let lag = in_all.saturating_sub(open.last[2]) as f64;
+                    let allowed = open.allowed_lag + recently as f64 * CLOCK_DRIFT;
+                    open.allowed_lag = allowed.min(lag + CARRIED_DRIFT);
+                    let kept_up = lag <= allowed;
                     let was_scheduled = is_bound_thread || never_waited;
                     (if is_bound_thread { recently } else { recently.max(enabled) }, kept_up && was_scheduled)
                 }

@@ -2,11 +2,12 @@
 
 use memlat_analysis::counts::Count;
 
-use super::{Counters, Options, Plan, Selection, Target};
+use super::{Counters, Options, Plan, Selection};
 use crate::events::{Catalog, EventsDir, builtin};
-use crate::kernel::{Event, Kernel};
+use crate::kernel::{Encoding, Event, Kernel};
 use crate::machine::Machine;
 use crate::problem::Problem;
+use crate::target::Found;
 
 /// Metrics that are counted beside a recording. They leave the sampler its counters.
 pub struct Meter<'a, E> {
@@ -15,16 +16,22 @@ pub struct Meter<'a, E> {
 }
 
 impl<'a, E: Event> Meter<'a, E> {
-    /// Opens the counters for `metrics`, each written as after `-m`. It fails if they do not fit.
+    /// Opens the counters for `metrics`, each written as after `-m`. It fails if they do not fit beside the `sampled` events.
     pub fn open<K: Kernel<Event = E>>(
         kernel: &K,
         machine: &'a Machine,
         dir: &EventsDir,
         metrics: &[String],
-        target: &Target,
+        target: &Found,
+        sampled: Vec<Encoding>,
     ) -> Result<Self, Problem> {
-        let options = Options { beside_sampling: true, ..Options::new(machine, *target == Target::Machine) };
-        let plan = Plan::new(kernel, machine, Selection::new(&Catalog::new(machine, dir)?, options, &[], metrics)?)?;
+        let options = Options::new(machine, matches!(target, Found::Machine));
+        let plan = Plan::beside(
+            sampled,
+            kernel,
+            machine,
+            Selection::new(&Catalog::new(machine, dir)?, options, &[], metrics)?,
+        )?;
         Ok(Self { counters: Counters::open(kernel, &plan, 0, target)?, plan })
     }
 
@@ -44,12 +51,13 @@ impl<'a, E: Event> Meter<'a, E> {
     }
 }
 
-/// Each built-in metric, and whether this user can count it exactly on a command here.
-pub fn availability<K: Kernel>(kernel: &K, machine: &Machine) -> [(&'static str, Result<(), Problem>); 3] {
+/// Each built-in metric, and whether the machine has its events. With a `kernel`, also whether this user can count it
+/// exactly on a command.
+pub fn availability<K: Kernel>(kernel: Option<&K>, machine: &Machine) -> [(&'static str, Result<(), Problem>); 3] {
     let check = |group: &str| {
         let catalog = Catalog::new(machine, &EventsDir::default())?;
-        Plan::new(kernel, machine, Selection::new(&catalog, Options::new(machine, false), &[], &[group.to_owned()])?)
-            .map(drop)
+        let selection = Selection::new(&catalog, Options::new(machine, false), &[], &[group.to_owned()])?;
+        kernel.map_or(Ok(()), |kernel| Plan::new(kernel, machine, selection).map(drop))
     };
     builtin::GROUPS.map(|group| (group, check(group)))
 }

@@ -13,12 +13,9 @@ mod sums;
 mod tests;
 mod trial;
 
-use std::os::fd::{AsRawFd, RawFd};
-
 pub use advice::{is_memory_bound, notes};
 pub use counters::{Counters, Reading};
 use memlat_analysis::counts::Per;
-use memlat_analysis::ids::Pid;
 pub use meter::{Meter, availability};
 pub use plan::Plan;
 pub use selection::Selection;
@@ -26,30 +23,6 @@ pub use selection::Selection;
 use crate::events::Source;
 use crate::kernel::refusal::Rights;
 use crate::machine::Machine;
-use crate::record::Found;
-
-/// Whose activity is counted. The uncore and the kernel's NUMA counters always see the whole machine.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// A command that is still suspended, from its exec on, with its threads and children.
-    Command(Pid),
-    /// Every thread of these processes and of their descendants.
-    Processes(Vec<Pid>),
-    /// The open folder of a cgroup.
-    Cgroup(RawFd),
-    Machine,
-}
-
-impl From<&Found> for Target {
-    fn from(found: &Found) -> Self {
-        match found {
-            Found::Command(pid) => Self::Command(*pid),
-            Found::Processes(pids) => Self::Processes(pids.clone()),
-            Found::Cgroup(_, folder) => Self::Cgroup(folder.as_raw_fd()),
-            Found::Machine => Self::Machine,
-        }
-    }
-}
 
 /// What happens when the events do not fit the counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,12 +39,10 @@ pub enum Overflow {
 pub struct Options {
     pub per: Option<Per>,
     pub overflow: Overflow,
-    /// The target is [`Target::Machine`].
+    /// Every CPU is counted, whatever runs on it.
     pub is_machine_wide: bool,
     /// The user may count both threads of a core.
     pub sees_siblings: bool,
-    /// Load latency is being sampled, and pinned counters must leave it room.
-    pub beside_sampling: bool,
 }
 
 impl Options {

@@ -7,12 +7,10 @@ use super::trial::{Group, Member, may_count_kernel};
 use super::{Counter, CounterId, Options, Overflow, Selection};
 use crate::events::{Source, happens_in_kernel, is_core};
 use crate::kernel::refusal::Refusal;
-use crate::kernel::{Kernel, Scope, Subject};
+use crate::kernel::{Encoding, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
 
-/// What a sampler of load latency has open.
-const SAMPLING_EVENTS: [&str; 2] = ["mem-loads-aux", "mem-loads"];
 /// Event codes of offcore response, whose masks go to one of two registers.
 const OFFCORE_EVENTS: [u64; 4] = [0xb7, 0xbb, 0x2a, 0x2b];
 
@@ -24,6 +22,8 @@ pub struct Plan<'a> {
     pub(super) items: Vec<Item>,
     /// Counters that fit at the same time. The first set also has all that take no hardware counter.
     sets: Vec<Vec<CounterId>>,
+    /// What a recording has open. Pinned counters must leave it room.
+    sampled: Vec<Encoding>,
     /// What was optional and is not counted, and why.
     pub skipped: Vec<(String, Problem)>,
     /// The kernel lets this user count only what happens outside it.
@@ -32,9 +32,19 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new<K: Kernel>(kernel: &K, machine: &'a Machine, selection: Selection) -> Result<Self, Problem> {
+        Self::beside(Vec::new(), kernel, machine, selection)
+    }
+
+    pub(super) fn beside<K: Kernel>(
+        sampled: Vec<Encoding>,
+        kernel: &K,
+        machine: &'a Machine,
+        selection: Selection,
+    ) -> Result<Self, Problem> {
         let Selection { options, counters, items, mut requests, skipped, .. } = selection;
         let is_user_only = !may_count_kernel(kernel).map_err(|refusal| refusal.explain(machine))?;
-        let mut plan = Self { machine, options, counters, items, sets: vec![Vec::new()], skipped, is_user_only };
+        let mut plan =
+            Self { machine, options, counters, items, sets: vec![Vec::new()], sampled, skipped, is_user_only };
         for counter in plan.counters.iter_mut().filter(|counter| is_user_only && !counter.exclude_user) {
             counter.exclude_kernel |= match &counter.source {
                 Source::Software(encoding) => !happens_in_kernel(*encoding),
@@ -152,10 +162,8 @@ impl<'a> Plan<'a> {
             if !group.members.iter().any(|member| new.contains(&member.counter)) {
                 continue;
             }
-            let sampled_on = group.pmu.clone().filter(|_| self.options.beside_sampling);
-            for encoding in
-                sampled_on.iter().flat_map(|pmu| SAMPLING_EVENTS.map(|name| pmu.alias(name).ok().flatten())).flatten()
-            {
+            let kind = group.pmu.as_ref().map(|pmu| pmu.kind);
+            for &encoding in self.sampled.iter().filter(|encoding| Some(encoding.kind) == kind) {
                 let first = group.members[0].counter;
                 group.members.push(Member::new(first, &self.counters[first], encoding));
             }
@@ -186,7 +194,7 @@ impl<'a> Plan<'a> {
         {
             problem = problem.seen("a core holds two offcore response masks at a time, and Nehalem one");
         }
-        if self.options.beside_sampling {
+        if !self.sampled.is_empty() {
             problem = problem
                 .seen("sampling needs a counter as well")
                 .remedy("count fewer metrics here, and the rest with memlat stat");

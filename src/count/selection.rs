@@ -175,7 +175,7 @@ impl<'a> Selection<'a> {
         let machine = self.catalog.machine;
         match BuiltIn::group_of(name) {
             Some(_) if machine.core_pmus().is_empty() => self.catalog.no_such_pmu("cpu"),
-            Some(_) if problem.cause.starts_with("unknown") => {
+            Some(_) if crate::events::is_unknown_name(&problem) => {
                 Problem::new(format!("memlat knows no counters for {name} on this processor"))
                     .seen(machine.processor.name.as_deref().unwrap_or("it has no name"))
                     .remedy("--events-dir with a list for it, and memlat list to find its metrics")

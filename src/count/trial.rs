@@ -8,8 +8,6 @@ use std::sync::Arc;
 use memlat_analysis::decode::bits;
 use memlat_analysis::ids::CpuId;
 use nix::errno::Errno;
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
 
 use super::selection::SLOTS;
 use super::{Counter, CounterId};
@@ -18,6 +16,7 @@ use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
+use crate::numa;
 
 /// A read gives the number of members, the time enabled and the time running, and then each member's count.
 pub(super) const HEADER_WORDS: usize = 3;
@@ -140,12 +139,9 @@ pub(super) fn may_count_kernel<K: Kernel>(kernel: &K) -> Result<bool, Box<Refusa
 /// An event of one core type is scheduled only while its thread runs there. If a cpuset forbids that, the group is
 /// taken to fit, and the check at the end still catches it.
 fn on_cpus<T>(cpus: &[CpuId], work: impl FnOnce() -> T) -> T {
-    let this_thread = Pid::from_raw(0);
-    let Ok(before) = sched_getaffinity(this_thread) else { return work() };
-    let mut wanted = CpuSet::new();
-    let _ = cpus.iter().try_for_each(|cpu| wanted.set(cpu.0 as usize));
-    let _ = sched_setaffinity(this_thread, &wanted);
+    let Ok(before) = numa::allowed_cpus() else { return work() };
+    let _ = numa::pin_this_thread(cpus);
     let result = work();
-    let _ = sched_setaffinity(this_thread, &before);
+    let _ = numa::pin_this_thread(&before);
     result
 }

@@ -39,8 +39,11 @@ pub fn checks(machine: &Machine) -> [(&'static str, Vec<Check>); 3] {
     let planner = Planner { kernel: &Linux, machine, subject: Subject::Thread(std::process::id()) };
     let sources =
         [Source::Pebs, Source::Ibs, Source::Timer, Source::Faults].map(|source| check_source(&planner, source));
-    let metrics = count::availability(&Linux, machine)
-        .map(|(name, result)| Check::new(name, result.map(|()| format!("memlat stat -m {name}"))));
+    let kernel = (machine.root.path() == Path::new("/")).then_some(&Linux);
+    let metrics = count::availability(kernel, machine).map(|(name, result)| {
+        let check = Check::new(name, result.map(|()| format!("memlat stat -m {name}")));
+        Check { works: check.works.filter(|&works| !works || kernel.is_some()), ..check }
+    });
     let plan = planner.fit(Source::Faults, &Request::default());
     [("sources", sources.into()), ("access", access(machine, plan.as_ref().ok())), ("counters", metrics.into())]
 }

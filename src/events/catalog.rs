@@ -107,7 +107,8 @@ impl<'a> Catalog<'a> {
             None => self.by_name(&spec.head, lookup)?,
             Some(terms) => self.with_terms(&spec.head, terms, lookup)?,
         };
-        let sees_modes = matches!(source, Source::Software(_)) || source.placed().iter().any(|on| is_core(&on.pmu));
+        let sees_modes = matches!(source, Source::Software(encoding) if !generic::is_clock(encoding))
+            || source.placed().iter().any(|on| is_core(&on.pmu));
         if !sees_modes && spec.modifiers.user != spec.modifiers.kernel {
             return Err(Problem::new(format!("{} cannot tell user from kernel", spec.head)).remedy("drop :u and :k"));
         }
@@ -320,10 +321,10 @@ pub(super) fn generic_on(pmu: &Pmu, generic: Encoding) -> Encoding {
     Encoding::new(generic.kind, generic.config[0] | core_type)
 }
 
-/// `r81d0` or `r0x81d0`.
+/// `r81d0` or `r0x81d0`. As in perf, `read` is a word.
 fn raw_config(name: &str) -> Option<u64> {
     let digits = name.to_ascii_lowercase();
-    let digits = digits.strip_prefix('r')?;
+    let digits = digits.strip_prefix('r').filter(|&digits| digits != "ead")?;
     u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok()
 }
 

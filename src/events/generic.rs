@@ -125,6 +125,11 @@ pub(super) fn hyphenated_length(text: &str) -> usize {
     names.filter(starts).map(str::len).max().unwrap_or(0)
 }
 
+/// The kernel counts these through both modes, whichever is excluded.
+pub(super) fn is_clock(encoding: Encoding) -> bool {
+    [sys::PERF_COUNT_SW_CPU_CLOCK, sys::PERF_COUNT_SW_TASK_CLOCK].map(Encoding::software).contains(&encoding)
+}
+
 /// Whether a software event or tracepoint would count nothing with the kernel excluded.
 pub fn happens_in_kernel(encoding: Encoding) -> bool {
     let of_scheduler =

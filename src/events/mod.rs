@@ -5,6 +5,7 @@
 
 pub mod builtin;
 mod catalog;
+mod cursor;
 pub mod expression;
 mod generic;
 pub mod listing;
@@ -20,13 +21,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use catalog::{Catalog, Lookup};
+use cursor::{Cursor, SyntaxError};
 use expression::{Expr, Name};
 pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
 pub use lists::is_processor;
 use memlat_analysis::counts::SHARE;
 pub use sampling::{SamplingEvent, sampling_events};
+pub use suggestions::is_unknown_name;
 use syntax::{Modifiers, Term};
 pub use tracepoint::expand_tracepoints;
+use wildmatch::WildMatch;
 
 use crate::kernel::Encoding;
 use crate::machine::pmu::Pmu;
@@ -173,63 +177,5 @@ fn family(pmu: &str) -> &str {
 
 /// Whether the text is the pattern, in any letter case and with anything in place of each `*`.
 fn fits_pattern(text: &str, pattern: &str) -> bool {
-    let (text, pattern) = (text.to_lowercase(), pattern.to_lowercase());
-    let mut parts = pattern.split('*');
-    let (first, Some(last)) = (parts.next().unwrap_or_default(), parts.next_back()) else { return text == pattern };
-    let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    between.and_then(|between| parts.try_fold(between, |rest, part| Some(rest.split_once(part)?.1))).is_some()
-}
-
-/// Text that does not follow the syntax of events or of expressions.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{complaint} at character {column} of {excerpt:?}")]
-pub struct SyntaxError {
-    complaint: String,
-    column: usize,
-    excerpt: String,
-}
-
-/// A position in text that is being parsed.
-struct Cursor<'a> {
-    text: &'a str,
-    rest: &'a str,
-}
-
-impl<'a> Cursor<'a> {
-    fn new(text: &'a str) -> Self {
-        Self { text, rest: text.trim_start() }
-    }
-
-    /// Moves past so many bytes, and the spaces after them.
-    fn advance(&mut self, bytes: usize) -> &'a str {
-        let (taken, rest) = self.rest.split_at(bytes);
-        self.rest = rest.trim_start();
-        taken
-    }
-
-    fn take_while(&mut self, accepts: impl Fn(char) -> bool) -> &'a str {
-        self.advance(self.rest.find(|c| !accepts(c)).unwrap_or(self.rest.len()))
-    }
-
-    fn eat(&mut self, sign: char) -> bool {
-        self.rest.starts_with(sign) && !self.advance(sign.len_utf8()).is_empty()
-    }
-
-    fn expect(&mut self, sign: char) -> Result<(), SyntaxError> {
-        if self.eat(sign) { Ok(()) } else { Err(self.error(format!("expected '{sign}'"))) }
-    }
-
-    fn error(&self, complaint: impl Into<String>) -> SyntaxError {
-        const SHOWN: usize = 120;
-        let before = self.text[..self.text.len() - self.rest.len()].chars().count();
-        let skipped = before.saturating_sub(SHOWN);
-        let excerpt = (skipped > 0).then_some('…').into_iter().chain(self.text.chars().skip(skipped).take(2 * SHOWN));
-        SyntaxError { complaint: complaint.into(), column: before + 1, excerpt: excerpt.collect() }
-    }
-}
-
-impl From<SyntaxError> for Problem {
-    fn from(error: SyntaxError) -> Self {
-        Self::new(error.to_string())
-    }
+    WildMatch::new_case_insensitive(pattern).matches(text)
 }

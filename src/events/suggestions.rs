@@ -7,6 +7,12 @@ use crate::problem::Problem;
 /// No real name is longer, and comparing costs the product of both lengths.
 const LONGEST_NAME: usize = 100;
 const LEAST_SIMILARITY: f64 = 0.65;
+const UNKNOWN: &str = "unknown";
+
+/// Whether the problem is that nothing has some name.
+pub fn is_unknown_name(problem: &Problem) -> bool {
+    problem.cause.starts_with(UNKNOWN)
+}
 
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Problem {
     let shown: String = name.chars().take(LONGEST_NAME).collect();
@@ -18,6 +24,6 @@ pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'
     };
     let near = known.unique().map(|known| (similarity(known), known)).filter(|near| near.0 >= LEAST_SIMILARITY);
     let near = near.sorted_by(|a, b| b.0.total_cmp(&a.0)).take(3).map(|near| near.1).join(", ");
-    let problem = Problem::new(format!("unknown {what} {shown:?}"));
+    let problem = Problem::new(format!("{UNKNOWN} {what} {shown:?}"));
     if near.is_empty() { problem } else { problem.seen(format!("similar names: {near}")) }
 }

@@ -40,7 +40,6 @@ pub struct Attr {
     pub exclude_user: bool,
     pub exclude_kernel: bool,
     pub exclude_hv: bool,
-    pub exclude_guest: bool,
     pub exclude_idle: bool,
     /// Reports every mapping, fork, exec, rename and exit.
     pub track_tasks: bool,
@@ -70,7 +69,6 @@ impl Attr {
         // Without this a call chain needs the right to see the kernel, even from an event that excludes it.
         raw.set_exclude_callchain_kernel((self.exclude_kernel && self.sample_type & bits::CALLCHAIN != 0).into());
         raw.set_exclude_hv(self.exclude_hv.into());
-        raw.set_exclude_guest(self.exclude_guest.into());
         raw.set_exclude_idle(self.exclude_idle.into());
         if self.track_tasks {
             raw.set_mmap(1);

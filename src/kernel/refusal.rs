@@ -3,13 +3,16 @@
 use memlat_analysis::decode::bits;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
+use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 
-use super::{Attr, Rate, Scope, Subject};
+use super::{Attr, Encoding, Rate, Scope, Subject};
 use crate::machine::{Folder, Machine, field};
 use crate::problem::Problem;
 
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
+/// The term `any` of Intel's core events.
+const ANY_THREAD: u64 = 1 << 21;
 
 /// An event that the kernel would not open.
 #[derive(Clone, Debug)]
@@ -70,7 +73,7 @@ impl Refusal {
                     .remedy("record from the host with --cgroup or -p")
             }
             Errno::ENOSYS => Problem::new("this kernel has no perf_event_open (CONFIG_PERF_EVENTS, or a sandbox)"),
-            Errno::EACCES | Errno::EPERM => self.denied(rights),
+            Errno::EACCES | Errno::EPERM => self.denied(machine, rights),
             Errno::EMFILE | Errno::ENFILE => too_many_files(),
             Errno::ESRCH => Problem::new("the process has exited"),
             Errno::ENODEV | Errno::ENXIO if self.scope.cpu.is_some_and(|cpu| !machine.online_cpus().contains(&cpu)) => {
@@ -92,9 +95,12 @@ impl Refusal {
         problem.seen(format!("perf_event_open of {event}{place} failed with {}", self.errno))
     }
 
-    fn denied(&self, rights: Rights) -> Problem {
+    fn denied(&self, machine: &Machine, rights: Rights) -> Problem {
+        let Encoding { kind, config } = self.attr.encoding;
+        let counts_sibling = machine.processor.is_intel() && kind == PERF_TYPE_RAW && config[0] & ANY_THREAD != 0;
         let (needed, what) = match self.scope.subject {
             Subject::Everything | Subject::Cgroup(_) => (0, "measuring whole CPUs or cgroups"),
+            _ if counts_sibling => (0, "counting both threads of a core"),
             _ if self.attr.sample_type & bits::PHYS_ADDR != 0 => (1, "seeing physical addresses"),
             _ if !self.attr.exclude_kernel => (1, "events that include the kernel"),
             _ => (2, "profiling even your own programs"),
@@ -133,9 +139,9 @@ impl Refusal {
     }
 }
 
-/// The same rule guards this link and perf_event_open.
+/// The same rule guards this link and perf_event_open, to which thread 0 is the caller.
 fn may_inspect(tid: u32) -> bool {
-    std::fs::read_link(format!("/proc/{tid}/exe")).is_ok()
+    tid == 0 || std::fs::read_link(format!("/proc/{tid}/exe")).is_ok()
 }
 
 fn too_many_files() -> Problem {

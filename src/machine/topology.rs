@@ -18,7 +18,7 @@ pub fn read(root: &Folder) -> Topology {
     let mut nodes: Vec<Node> = ids.iter().map(|&id| node(root, id, &online, ids.len())).collect();
     if nodes.is_empty() {
         // A kernel built without NUMA has one node and no folder for it.
-        let memory_bytes = root.text("proc/meminfo").and_then(|meminfo| kibibytes(&meminfo, "MemTotal"));
+        let memory_bytes = root.text("proc/meminfo").and_then(|meminfo| bytes_in(&meminfo, "MemTotal"));
         nodes.push(Node { memory_bytes, ..Node::new(NodeId(0), cpus.iter().map(|cpu| cpu.id).collect()) });
     }
     let last_level_cache_bytes = online.first().and_then(|id| largest_cache(&folder.join(format!("cpu{id}/cache"))));
@@ -37,13 +37,13 @@ fn node(root: &Folder, id: u32, online: &[u32], node_count: usize) -> Node {
     Node {
         id: NodeId(id),
         cpus,
-        memory_bytes: folder.text("meminfo").and_then(|meminfo| kibibytes(&meminfo, &format!("Node {id} MemTotal"))),
+        memory_bytes: folder.text("meminfo").and_then(|meminfo| bytes_in(&meminfo, &format!("Node {id} MemTotal"))),
         distances: if distances.len() == node_count { distances } else { Vec::new() },
         tier: tiers.numbered("memory_tier").into_iter().find(holds_node),
     }
 }
 
-fn kibibytes(meminfo: &str, name: &str) -> Option<u64> {
+fn bytes_in(meminfo: &str, name: &str) -> Option<u64> {
     quantity::parse_size(field(meminfo, name)?).ok()
 }
 

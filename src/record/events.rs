@@ -1,8 +1,9 @@
 //! Opens a plan's events on each subject and CPU, and sends each CPU's records to one ring.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use memlat_analysis::decode::{Decoder, EventFormat, Homes};
 use memlat_analysis::ids::CpuId;
 use memlat_analysis::recording::{Note, Rate, Source};
@@ -14,6 +15,11 @@ use super::sources::{Group, Role};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Event, Kernel, Linux, LinuxEvent, Scope, Subject};
 use crate::machine::Machine;
+use crate::processes;
+use crate::target::Found;
+
+/// Threads that start while memlat attaches mostly inherit the events; these passes catch those that do not.
+const ATTACH_PASSES: usize = 4;
 
 /// Opens a group, disabled. With `on_exec` it starts when its subject next runs a program.
 pub fn open_group<K: Kernel>(
@@ -39,7 +45,7 @@ pub fn open_group<K: Kernel>(
 
 /// When events start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
+enum Start {
     /// All at the subject's exec.
     Exec,
     /// The recorder's own at the exec, and sampling when it is enabled.
@@ -78,8 +84,34 @@ impl<'a> Events<'a> {
         Self { plan, machine, open: Vec::new(), decoder: Decoder::new(&formats, homes) }
     }
 
+    /// Opens the events. Returns whether a thread may have got them twice, directly and by inheriting.
+    pub fn attach(&mut self, target: &Found, rings: &BTreeMap<CpuId, Ring>, is_delayed: bool) -> Result<bool> {
+        let Found::Processes(roots) = target else {
+            let start = match target {
+                Found::Command(_) if is_delayed => Start::ExecThenSampling,
+                Found::Command(_) => Start::Exec,
+                _ => Start::NowThenSampling,
+            };
+            ensure!(self.open_on(target.subject(), start, rings)?, "the command was killed before it could start");
+            return Ok(false);
+        };
+        let mut seen = BTreeSet::new();
+        let mut attached = [false; ATTACH_PASSES];
+        for attached in &mut attached {
+            let threads = processes::with_descendants(roots).into_iter().flat_map(processes::threads);
+            for tid in threads.filter(|&tid| seen.insert(tid)).collect_vec() {
+                *attached |= self.open_on(Subject::Thread(tid), Start::NowThenSampling, rings)?;
+            }
+            if !*attached {
+                break;
+            }
+        }
+        ensure!(attached[0], "the process exited while memlat was attaching to it");
+        Ok(attached[1])
+    }
+
     /// Opens every event on `subject`. Returns false if that thread has gone.
-    pub fn attach(&mut self, subject: Subject, start: Start, rings: &BTreeMap<CpuId, Ring>) -> Result<bool> {
+    fn open_on(&mut self, subject: Subject, start: Start, rings: &BTreeMap<CpuId, Ring>) -> Result<bool> {
         let mut first_index = 0;
         for group in &self.plan.design.groups {
             let samples = group.events.iter().any(|event| matches!(event.role, Role::Samples(_)));

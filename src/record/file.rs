@@ -105,6 +105,7 @@ impl Draft {
         }
         let (sender, receiver) = mpsc::sync_channel::<(Vec<Note>, Vec<Block>)>(BACKLOG);
         let synced = file.try_clone()?;
+        let mut unsynced_folder = File::open(output::folder_of(&path)).ok();
         let thread = thread::spawn(move || {
             let (mut last_sync, mut note_count) = (Instant::now(), 0);
             for (notes, blocks) in receiver {
@@ -114,6 +115,8 @@ impl Draft {
                 if is_file && last_sync.elapsed() >= SYNC_INTERVAL {
                     last_sync = Instant::now();
                     synced.sync_data()?;
+                    // This makes the name last too, where the file system can.
+                    let _ = unsynced_folder.take().map(|folder| folder.sync_all());
                 }
             }
             Ok((writer, note_count))

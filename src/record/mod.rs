@@ -1,7 +1,7 @@
 //! The recorder. In the order in which things happen:
 //!
 //! 1. `sources` says which events a source needs, and `plan` fits them to what this kernel and user allow.
-//! 2. `target` finds what to record, and `events` opens the plan on it, with one `ring` per CPU.
+//! 2. `events` opens the plan on the target, with one `ring` per CPU.
 //! 3. `session` runs the `rounds` in which each `drainer` empties its rings, and the `log` takes the blocks to the `file`.
 //! 4. `address_spaces` and `mapped_files` keep up with the processes, for `homes`, `first_touch` and the final names.
 //! 5. `heap` follows the command's allocations. It and `first_touch` find their callers with `unwind`.
@@ -24,7 +24,6 @@ mod rounds;
 mod session;
 mod setup;
 pub mod sources;
-mod target;
 mod unwind;
 
 pub use file::output_path;
@@ -33,7 +32,6 @@ use memlat_analysis::recording::Note;
 use nix::time::ClockId;
 pub use session::{Outcome, record};
 pub use setup::Config;
-pub use target::{Found, Target};
 
 /// The time on the clock that stamps every record.
 fn now() -> Nanos {

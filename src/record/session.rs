@@ -21,11 +21,11 @@ use super::log::Log;
 use super::ring::{self, Ring};
 use super::rounds::Rounds;
 use super::setup::Config;
-use super::target::Found;
 use super::{existing, now, remark};
 use crate::count::Meter;
 use crate::machine::Machine;
 use crate::output::say;
+use crate::target::Found;
 use crate::workload::{self, Interrupt, Running, Signals, Suspended};
 
 /// Rings are drained this often even when they are far from full: pages migrate, and processes exit.
@@ -98,8 +98,8 @@ fn run(
     let plan = config.plan(machine, &target)?;
     let rings = ring::open_rings(machine, config.ring_sizes(machine, &plan)?)?;
     let mut events = Events::new(&plan, machine);
-    let mut meter = config.meter(machine, &target)?;
-    let may_duplicate = target.attach(&mut events, &rings, !config.delay.is_zero())?;
+    let mut meter = config.meter(machine, &plan, &target)?;
+    let may_duplicate = events.attach(&target, &rings, !config.delay.is_zero())?;
     let mut rounds = Rounds::new(&plan, &events.decoder, &rings, &machine.topology, may_duplicate)?;
     let mut notes: Vec<Note> = target.existing().into_iter().flat_map(existing::snapshot).collect();
     notes.iter().for_each(|note| rounds.spaces.apply(note));

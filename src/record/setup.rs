@@ -4,20 +4,20 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use memlat_analysis::ids::{CpuId, Nanos, PAGE_BYTES};
 use memlat_analysis::recording::{EventInfo, Header, Rate, Source};
 
 use super::file;
 use super::plan::{Plan, Planner};
 use super::sources::Request;
-use super::target::{Found, Target};
 use crate::count::Meter;
 use crate::events::EventsDir;
 use crate::kernel::{Linux, LinuxEvent};
 use crate::machine::{Folder, Machine};
 use crate::numa;
 use crate::output::say;
+use crate::target::{Found, Target};
 
 /// What the kernel lets any user lock per CPU.
 const USUAL_RING_BYTES: u64 = 512 << 10;
@@ -70,11 +70,18 @@ impl Config {
         Ok(plan)
     }
 
-    pub(super) fn meter<'a>(&self, machine: &'a Machine, target: &Found) -> Result<Option<Meter<'a, LinuxEvent>>> {
+    pub(super) fn meter<'a>(
+        &self,
+        machine: &'a Machine,
+        plan: &Plan,
+        target: &Found,
+    ) -> Result<Option<Meter<'a, LinuxEvent>>> {
         if self.metrics.is_empty() {
             return Ok(None);
         }
-        let meter = Meter::open(&Linux, machine, &self.events_dir, &self.metrics, &target.into())?;
+        let sampled = plan.events().map(|event| event.attr.encoding).collect();
+        let meter =
+            Meter::open(&Linux, machine, &self.events_dir, &self.metrics, target, sampled).context("--count")?;
         meter
             .skipped()
             .iter()

@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
@@ -168,6 +170,18 @@ impl Suspended {
 
     pub fn pid(&self) -> Pid {
         self.pid
+    }
+
+    /// The program's path, if running it will change the child's user or group.
+    pub fn set_id_program(&self) -> Option<PathBuf> {
+        let folders = std::env::var_os("PATH").filter(|_| !self.program.contains('/')).unwrap_or_default();
+        let paths = std::env::split_paths(&folders).map(|folder| folder.join(&self.program));
+        let (file, path) = paths
+            .filter_map(|path| Some((path.metadata().ok()?, path)))
+            .find(|(file, _)| file.is_file() && file.mode() & 0o111 != 0)?;
+        let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != unistd::geteuid().as_raw();
+        let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != unistd::getegid().as_raw();
+        (changes_user || changes_group).then_some(path)
     }
 
     /// Lets the child exec, and waits until it has.

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use memlat_analysis::ids::CpuId;
+use memlat_analysis::recording::{FileId, Map, Note, Origin, Protection, Touch};
 use memlat_fixtures::{Format, Server, Solver};
 use serde_json::Value;
 
@@ -105,6 +107,40 @@ fn homes_that_one_side_lacks_are_no_change() {
     let diff = sandbox.json(&["diff", "homes.data", "plain.data"]);
     assert!(overall(&diff, "remote_share")["after"].is_null());
     assert_eq!(diff["clear_changes"], 0);
+}
+
+#[test]
+fn how_far_first_touches_happen_to_reach_is_no_change() {
+    let sandbox = Sandbox::new();
+    for (name, touched_pages) in [("most.mlat", 900), ("half.mlat", 500)] {
+        let map = |start, end, path, protection| {
+            let (file, origin) = (FileId::named(path), Origin::Kernel);
+            Note::Map(Map {
+                time: 1,
+                pid: 7,
+                start,
+                end,
+                offset: 0,
+                file,
+                build_id: None,
+                protection,
+                shared: false,
+                origin,
+            })
+        };
+        let touch = |page: u64| {
+            let (cpu, page_size, frames) = (CpuId(0), Some(4096), vec![1 << 30]);
+            Note::Touch(Touch { time: 2, pid: 7, tid: 7, cpu, address: page << 12, period: 1, page_size, frames })
+        };
+        let maps = [
+            map(0, 8 << 20, FileId::ANONYMOUS, Protection::DATA),
+            map(1 << 30, 2 << 30, "/generated/app", Protection::CODE),
+        ];
+        write_faults(&sandbox, name, &Vec::from_iter(maps.into_iter().chain((1..=touched_pages).map(touch))));
+    }
+    let diff = sandbox.json(&["diff", "most.mlat", "half.mlat"]);
+    let rest = diff["rows"].as_array().unwrap().iter().find(|row| row["object"] == "[anon]").unwrap();
+    assert!(rest["change"].as_f64() > Some(0.39) && diff["clear_changes"] == 0, "{diff}");
 }
 
 #[test]

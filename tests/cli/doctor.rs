@@ -122,6 +122,7 @@ fn every_model_has_its_nodes_and_its_own_source() {
             check(&report, own)["works"] != json!(false) && check(&report, other)["works"] == json!(false),
             "{report}"
         );
+        assert!(model != "skylake-sp" || check(&report, "numa")["works"].is_null(), "{report}");
     }
 }
 

@@ -187,10 +187,11 @@ fn equal_addresses_of_two_processes_are_one_line_only_in_shared_memory() {
 fn the_timer_finds_each_cause_on_a_real_kernel() {
     let sandbox = Sandbox::new();
     let grid = sandbox.compile("grid.c", &["-O2", "-g"]);
+    // In single steps, the default rate of interrupts would leave the program almost no time.
     let script = "
         echo 0 > /proc/sys/kernel/numa_balancing
         echo 2 > /proc/sys/kernel/perf_event_paranoid
-        record() { name=$1; shift; su user -c \"precise memlat record -o /out/$name.mlat -- $*\"; }
+        record() { name=$1; shift; su user -c \"precise memlat record -F 200 -o /out/$name.mlat -- $*\"; }
         record serial grid serial
         record parallel grid parallel
         record tier numactl --membind=2 grid parallel

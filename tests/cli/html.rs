@@ -34,8 +34,9 @@ fn what_is_missing_is_said() {
     write_without_homes(&sandbox, "plain.data");
     write_faults(&sandbox, "faults.mlat", &[]);
     assert!(page(&sandbox, &["plain.data"]).contains("<code>--phys-data</code>"));
+    assert!(!page(&sandbox, &["solver.data", "--where", "level=l3"]).contains("asks 0.0%"));
     assert!(!page(&sandbox, &["faults.mlat"]).contains("cycles"));
-    assert!(page(&sandbox, &["solver.data", "--where", "cpu=99"]).contains("no sampled loads"));
+    assert!(page(&sandbox, &["solver.data", "--where", "cpu=99"]).contains("No sampled load meets"));
 }
 
 #[test]

@@ -26,14 +26,19 @@ pub fn write_without_homes(sandbox: &Sandbox, name: &str) {
     Server { samples: 5000, format, ..Server::default() }.write(sandbox.create(name));
 }
 
-/// Writes a fault in each of the first 1,000 milliseconds.
+/// Writes a fault of process 7 in each of the first 1,000 milliseconds.
 pub fn write_faults(sandbox: &Sandbox, name: &str, notes: &[Note]) {
     let header = Header { source: Source::Faults, start: Some(0), ..Header::default() };
     let mut writer = mlat::Writer::new(sandbox.create(name), &header).unwrap();
     let (mut batch, mut encoder) = (Batch::default(), mlat::Encoder::default());
     for page in 1..=1000 {
         let access = Access::new(Op::Fault).0;
-        batch.push(&[(Column::Time, page * 1_000_000), (Column::Address, page << 12), (Column::Access, access)]);
+        batch.push(&[
+            (Column::Time, page * 1_000_000),
+            (Column::Address, page << 12),
+            (Column::Access, access),
+            (Column::Pid, 7 + 1),
+        ]);
     }
     encoder.push(&batch, &mut Vec::new());
     writer.block(&encoder.flush().unwrap()).unwrap();

@@ -154,6 +154,15 @@ fn where_takes_lists_negation_unknown_and_comparisons() {
 }
 
 #[test]
+fn the_summary_says_what_where_has_done() {
+    let sandbox = Sandbox::new();
+    small(&sandbox);
+    assert!(sandbox.text(&["report", "perf.data", "--where", "cpu=99"]).contains("No sampled load meets the terms"));
+    let stores = sandbox.json(&["report", "perf.data", "--where", "op=store"]);
+    assert_eq!(stores["recording"]["share_of"], "sampled operations");
+}
+
+#[test]
 fn keys_bring_the_columns_of_the_contract() {
     let sandbox = Sandbox::new();
     small(&sandbox);
@@ -240,6 +249,10 @@ fn bad_input_names_its_cause() {
     sandbox.refuses(&["report", "perf.data", "-o", "missing/out.txt"], 1, "cannot write missing/out.txt");
     sandbox.refuses(&["report", "perf.data", "-o", "/dev/full"], 1, "No space left");
     sandbox.refuses(&["report", "perf.data", "-o", "./perf.data"], 2, "is an input too");
+    fs::copy(sandbox.path("perf.data"), sandbox.path("other")).unwrap();
+    sandbox.refuses(&["report", "perf.data", "-o", "other"], 2, "is a recording, and would be lost");
+    sandbox.refuses(&["report", "perf.data", "-o", "new.mlat"], 2, "writes text, json, csv, html, not .mlat");
+    sandbox.refuses(&["sharing", "perf.data", "-o", "lines.HTML"], 2, "not .html");
     sandbox.refuses(&["report", "perf.data", "--by", "levle"], 2, "did you mean level");
     sandbox.refuses(&["report", "perf.data", "--where", "level=l9"], 2, "it takes l1, lfb");
     sandbox.refuses(&["report", "perf.data", "--where", "latency"], 2, "quote it");

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -121,7 +122,9 @@ fn the_workload_does_not_start_after_a_mistake() {
         return;
     }
     let sandbox = Sandbox::new();
-    let mistakes: [(&[&str], &str); 9] = [
+    let mistakes: [(&[&str], &str); 11] = [
+        (&["-e", "task-clock:u"], "cannot tell user from kernel"),
+        (&["-e", "read"], "unknown event"),
         (&["-e", "page-fault"], "similar names: page-faults"),
         (&["-e", "cpu/event=1"], "expected '/' at character 12"),
         (&["-m", "x=(faults"], "cannot read the metric x: expected ')' at character 8"),
@@ -176,6 +179,33 @@ fn repeats_show_the_spread_and_stop_at_a_failure() {
     );
     sandbox.refuses(&["stat", "-r", "3", "sh", "-c", "echo >>runs; exit 3"], 3, "not run again");
     assert_eq!(fs::read_to_string(sandbox.path("runs")).unwrap().len(), 4);
+    for times in ["2", "3"] {
+        let fails_second = format!("mkdir once-{times}");
+        sandbox.refuses(&["stat", "-r", times, "-o", "out.json", "sh", "-c", &fails_second], 1, "this run is left out");
+        assert!(fs::read_to_string(sandbox.path("out.json")).unwrap().contains("\"runs\":1,"));
+    }
+}
+
+#[test]
+fn a_program_that_the_kernel_would_stop_measuring_is_refused() {
+    let sandbox = Sandbox::new();
+    fs::copy("/bin/true", sandbox.path("program")).unwrap();
+    if !may_sample() || std::os::unix::fs::chown(sandbox.path("program"), None, Some(4321)).is_err() {
+        return eprintln!("skipped: only root can give a file to another group");
+    }
+    fs::set_permissions(sandbox.path("program"), fs::Permissions::from_mode(0o2755)).unwrap();
+    for command in ["stat", "record"] {
+        sandbox.refuses(&[command, "--", "./program"], 125, "set-group-ID");
+    }
+}
+
+#[test]
+fn intervals_reach_their_file_while_the_command_runs() {
+    if !may_sample() {
+        return;
+    }
+    let wait = "until grep -qs faults out.csv; do sleep 0.01; done";
+    Sandbox::new().text(&["stat", "-I", "10ms", "-e", "faults", "-o", "out.csv", "timeout", "60", "sh", "-c", wait]);
 }
 
 #[test]

@@ -101,11 +101,29 @@ impl Subject {
         }
     }
 
-    fn is_unknown(&self) -> bool {
-        matches!(
-            self,
-            Self::Nodes(None, _) | Self::Nodes(_, None) | Self::Level(0) | Self::Object(None) | Self::Function(None)
-        )
+    fn pool(&self) -> Option<Pool<'_>> {
+        match self {
+            Self::Nodes(None, _)
+            | Self::Nodes(_, None)
+            | Self::Level(0)
+            | Self::Object(None)
+            | Self::Function(None) => Some(Pool::Unknown(self.kind())),
+            Self::Object(Some(name)) => Some(
+                name.split_once(stable_name::FIRST_TOUCH)
+                    .map_or(Pool::Rest(name), |(mapping, _)| Pool::Touched(mapping)),
+            ),
+            _ => None,
+        }
+    }
+
+    /// The pools whose change may really be this subject's.
+    fn rivals(&self) -> impl Iterator<Item = Pool<'_>> {
+        let same_memory = match self.pool() {
+            Some(Pool::Touched(mapping)) => Some(Pool::Rest(mapping)),
+            Some(Pool::Rest(mapping)) => Some(Pool::Touched(mapping)),
+            _ => None,
+        };
+        [Pool::Unknown(self.kind())].into_iter().chain(same_memory)
     }
 
     fn values(&self) -> [Value; 5] {
@@ -119,6 +137,17 @@ impl Subject {
         }
         values
     }
+}
+
+/// Subjects between which samples can move without any change in the program.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Pool<'a> {
+    /// What is unknown in one kind of subject.
+    Unknown(&'static str),
+    /// The parts of a mapping that a sampled first touch named. Chance decides how far they reach.
+    Touched(&'a str),
+    /// The rest of it.
+    Rest(&'a str),
 }
 
 /// One figure in both runs.
@@ -234,7 +263,7 @@ impl Side {
     fn of(scan: &Scan, total: &Sums) -> Self {
         let first = scan.recordings.first();
         Self {
-            source: first.map(|recording| recording.header.source).unwrap_or_default(),
+            source: scan.source(),
             ldlat: first.and_then(|recording| recording.header.ldlat),
             samples: total.samples,
             seconds: scan
@@ -260,15 +289,17 @@ fn compare(
     let blocks = |subject| [0, 1].map(|side| parts[side].get(subject).unwrap_or(&absent[side]));
     let shares = |subject| [0, 1].map(|side| Estimate::share(blocks(subject)[side], &wholes[side], measure));
     let subjects = || parts[0].keys().merge(parts[1].keys()).dedup();
-    // What became unknown, or known, may belong to any subject of its kind.
-    let mut doubts: BTreeMap<&str, f64> = BTreeMap::new();
-    for subject in subjects().filter(|subject| subject.is_unknown()) {
-        let change = Change::new(subject, figure, shares(subject));
-        *doubts.entry(subject.kind()).or_default() += change.difference().map_or(0.0, f64::abs);
+    let mut moves: BTreeMap<Pool, f64> = BTreeMap::new();
+    for subject in subjects() {
+        if let Some(pool) = subject.pool() {
+            *moves.entry(pool).or_default() +=
+                Change::new(subject, figure, shares(subject)).difference().map_or(0.0, f64::abs);
+        }
     }
     let changes = subjects().map(|subject| {
         let (shares, means) = (shares(subject), blocks(subject).map(|blocks| Estimate::mean(blocks)));
-        let (mut share, doubt) = (Change::new(subject, figure, shares), doubts.get(subject.kind()).unwrap_or(&0.0));
+        let (mut share, doubt) =
+            (Change::new(subject, figure, shares), subject.rivals().filter_map(|pool| moves.get(&pool)).sum::<f64>());
         share.interval = share.interval.map(|(low, high)| ((low - doubt).max(-1.0), (high + doubt).min(1.0)));
         let matters =
             shares.iter().flatten().any(|share| share.value >= NOTABLE_SHARE) && means.iter().any(Option::is_some);

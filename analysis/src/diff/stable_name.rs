@@ -2,17 +2,15 @@
 
 use crate::name::Name;
 
-/// What compilers add to the copies that they make of a function.
-const CLONE_MARKS: [&str; 8] =
-    [" [clone ", ".llvm.", " (.llvm.", ".isra.", ".constprop.", ".part.", ".lto_priv.", ".cold"];
-const BY_CODE: [&str; 2] = [" first touched by ", " allocated by "];
+pub const FIRST_TOUCH: &str = " first touched by ";
+const BY_CODE: [&str; 2] = [FIRST_TOUCH, " allocated by "];
 /// A longer number in the name of a file is taken for a process id or the like.
 const LONGEST_KEPT_NUMBER: usize = 3;
 
-/// The function without the marks of a compiler's copies, or else `[module]`.
+/// The function, or else `[module]`.
 pub fn code(function: Option<Name>, module: Option<Name>) -> Option<String> {
     let unnamed = || Some(format!("[{}]", module?.text().trim_matches(['[', ']'])));
-    function.map(|name| without_clone_marks(&name.text()).to_owned()).or_else(unnamed)
+    function.map(|name| name.to_string()).or_else(unnamed)
 }
 
 /// Without folders, line numbers, offsets, thread ids and inodes.
@@ -24,16 +22,12 @@ pub fn object(name: Name) -> String {
     }
 }
 
-fn without_clone_marks(name: &str) -> &str {
-    &name[..CLONE_MARKS.iter().filter_map(|mark| name.find(mark)).min().unwrap_or(name.len())]
-}
-
 /// `init (grid.c:12)` is `init`, and `solver+0x1a2b` is `solver`.
 fn caller(code: &str) -> &str {
     let is_line =
         |rest: &str| rest.trim_end_matches(')').rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
     let placed = code.rsplit_once(" (").filter(|(_, rest)| is_line(rest)).or_else(|| code.rsplit_once("+0x"));
-    without_clone_marks(placed.map_or(code, |(function, _)| function))
+    placed.map_or(code, |(function, _)| function)
 }
 
 fn mapping(name: &str) -> String {
@@ -48,7 +42,6 @@ fn mapping(name: &str) -> String {
         runs.flat_map(|run| if run.len() > LONGEST_KEPT_NUMBER { &['#'] } else { run }).collect()
     } else {
         // The number of a function's static variable changes with the code before it.
-        let name = without_clone_marks(name);
         name.rsplit_once('.')
             .filter(|(_, number)| number.parse::<u32>().is_ok())
             .map_or(name, |(stem, _)| stem)
@@ -64,7 +57,7 @@ mod tests {
     fn what_changes_between_runs_is_dropped() {
         let cases = [
             ("[heap] allocated by init (grid.c:12)", "[heap] allocated by init"),
-            ("[anon] first touched by fill.constprop.0 (a.c:9)", "[anon] first touched by fill"),
+            ("[anon] first touched by fill (a.c:9)", "[anon] first touched by fill"),
             ("[anon] first touched by solver+0x1a2b", "[anon] first touched by solver"),
             ("[heap] allocated by make(void (*)(a::b))", "[heap] allocated by make(void (*)(a::b))"),
             ("[stack of thread 4711]", "[thread stack]"),
@@ -72,13 +65,11 @@ mod tests {
             ("/dev/shm/pool.2231984 (deleted)", "pool.#"),
             ("/build-2/libc.so.6", "libc.so.6"),
             ("counts.3", "counts"),
-            ("TABLE.llvm.12345678901234567890", "TABLE"),
             ("table2", "table2"),
         ];
         for (name, stable) in cases {
             assert_eq!(object(Name::new(name)), stable);
         }
-        assert_eq!(code(Some(Name::new("sum(int) [clone .isra.0]")), None).unwrap(), "sum(int)");
         assert_eq!(code(None, Some(Name::new("libc.so.6"))).unwrap(), "[libc.so.6]");
     }
 }

@@ -187,8 +187,11 @@ impl Findings {
 fn placement_conclusion(whole: &Whole) -> String {
     let Whole { scan, matrix, loads, .. } = whole;
     let has_one_node = scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
-    let far = &matrix.total;
+    let (far, remote) = (&matrix.total, &matrix.traffic().remote);
     match matrix.remote_share() {
+        _ if loads.samples == 0 && !scan.filter.terms.is_empty() => {
+            format!("No sampled load meets the terms of --where{}.", if whole.source.is_hardware() { "" } else { " (this source has no latency or level)" })
+        }
         _ if loads.samples == 0 => "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned(),
         _ if has_one_node => "Placement looks fine: this machine has one node, so no load is remote.".to_owned(),
         _ if !whole.has_homes && scan.recordings.iter().all(|recording| recording.header.from_perf) => {
@@ -209,6 +212,10 @@ fn placement_conclusion(whole: &Whole) -> String {
             let [share, low, high] = [share, low, high].map(percent);
             format!("Placement looks fine: {share} of the loads that left the caches are remote (95% interval {low} to {high}).")
         }
+        Some(share) if !whole.is_costly(remote) => format!(
+            "Placement looks fine: {} of the loads that left the caches are remote, but they are too small a part of the whole to matter.",
+            percent(share)
+        ),
         Some(share) => format!(
             "{} of the loads that left the caches are remote, but no object or thread stands out as the cause: the data \
              lies on several nodes, or moved during the run. To look further: memlat report --by object,cpu-node,mem-node --where reach=memory",

@@ -126,7 +126,12 @@ impl Objects {
         let timeline = recording.timeline();
         let mut list = List::default();
         let kernel = list.add(Name::new("[kernel]"), ObjectKind::Kernel, None);
-        let mut common = CommonObjects::default();
+        let later_parts =
+            timeline.mappings.iter().filter(|mapping| mapping.offset > 0 && mapping.protection.is_writable());
+        let loaded =
+            later_parts.filter_map(|mapping| mapping.image.filter(|image| Some(image.module) == mapping.module));
+        let mut common =
+            CommonObjects { loaded: loaded.map(|image| image.module).collect(), ..CommonObjects::default() };
         let mut whole: Vec<ObjectId> =
             timeline.mappings.iter().map(|mapping| common.whole(mapping, &mut list)).collect();
         name_stacks(recording, &mut list, &mut whole);
@@ -193,6 +198,8 @@ impl Recording {
 /// The objects that several mappings have in common.
 #[derive(Default)]
 struct CommonObjects {
+    /// Binaries whose first mapping only reserves room for the rest, zeroed variables included.
+    loaded: HashSet<ModuleId>,
     of_file: HashMap<(Option<u32>, Option<ModuleId>), ObjectId>,
     /// A process's small anonymous mappings are one object: there can be millions, and none matters alone.
     small: HashMap<(SpaceId, Name), ObjectId>,
@@ -219,7 +226,9 @@ impl CommonObjects {
             None => list.add(mapping.name, ObjectKind::File, None),
             Some(_) => list.add(Name::new(&shared_name(&mapping.file)), ObjectKind::Shared, None),
         });
-        list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
+        if mapping.offset > 0 || !file.1.is_some_and(|module| self.loaded.contains(&module)) {
+            list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
+        }
         id
     }
 }

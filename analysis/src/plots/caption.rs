@@ -7,24 +7,20 @@ use crate::query::{Scan, Sums};
 use crate::recording::{Recording, Source};
 use crate::remote::Counted;
 
-pub fn source(scan: &Scan) -> Source {
-    scan.recordings.first().map(|recording| recording.header.source).unwrap_or_default()
-}
-
 /// What [`Sums::cost`] measures.
 pub fn cost_name(scan: &Scan, total: &Sums) -> &'static str {
-    if total.has_latency() { "load latency" } else { source(scan).share_of() }
+    if total.has_latency() { "load latency" } else { scan.share_of() }
 }
 
 /// What the counted samples are, to follow "share of".
 pub fn counted_loads(scan: &Scan, counted: Counted) -> &'static str {
-    counted.loads_of(source(scan))
+    counted.loads_of(scan.source())
 }
 
 /// The chart's own `remarks`, then the samples, their source and threshold, the processor and the selection.
 pub fn caption(scan: &Scan, total: &Sums, remarks: &[&str]) -> String {
     let headers = || scan.recordings.iter().map(|recording| &recording.header);
-    let kind = match source(scan) {
+    let kind = match scan.source() {
         Source::Pebs => "PEBS sample",
         Source::Ibs => "IBS sample",
         Source::Timer => "timer sample",

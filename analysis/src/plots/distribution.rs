@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::caption::{self, caption};
+use super::caption::caption;
 use super::series::Split;
 use crate::chart_data::{Bars, Cdf, Chart, Histogram, Labels, MOST_OVERLAID_PAIRS, Series, bin_of, log_edges};
 use crate::quantity::{counted, percent};
@@ -122,7 +122,7 @@ fn stands_for(latency: u32) -> (f64, f64) {
 }
 
 fn bars(scan: &Scan, split: &Split) -> Chart {
-    let (total, share_of) = (&split.breakdown.total, caption::source(scan).share_of());
+    let (total, share_of) = (&split.breakdown.total, scan.share_of());
     let mut rows = split.breakdown.rows().map(|(values, sums, _)| (split.name(&values), *sums)).collect_vec();
     let (mut others, mut rest, _) = split.breakdown.rest().unwrap_or_default();
     let visible = rows.iter().take_while(|(_, sums)| sums.cost_share(total) >= LEAST_BAR).count();

@@ -27,7 +27,7 @@ impl Split {
             let most = if keys == NODE_PAIR { MOST_SERIES } else { most };
             Self { keys: keys.to_vec(), breakdown: Breakdown::from_groups(scan, keys, groups, Some(most)), remark }
         };
-        let instead = [if caption::source(scan).is_hardware() { Key::Level } else { Key::Object }];
+        let instead = [if scan.source().is_hardware() { Key::Level } else { Key::Object }];
         if !keys.is_empty() {
             return by(keys, "");
         }

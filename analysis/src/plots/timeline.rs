@@ -40,7 +40,7 @@ pub fn timeline(scan: &Scan, interval: Option<Nanos>) -> Result<Chart, TooManySt
         panels.push(Panel { title: "Latency (core cycles)".to_owned(), unit: Unit::Cycles, series });
     } else {
         let share = |step| Some(by_step.get(&step).map_or(0.0, |(sums, _)| sums.cost_share(&total)));
-        let title = format!("Share of all {}, per step", caption::source(scan).share_of());
+        let title = format!("Each step's part of the whole run's {}", scan.share_of());
         panels.push(Panel { title, unit: Unit::Share, series: vec![line(&steps, "", share)] });
     }
     let has_nodes = scan.recordings.iter().any(|recording| recording.header.topology.nodes.len() != 1);
@@ -57,7 +57,7 @@ pub fn timeline(scan: &Scan, interval: Option<Nanos>) -> Result<Chart, TooManySt
     let title = if total.has_latency() {
         "Load latency over time".to_owned()
     } else {
-        format!("Share of {} over time", caption::source(scan).share_of())
+        format!("Where in the run the {} fell", scan.share_of())
     };
     let labels = Labels { title, caption: caption(scan, &total, &[remark]), x: steps.label(), y: String::new() };
     Ok(Chart::Timeline(Timeline { labels, span: steps.span(), panels }))

@@ -14,6 +14,7 @@ mod key;
 mod samples;
 mod scan;
 mod spread;
+mod stacks;
 mod sums;
 mod tally;
 
@@ -25,6 +26,7 @@ pub use key::{Key, Part, UnknownKey};
 pub use samples::ValueKind;
 pub use scan::{Mismatch, Scan, check_alike};
 pub use spread::Spread;
+pub use stacks::stack_costs;
 pub use sums::Sums;
 
 pub(crate) use derive::LINE_BUCKETS;

@@ -11,7 +11,7 @@ use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
 use crate::ids::Nanos;
 use crate::limits;
-use crate::recording::{ChunkReader, Recording};
+use crate::recording::{ChunkReader, Recording, Source};
 use crate::sample::{Batch, Column, Columns, Op};
 
 /// Recordings whose figures do not mean the same.
@@ -75,6 +75,16 @@ impl<'a> Scan<'a> {
     /// Every sample of these recordings, with time in steps of a second.
     pub fn new(recordings: &'a [Recording]) -> Self {
         Self { recordings, filter: Filter::default(), interval: 1_000_000_000 }
+    }
+
+    /// What took the samples.
+    pub fn source(&self) -> Source {
+        self.recordings.first().map(|recording| recording.header.source).unwrap_or_default()
+    }
+
+    /// What a share of the samples that [`Self::loads`] keeps is a share of.
+    pub fn share_of(&self) -> &'static str {
+        if self.filter.names_op { self.source().share_of_all() } else { self.source().share_of() }
     }
 
     /// The test for loads, unless the filter chooses operations itself.
@@ -152,18 +162,23 @@ impl<'a> Scan<'a> {
             in_run *= usize::from(goes_on);
             goes_on
         });
+        let build = |worker: &mut Worker, run: &&[Piece]| {
+            let mut state = start();
+            run.iter().for_each(|&piece| {
+                worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows.rows(&mut [0; Batch::ROWS])))
+            });
+            finish(state)
+        };
+        // The next ones are built while the last ones are written.
+        let mut built: Vec<T> = Vec::new();
         for runs in runs.collect_vec().chunks(2 * rayon::current_num_threads()) {
-            let build = |worker: &mut Worker, run: &&[Piece]| {
-                let mut state = start();
-                run.iter().for_each(|&piece| {
-                    worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows.rows(&mut [0; Batch::ROWS])))
-                });
-                finish(state)
-            };
-            let built: Vec<T> = runs.par_iter().map_init(|| self.worker(columns), build).collect();
-            built.into_iter().try_for_each(&mut sink)?;
+            let ready = std::mem::take(&mut built);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| built = runs.par_iter().map_init(|| self.worker(columns), build).collect());
+                ready.into_iter().try_for_each(&mut sink)
+            })?;
         }
-        Ok(())
+        built.into_iter().try_for_each(sink)
     }
 
     fn prepare(&self, wanted: Columns) -> (Columns, Vec<Piece>) {

@@ -33,6 +33,15 @@ impl Source {
         }
     }
 
+    /// The same where other operations than loads count.
+    pub fn share_of_all(self) -> &'static str {
+        match self {
+            Self::Pebs | Self::Ibs => "sampled operations",
+            Self::Timer => "sampled CPU time",
+            Self::Faults => self.share_of(),
+        }
+    }
+
     /// Whether its samples can have a latency and a level.
     pub fn is_hardware(self) -> bool {
         matches!(self, Self::Pebs | Self::Ibs)

@@ -27,6 +27,12 @@ impl Recording {
         Self::from_file(File::open(path)?)
     }
 
+    /// Whether a plain file at `path` starts as a recording does.
+    pub fn is_at(path: &Path) -> bool {
+        let prefix = path.is_file().then(|| File::open(path).and_then(read_prefix).ok()).flatten();
+        prefix.is_some_and(|prefix| prefix.starts_with(mlat::MAGIC) || prefix.starts_with(perf_data::MAGIC))
+    }
+
     /// Reads an open file from its start. A pipe is first copied to a temporary file.
     pub fn from_file(mut file: File) -> Result<Self, Error> {
         let is_seekable = file.metadata()?.is_file() && file.rewind().is_ok();

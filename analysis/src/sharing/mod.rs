@@ -92,7 +92,7 @@ impl Sharing {
     /// The same, for only the lines that meet a condition.
     pub(crate) fn among(scan: &Scan, only: Option<Condition>, detailed: usize) -> Self {
         let scan = Scan { interval: SLICE, ..scan.clone() };
-        let source = scan.recordings.first().map(|recording| recording.header.source).unwrap_or_default();
+        let source = scan.source();
         let by_line = |more: &[Column]| Query::by(&[&LINE_ID, more].concat());
         let candidates =
             contended(source, by_line(&[Column::Line, Column::Process, Column::ObjectName, Column::Access]));

@@ -72,6 +72,10 @@ impl About {
             Note::Counts { values, .. } => values.as_slice(),
             _ => &[],
         });
+        let other_operations = scan
+            .load_condition()
+            .is_none()
+            .then_some("--where names an op, so \"loads\" are the operations that it selects");
         let migrated = counts.filter(|count| count.name == "numa_pages_migrated").filter_map(|count| count.value);
         Self {
             source: header.source,
@@ -81,8 +85,13 @@ impl About {
             throttled: total(Recording::throttled),
             complete: defects.is_empty(),
             defects,
-            remarks: recordings().flat_map(Recording::remarks).unique().map(str::to_owned).collect(),
-            share_of: header.source.share_of(),
+            remarks: recordings()
+                .flat_map(Recording::remarks)
+                .chain(other_operations)
+                .unique()
+                .map(str::to_owned)
+                .collect(),
+            share_of: scan.share_of(),
             latency_meaning: header.latency_meaning(),
             events: header.events.iter().map(|event| event.name.clone()).collect(),
             rate: header.events.first().map(|event| event.rate),

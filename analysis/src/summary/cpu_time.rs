@@ -93,6 +93,11 @@ impl CpuTime {
         })
     }
 
+    /// What the shares are of, in words.
+    pub fn whole(&self) -> &'static str {
+        if self.kernel.is_some() { "CPU time" } else { "user CPU time" }
+    }
+
     /// Each class that has any time, with its share.
     pub fn classes(&self) -> Vec<(&'static str, f64)> {
         let classes = [

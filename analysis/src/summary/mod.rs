@@ -21,10 +21,13 @@ use crate::ids::Cycles;
 use crate::name::Name;
 use crate::objects::ObjectUse;
 use crate::query::{Breakdown, Condition, Key, Query, Scan, Spread, Sums};
+use crate::recording::FileId;
 use crate::sample::Column;
 
 /// How many objects and functions a summary keeps.
 const TOP: usize = 50;
+/// A module whose unnamed code has this part of the cost is worth a word.
+const NOTABLE_WITHOUT_NAMES: f64 = 0.2;
 /// What the groups of a [`CodeRow`] start with.
 const CODE: [Column; 2] = [Column::Function, Column::Module];
 
@@ -50,6 +53,8 @@ pub struct Summary {
     pub objects: Vec<(Option<Arc<str>>, ObjectUse)>,
     /// The costliest functions.
     pub code: Vec<CodeRow>,
+    /// How to get names, if much of the code has none.
+    pub naming_advice: Option<String>,
     /// Where the processes' memory lay.
     pub residencies: Residencies,
     /// What to change.
@@ -85,7 +90,7 @@ fn text(name: u64) -> Option<Arc<str>> {
 impl Summary {
     /// Reads the samples. A second pass follows only if some cache line is heavily contended.
     pub fn new(scan: &Scan) -> Self {
-        let source = scan.recordings.first().map(|recording| recording.header.source).unwrap_or_default();
+        let source = scan.source();
         let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan, source);
         let near = |columns| scan.loads(Query::by(columns).only(Condition::within(Column::HomeMatters, 0..=0)));
         let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
@@ -111,13 +116,15 @@ impl Summary {
             cpu_nanos: cpu_time.map(|time| time.nanos),
         };
         let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
+        let code = top_code(by_code.iter(), &loads, TOP);
         Self {
             about: About::new(scan),
             residencies: Residencies::new(scan.recordings),
             pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
             levels: nodes::levels(&by_node),
             objects: top_objects(scan, by_object.iter(), &loads, TOP),
-            code: top_code(by_code.iter(), &loads, TOP),
+            naming_advice: naming_advice(scan, &code, &loads),
+            code,
             loads,
             spread,
             matrix,
@@ -144,6 +151,22 @@ impl Summary {
         let bins = itertools::izip!(starts, ends, self.spread.shares_between(&edges));
         bins.map(|(from, to, share)| Bin { from: Cycles(from), to: Cycles(to), share }).collect()
     }
+}
+
+fn naming_advice(scan: &Scan, code: &[CodeRow], loads: &Sums) -> Option<String> {
+    let is_notable = |row: &&CodeRow| row.function.is_none() && row.sums.cost_share(loads) >= NOTABLE_WITHOUT_NAMES;
+    let module = code.iter().filter(is_notable).find_map(|row| row.module.as_deref())?;
+    let remedy = match module {
+        FileId::JIT => {
+            "run a JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or Node.js with --perf-basic-prof"
+        }
+        _ if scan.recordings.iter().any(|recording| recording.header.from_perf) => {
+            "give --symbols a folder with that very binary; perf needs --buildid-mmap to identify it in a pipe"
+        }
+        FileId::KERNEL => "record as a user who may read the addresses in /proc/kallsyms",
+        _ => "install its debug symbols, or give --symbols a folder with them",
+    };
+    Some(format!("To name the code of {module}, {remedy}."))
 }
 
 fn top_objects<'a>(

@@ -83,11 +83,20 @@ impl NodeMatrix {
         if self.is_beyond_caches { Counted::PastCaches } else { Counted::All }
     }
 
-    /// See [`Traffic::remote_share`].
-    pub fn remote_share(&self) -> Option<f64> {
+    pub(crate) fn traffic(&self) -> Traffic {
         let mut traffic = Traffic::default();
         self.localities.iter().for_each(|(locality, sums, _)| traffic.add(*locality, sums));
-        traffic.remote_share()
+        traffic
+    }
+
+    /// See [`Traffic::remote_share`].
+    pub fn remote_share(&self) -> Option<f64> {
+        self.traffic().remote_share()
+    }
+
+    /// The share of the cells whose CPU node and memory node pass a test.
+    pub fn share(&self, keep: impl Fn(&(Option<NodeId>, Option<NodeId>)) -> bool) -> Option<f64> {
+        self.cells.iter().filter(|(pair, _)| keep(pair)).map(|(_, (sums, _))| sums).sum::<Sums>().share(&self.total)
     }
 }
 

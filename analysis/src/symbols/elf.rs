@@ -192,6 +192,8 @@ mod tests {
         assert_eq!(demangle("_ZN6solver4Grid4stepEiRKd"), "solver::Grid::step");
         assert_eq!(demangle("_ZN6solver4fill17h0123456789abcdefE"), "solver::fill");
         assert_eq!(demangle("walk.constprop.0"), "walk");
+        assert_eq!(demangle("_Z3sumi.isra.0"), "sum");
+        assert_eq!(demangle("TABLE.llvm.12345678901234567890"), "TABLE");
         assert_eq!(demangle("f"), "f");
         let hard = "_ZSt9__fill_a1IcEN9__gnu_cxx11__enable_ifIXsrSt9__is_byteIT_E7__valueEvE6__typeEPS3_S7_RKS3_";
         assert_eq!(demangle(hard), "std::__fill_a1<…>");

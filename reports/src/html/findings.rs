@@ -50,7 +50,7 @@ pub fn findings(findings: &Findings) -> Markup {
                     b { (finding.kind.to_string().replace('-', " ")) }
                     span { "could save up to " (percent(finding.saving)) " of the " (finding.saving_of) }
                 }
-                h3 { (plain(&finding.summary)) }
+                h3 { (with_code(&finding.summary)) }
                 dl.facts {
                     dt { "Evidence" } dd { (plain(&finding.evidence)) }
                     dt { "Change" } dd { (plain(&finding.change)) }
@@ -62,4 +62,9 @@ pub fn findings(findings: &Findings) -> Markup {
         }
         @for conclusion in &findings.conclusions { p.conclusion { (plain(conclusion)) } }
     }
+}
+
+/// Sets what a sentence has between backticks as code.
+fn with_code(sentence: &str) -> Markup {
+    html! { @for (index, part) in plain(sentence).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }

@@ -24,7 +24,7 @@ pub fn matrix(summary: &Summary, views: &Views) -> Markup {
     }
     let what = matrix.counted().loads_of(summary.about.source);
     if matrix.cells.is_empty() {
-        return html! { p.note { "No sample is among the " (what) ", so there is no matrix." } };
+        return html! { p.note { "The matrix counts only " (what) ", and this recording has none." } };
     }
     let (rows, columns) = (&matrix.cpu_nodes, &matrix.mem_nodes);
     let cell = |from, home| {

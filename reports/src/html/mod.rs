@@ -100,7 +100,13 @@ fn sections(report: &Report) -> Vec<(&'static str, &'static str, Markup)> {
         ),
         ("timeline", "Timeline", has_loads.then_some(histories)),
         ("objects", "Objects", has_loads.then(|| views.objects())),
-        ("code", "Code", has_loads.then(|| views.code())),
+        (
+            "code",
+            "Code",
+            has_loads.then(
+                || html! { (views.code()) @for advice in summary.naming_advice.iter() { p.note { (plain(advice)) } } },
+            ),
+        ),
         ("levels", "Levels", (!summary.levels.is_empty()).then(|| views.levels())),
         ("lines", "Shared lines", has_loads.then(|| views.lines())),
     ];

@@ -228,7 +228,7 @@ impl<'a> Views<'a> {
 }
 
 pub fn cpu_time(time: &CpuTime) -> Markup {
-    let whole = if time.kernel.is_some() { "CPU time" } else { "user CPU time" };
+    let whole = time.whole();
     html! {
         p.note { "Where the " (format!("{:.2}", time.nanos as f64 / 1e9)) " s of " (whole) " went." }
         table.rows { tbody { @for (class, share) in time.classes() { tr { td.words { (class) } (bar(share, false)) } } } }

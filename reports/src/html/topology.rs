@@ -6,7 +6,6 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use memlat_analysis::ids::NodeId;
 use memlat_analysis::quantity::{counted, percent, size};
-use memlat_analysis::query::Sums;
 use memlat_analysis::summary::{Choice, NodeMatrix, Summary};
 use memlat_analysis::topology::{Node, Topology};
 
@@ -38,7 +37,7 @@ pub fn topology(topology: &Topology, summary: &Summary, views: &Views) -> Option
     let matrix = &summary.matrix;
     let places = matrix.cpu_nodes.iter().chain(&matrix.mem_nodes).copied();
     let places = places.sorted_by_key(|&place| (place.is_none(), place)).dedup().take(MOST_NODES).collect_vec();
-    places.first()?.as_ref()?;
+    places.first()?.and(matrix.share(|_| true))?;
     let pitch = (PAGE_WIDTH / places.len() as f64).clamp(PITCH.0, PITCH.1).floor();
     let mut layout = Layout { matrix, places, pitch, scale: 0.0 };
     let shares = layout
@@ -73,8 +72,7 @@ pub fn topology(topology: &Topology, summary: &Summary, views: &Views) -> Option
 
 impl Layout<'_> {
     fn share(&self, keep: impl Fn(&(Place, Place)) -> bool) -> f64 {
-        let sums: Sums = self.matrix.cells.iter().filter(|(pair, _)| keep(pair)).map(|(_, (sums, _))| sums).sum();
-        sums.share(&self.matrix.total).unwrap_or(0.0)
+        self.matrix.share(keep).expect("a matrix without cells is not drawn")
     }
 
     fn centre(&self, index: usize) -> f64 {

@@ -3,7 +3,6 @@
 use itertools::Itertools;
 use memlat_analysis::quantity::count;
 use memlat_analysis::query::{Breakdown, FIGURES, figures};
-use memlat_analysis::recording::Source;
 use memlat_analysis::summary::About;
 use memlat_analysis::table::{Table, Unit, Value};
 
@@ -52,11 +51,7 @@ pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
     figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
     page.blank();
     let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
-    let whole = match recorded.source {
-        _ if breakdown.is_of_loads => recorded.share_of,
-        Source::Timer => "sampled CPU time",
-        _ => "sampled operations",
-    };
+    let whole = if breakdown.is_of_loads { recorded.share_of } else { recorded.source.share_of_all() };
     let narrowed = if recorded.terms.is_empty() { "" } else { " that --where leaves" };
     page.paragraph(&format!("Share is of the {whole}{narrowed}{latency}."));
     page.explain_thin_mark();

@@ -15,10 +15,14 @@ use memlat_analysis::table::{Unit, Value};
 pub use page::Page;
 pub(crate) use page::shortened;
 
+/// Whether a terminal would act on a character instead of showing it.
+pub(crate) fn is_hidden(c: char) -> bool {
+    let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders_text || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
 /// The text with its control characters spelled out, so that a name cannot drive the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let reorders_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let is_hidden = |c: char| c.is_control() || reorders_text(c) || matches!(c, '\u{fffe}' | '\u{ffff}');
     if !text.contains(is_hidden) {
         return text.into();
     }
@@ -37,6 +41,7 @@ pub fn cell(value: &Value, unit: Unit) -> String {
         (Value::Int(number), _) => quantity::count(*number),
         (Value::Float(share), Unit::Share) => quantity::percent(*share),
         (Value::Float(seconds), Unit::Seconds) => format!("{seconds:.3}"),
+        (Value::Float(number), _) if *number >= u64::MAX as f64 => format!("{number:.3e}"),
         (Value::Float(number), _) if unit == Unit::Cycles || *number >= 1000.0 => {
             quantity::count(number.round() as u64)
         }

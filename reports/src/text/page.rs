@@ -123,7 +123,10 @@ impl Page {
     fn columns(&mut self, lines: &[Vec<String>], shown: &[usize], widths: &[usize], is_name: impl Fn(usize) -> bool) {
         for line in lines {
             let mut cells = shown.iter().filter(|&&column| column < line.len()).map(|&column| {
-                let (text, width) = (shortened(&line[column], widths[column]), widths[column]);
+                let (whole, width) = (&line[column], widths[column]);
+                // A character can take no column, or two.
+                let mut cuts = [usize::MAX].into_iter().chain((1..=width).rev()).map(|length| shortened(whole, length));
+                let text = cuts.find(|text| display_width(text) <= width).unwrap_or_default();
                 let padding = " ".repeat(width.saturating_sub(display_width(&text)));
                 if is_name(column) { text + &padding } else { padding + &text }
             });
@@ -155,6 +158,14 @@ mod tests {
     use memlat_analysis::table::{Field, Value};
 
     use super::*;
+
+    #[test]
+    fn names_are_cut_by_the_room_that_they_take() {
+        let mut page = Page::new(Some(40));
+        page.grid(&[vec!["e\u{301}".repeat(30)], vec!["語".repeat(30)]], |_| true);
+        let lines = page.to_string();
+        assert!(lines.matches('…').count() == 1 && lines.lines().all(|line| display_width(line) <= 40), "{lines}");
+    }
 
     #[test]
     fn names_give_way_to_figures_in_a_narrow_terminal() {

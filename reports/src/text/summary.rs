@@ -49,7 +49,7 @@ fn name(name: Option<&str>) -> String {
 }
 
 fn cpu_time(page: &mut Page, time: &CpuTime) {
-    let whole = if time.kernel.is_some() { "CPU time" } else { "user CPU time" };
+    let whole = time.whole();
     page.heading(&format!("Where the {:.2} s of {whole} went", time.nanos as f64 / 1e9));
     let lines = time.classes().into_iter().map(|(class, share)| vec![percent(share), class.to_owned()]).collect_vec();
     page.grid(&lines, |column| column == 1);
@@ -79,7 +79,9 @@ fn matrix(page: &mut Page, summary: &Summary) {
     let part = matrix.total.share(&summary.loads).map(percent).unwrap_or_default();
     let subject = match summary.about.source {
         Source::Faults => "Minor faults".to_owned(),
-        Source::Timer => format!("Time at data larger than the caches ({part} of the time at loads)"),
+        Source::Timer if matrix.is_beyond_caches => {
+            format!("Time at data larger than the caches ({part} of the time at loads)")
+        }
         _ if matrix.is_beyond_caches => format!("Loads that left the local caches ({part} of all)"),
         _ => "All loads".to_owned(),
     };
@@ -152,7 +154,7 @@ fn histogram(page: &mut Page, summary: &Summary) {
     page.grid(&lines.collect_vec(), |column| column == 2);
 }
 
-/// `0` or `0 (70%), 1 (30%)`, with at most three nodes.
+/// `0` or `0:70% 1:30%`. More than three nodes get no shares.
 pub(crate) fn node_shares(nodes: &BTreeMap<NodeId, Sums>) -> String {
     let total: Sums = nodes.values().sum();
     let shares =
@@ -215,6 +217,7 @@ fn code(page: &mut Page, summary: &Summary) {
         }),
     );
     page.grid(&lines, |column| column >= 1);
+    summary.naming_advice.iter().for_each(|advice| page.paragraph(advice));
 }
 
 fn findings(page: &mut Page, findings: &Findings) {

@@ -21,8 +21,8 @@ use crate::count::{Options, Overflow, Plan, Reading, Selection};
 use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
-use crate::output::{ORDINARY, OutputArgs, Sink, say};
-use crate::record::Target;
+use crate::output::{OutputArgs, Sink, say};
+use crate::target::Target;
 use crate::workload::raise_own_limits;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
@@ -114,18 +114,13 @@ impl Args {
     }
 
     fn target(&self) -> Target {
-        match &self.cgroup {
-            Some(path) => Target::Cgroup(path.clone()),
-            None if self.all => Target::Machine,
-            None if self.pid.is_empty() => Target::Command,
-            None => Target::Processes(self.pid.clone()),
-        }
+        Target::new(self.cgroup.as_deref(), self.all, &self.pid)
     }
 
     fn sink(&self) -> Result<Sink> {
         match &self.output.output {
             None if !self.command.is_empty() => Sink::stream(io::stderr(), "standard error"),
-            path => Sink::open(path.as_deref(), ORDINARY),
+            _ => self.output.open(),
         }
     }
 }
@@ -163,16 +158,20 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
 fn repeat(runner: &mut Runner, plan: &Plan, times: u32) -> Result<Vec<Reading>> {
     let mut readings: Vec<Reading> = Vec::new();
     for (time, pass) in itertools::iproduct!(0..times, 0..plan.passes()) {
-        if (time, pass) != (0, 0) && (runner.finish() != 0 || runner.was_interrupted()) {
-            say("memlat: the command failed or was interrupted, so it is not run again");
-            readings.pop_if(|_| time > 0 && pass > 0);
-            break;
-        }
         runner.start(pass)?;
         let (_, reading) = runner.next_reading().unwrap_or_default();
         match readings.last_mut() {
             Some(earlier) if pass > 0 => earlier.merge(reading),
             _ => readings.push(reading),
+        }
+        let is_last = (time + 1, pass + 1) == (times, plan.passes());
+        if !is_last {
+            runner.finish();
+        }
+        if runner.has_failed() && (time > 0 || !is_last) {
+            let left_out = if readings.pop_if(|_| time > 0).is_some() { "this run is left out and " } else { "" };
+            say(format_args!("memlat: the command failed or was interrupted, so {left_out}it is not run again"));
+            break;
         }
     }
     Ok(readings)

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::Args;
 use crate::count::{self, Plan};
 use crate::output::{Format, Sink, say};
-use crate::record::Target;
+use crate::target::Target;
 
 pub(super) struct Results<'a> {
     pub args: &'a Args,
@@ -50,6 +50,7 @@ impl Results<'_> {
         // The highest value of each name and status is all that the notes need.
         let mut notable: Vec<Count> = Vec::new();
         let mut kept = Vec::new();
+        let sink = if format == Format::Json { sink } else { sink.put_in_place()? };
         sink.write(|out| -> io::Result<()> {
             for (index, (time, counts)) in intervals.enumerate() {
                 for count in &counts {

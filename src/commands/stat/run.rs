@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Args;
-use crate::count::{Counters, Plan, Reading, Target};
+use crate::count::{Counters, Plan, Reading};
 use crate::kernel::{Linux, LinuxEvent};
-use crate::record::Found;
+use crate::target::Found;
 use crate::workload::{Interrupt, Running, Signals, Suspended};
 
 /// How often attached processes and cgroups are checked for having ended.
@@ -49,8 +49,7 @@ impl<'a> Runner<'a> {
         let suspended = (!command.is_empty()).then(|| Suspended::start(command, &[], &[])).transpose()?;
         let found = self.found.insert(Found::new(&self.args.target(), suspended.as_ref())?);
         self.subject = found.describe(command);
-        let target = Target::from(&*found);
-        self.counters.insert(Counters::open(&Linux, self.plan, pass, &target)?).start()?;
+        self.counters.insert(Counters::open(&Linux, self.plan, pass, found)?).start()?;
         self.started = Instant::now();
         self.command = suspended.map(Suspended::release).transpose()?;
         Ok(())
@@ -77,7 +76,7 @@ impl<'a> Runner<'a> {
 
     fn has_workload_ended(&mut self) -> bool {
         let are_gone = self.found.as_ref().is_some_and(Found::has_ended);
-        self.was_interrupted() || are_gone || self.command.as_mut().is_some_and(|command| command.status().is_some())
+        self.interrupt.is_some() || are_gone || self.command.as_mut().is_some_and(|command| command.status().is_some())
     }
 
     /// What is being counted, in words.
@@ -85,8 +84,9 @@ impl<'a> Runner<'a> {
         &self.subject
     }
 
-    pub fn was_interrupted(&self) -> bool {
-        self.interrupt.is_some()
+    /// Whether the last run was cut short, as far as is known without waiting.
+    pub fn has_failed(&mut self) -> bool {
+        self.interrupt.is_some() || self.command.as_mut().and_then(Running::status).unwrap_or(self.status) != 0
     }
 
     /// Waits for the command, and returns the status to exit with.

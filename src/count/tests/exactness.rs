@@ -139,3 +139,21 @@ fn without_rights_the_kernel_is_left_out_and_nothing_reads_zero_for_it() {
     );
     assert!(plan.is_user_only);
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn counters_that_are_lost_late_in_a_long_run_give_no_interval_of_zero() {
+    let model = Model::new("skylake-sp");
+    let kernel = TestKernel::new(&model.machine);
+    let plan = plan(&kernel, &model, Options::default(), "r1d1").unwrap();
+    let mut counters = Counters::open(&kernel, &plan, 0, &COMMAND).unwrap();
+    counters.start().unwrap();
+    let mut interval = |seconds: u32| {
+        kernel.scheduler().run(seconds * SECOND, |_| 7);
+        plan.counts(&counters.read())[0].number()
+    };
+    assert_eq!([1000, 1].map(&mut interval), [Some(7.0); 2]);
+    kernel.scheduler().fails_in_children = true;
+    kernel.scheduler().taken = 8;
+    assert_eq!([1, 1].map(&mut interval), [None; 2]);
+}

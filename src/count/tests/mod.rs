@@ -14,8 +14,9 @@ use crate::events::{Catalog, EventsDir};
 use crate::kernel::Subject;
 use crate::kernel::test_kernel::{Model, Opened, TestKernel};
 use crate::problem::Problem;
+use crate::target::Found;
 
-const COMMAND: Target = Target::Command(4242);
+const COMMAND: Found = Found::Command(4242);
 const SECOND: Duration = Duration::from_secs(1);
 const SMT: &str = "sys/devices/system/cpu/smt/active";
 const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
@@ -42,7 +43,7 @@ struct Outcome {
 fn count(model: &Model, options: Options, what: &str, script: impl Fn(&Opened) -> u64) -> Outcome {
     let kernel = TestKernel::new(&model.machine);
     let plan = plan(&kernel, model, options, what).unwrap();
-    let target = if options.is_machine_wide { Target::Machine } else { COMMAND };
+    let target = if options.is_machine_wide { Found::Machine } else { COMMAND };
     let (mut reading, mut groups) = (Reading::default(), Vec::new());
     for pass in 0..plan.passes() {
         let mut counters = Counters::open(&kernel, &plan, pass, &target).unwrap();
@@ -102,7 +103,7 @@ fn each_model_offers_what_it_has_the_counters_for() {
     ];
     for (name, groups) in expected {
         let model = Model::new(name);
-        let offered = availability(&TestKernel::new(&model.machine), &model.machine);
+        let offered = availability(Some(&TestKernel::new(&model.machine)), &model.machine);
         assert_eq!(
             offered.iter().filter(|(_, result)| result.is_ok()).map(|(group, _)| group).join(" "),
             groups,
@@ -160,7 +161,12 @@ fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
     let model = Model::new("skylake-sp");
     let kernel = TestKernel::new(&model.machine);
     let metrics = ["numa,dram_read".to_owned()];
-    let mut meter = Meter::open(&kernel, &model.machine, &EventsDir::default(), &metrics, &COMMAND).unwrap();
+    let open = |aliases: &[&str]| {
+        let sampled = aliases.iter().map(|name| model.machine.core_pmus()[0].alias(name).unwrap().unwrap()).collect();
+        Meter::open(&kernel, &model.machine, &EventsDir::default(), &metrics, &COMMAND, sampled)
+    };
+    assert!(open(&["mem-loads", "mem-stores"]).is_err_and(|problem| problem.to_string().contains("sampling needs")));
+    let mut meter = open(&["mem-loads"]).unwrap();
     assert_eq!(meter.skipped()[0].0, "remote_cache_loads");
     meter.start().unwrap();
     for (lines, mebibytes) in [(1 << 14, 6.0), (1 << 15, 12.0)] {

@@ -97,7 +97,7 @@ impl<'a> TestKernel<'a> {
     }
 
     fn check_uncore(attr: &Attr, scope: Scope) -> Result<(), Errno> {
-        let excludes = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv || attr.exclude_guest;
+        let excludes = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv;
         require(scope.subject == Subject::Everything && attr.rate.is_none() && !excludes, Errno::EINVAL)
     }
 
@@ -157,7 +157,7 @@ impl<'a> TestKernel<'a> {
     fn check_ibs(&self, pmu: &Pmu, attr: &Attr, scope: Scope) -> Result<(), Errno> {
         let filters_in_software = pmu.has_term("swfilt") && attr.encoding.config[2] & 1 == 1;
         let excludes_a_mode = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv;
-        require(!attr.exclude_guest && !attr.exclude_idle && (filters_in_software || !excludes_a_mode), Errno::EINVAL)?;
+        require(!attr.exclude_idle && (filters_in_software || !excludes_a_mode), Errno::EINVAL)?;
         require(self.version >= (6, 2) || !matches!(scope.subject, Subject::Thread(_)), Errno::EINVAL)?;
         if let Some(Rate::Period(period)) = attr.rate {
             require(period.is_multiple_of(16) && period >= 0x90, Errno::EINVAL)?;

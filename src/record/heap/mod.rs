@@ -25,8 +25,8 @@ use preload::{LIBRARY, LIBRARY_NAME};
 use super::address_spaces::AddressSpaces;
 use super::homes::Sighting;
 use super::now;
-use super::target::Target;
 use super::unwind::{Snapshot, Unwinder};
+use crate::target::Target;
 
 /// The channel holds 16,384 allocations, so at this pace it takes four million a second.
 pub const ROUND_INTERVAL: Nanos = 4_000_000;

@@ -23,6 +23,8 @@ fn each_kind_of_data_has_its_name() {
         assert!(found.remove("[anon]") < Some(100), "{function}");
         assert_eq!(Vec::from_iter(found.into_keys()), [format!("[anon] first touched by {function}")]);
     }
+    let binary = sandbox.rows(&["report", "--by", "object", "--where", "object=data"]);
+    assert!(binary[0]["size"].as_u64() < Some(2 << 20), "its zeroed variables are not in the file: {binary:?}");
     let neighbours = sandbox.rows(&["report", "--by", "mapping", "--where", "function=in_left,in_right"]);
     assert_eq!(neighbours.len(), 2, "{neighbours:?}");
 

@@ -1,25 +1,22 @@
-//! What is recorded: a new command, running processes, a cgroup or the machine.
+//! What is recorded or counted: a new command, running processes, a cgroup or the machine.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
-use memlat_analysis::ids::{CpuId, Pid};
+use memlat_analysis::ids::Pid;
 
-use super::events::{Events, Start};
-use super::ring::Ring;
 use crate::kernel::Subject;
 use crate::machine::Folder;
+use crate::problem::Problem;
 use crate::processes;
 use crate::workload::Suspended;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
-/// Threads that start while memlat attaches mostly inherit the events; these passes catch those that do not.
-const ATTACH_PASSES: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Target {
@@ -27,6 +24,18 @@ pub enum Target {
     Processes(Vec<Pid>),
     Cgroup(PathBuf),
     Machine,
+}
+
+impl Target {
+    /// From the options `--cgroup`, `-a` and `-p`.
+    pub fn new(cgroup: Option<&Path>, is_machine: bool, pids: &[Pid]) -> Self {
+        match cgroup {
+            Some(path) => Self::Cgroup(path.to_owned()),
+            None if is_machine => Self::Machine,
+            None if pids.is_empty() => Self::Command,
+            None => Self::Processes(pids.to_vec()),
+        }
+    }
 }
 
 /// A target that is known to exist.
@@ -40,7 +49,20 @@ pub enum Found {
 impl Found {
     pub fn new(target: &Target, command: Option<&Suspended>) -> Result<Self> {
         Ok(match target {
-            Target::Command => Self::Command(command.context("there is no command to record")?.pid()),
+            Target::Command => {
+                let command = command.context("there is no command")?;
+                if let Some(program) = command.set_id_program() {
+                    let cause = format!(
+                        "{} is set-user-ID or set-group-ID, so the kernel would stop measuring it at once",
+                        program.display()
+                    );
+                    return Err(Problem::new(cause)
+                        .remedy("run memlat with that user and group, as in: sudo memlat ...")
+                        .remedy("-a")
+                        .into());
+                }
+                Self::Command(command.pid())
+            }
             Target::Processes(ids) => Self::Processes(ids.iter().map(|&id| processes::find(id)).try_collect()?),
             Target::Cgroup(name) => {
                 // /proc/PID/cgroup and systemd give paths within the hierarchy.
@@ -80,32 +102,6 @@ impl Found {
             Self::Cgroup(_, folder) => Subject::Cgroup(folder.as_raw_fd()),
             Self::Machine => Subject::Everything,
         }
-    }
-
-    /// Opens the events. Returns whether a thread may have got them twice, directly and by inheriting.
-    pub fn attach(&self, events: &mut Events, rings: &BTreeMap<CpuId, Ring>, is_delayed: bool) -> Result<bool> {
-        let Self::Processes(roots) = self else {
-            let start = match self {
-                Self::Command(_) if is_delayed => Start::ExecThenSampling,
-                Self::Command(_) => Start::Exec,
-                _ => Start::NowThenSampling,
-            };
-            ensure!(events.attach(self.subject(), start, rings)?, "the command was killed before it could start");
-            return Ok(false);
-        };
-        let mut seen = BTreeSet::new();
-        let mut attached = [false; ATTACH_PASSES];
-        for attached in &mut attached {
-            let threads = processes::with_descendants(roots).into_iter().flat_map(processes::threads);
-            for tid in threads.filter(|&tid| seen.insert(tid)).collect_vec() {
-                *attached |= events.attach(Subject::Thread(tid), Start::NowThenSampling, rings)?;
-            }
-            if !*attached {
-                break;
-            }
-        }
-        ensure!(attached[0], "the process exited while memlat was attaching to it");
-        Ok(attached[1])
     }
 
     /// The processes that were there before the recording.
