@@ -137,22 +137,19 @@ impl Decoder {
     /// Adds `row` and the samples right after it that have its size and id, and returns where they end. Those need no
     /// locating, and taking the size for granted lets the processor run ahead of the loads of the headers.
     #[inline(always)]
-    fn take_run(&self, bytes: &[u8], limit: usize, mut row: Row, size: usize, rows: &mut Vec<Row>) -> usize {
-        let (id_offset, id_bits) = self.id_offset().map_or((0, 0), |offset| (offset, u64::MAX));
-        let marks =
-            |at: usize| (word_at(bytes, at) & RecordHeader::KIND_AND_SIZE, word_at(bytes, at + id_offset) & id_bits);
-        let mut at = row.head as usize;
-        let first = marks(at);
-        let limit =
-            if self.layouts[row.event as usize].has_fixed_end() { limit.min(bytes.len() + 1 - size) } else { 0 };
-        loop {
-            rows.push(row);
-            at += size;
-            if at >= limit || marks(at) != first {
-                return at;
-            }
-            row = Row { head: at as u32, tail: row.tail + size as u32, ..row };
-        }
+    fn take_run(&self, bytes: &[u8], limit: usize, row: Row, size: usize, rows: &mut Vec<Row>) -> usize {
+        let (start, id_offset) = (row.head as usize, self.id_offset());
+        let marks = |record: &[u8]| {
+            (word_at(record, 0) & RecordHeader::KIND_AND_SIZE, id_offset.map_or(0, |offset| word_at(record, offset)))
+        };
+        let (first, rest) = bytes[start..bytes.len().min(limit.saturating_add(size - 1))].split_at(size);
+        let is_alike = |record: &&[u8]| marks(record) == marks(first);
+        // Asking once beforehand spares a lone sample the division in `chunks_exact`.
+        let goes_on = self.layouts[row.event as usize].has_fixed_end() && is_alike(&rest);
+        let count = 1 + if goes_on { rest.chunks_exact(size).take_while(is_alike).count() } else { 0 };
+        let shifts = (0..count as u32).map(|index| index * size as u32);
+        rows.extend(shifts.map(|shift| Row { head: row.head + shift, tail: row.tail + shift, ..row }));
+        start + count * size
     }
 
     /// The id of the opened event that took a sample, or that its thread inherited it from.
