@@ -94,10 +94,12 @@ impl Found {
         match self {
             Self::Command(pid) => Subject::Thread(*pid),
             Self::Processes(pids) => {
-                // The first thread of a process can have exited.
+                // The first thread is the least likely to exit meanwhile, but it can have. Once ids wrap, its own is not the lowest.
                 let is_alive =
                     |&tid: &Pid| processes::folder(tid).text("statm").is_some_and(|sizes| !sizes.starts_with("0 "));
-                Subject::Thread(processes::threads(pids[0]).into_iter().find(is_alive).unwrap_or(pids[0]))
+                Subject::Thread(
+                    [pids[0]].into_iter().chain(processes::threads(pids[0])).find(is_alive).unwrap_or(pids[0]),
+                )
             }
             Self::Cgroup(_, folder) => Subject::Cgroup(folder.as_raw_fd()),
             Self::Machine => Subject::Everything,

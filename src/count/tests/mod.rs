@@ -160,13 +160,16 @@ fn a_hybrid_processor_counts_each_core_type_on_its_own_cpus() {
 fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
     let model = Model::new("skylake-sp");
     let kernel = TestKernel::new(&model.machine);
-    let metrics = ["numa,dram_read".to_owned()];
-    let open = |aliases: &[&str]| {
+    let open = |metrics: &str, aliases: &[&str]| {
         let sampled = aliases.iter().map(|name| model.machine.core_pmus()[0].alias(name).unwrap().unwrap()).collect();
-        Meter::open(&kernel, &model.machine, &EventsDir::default(), &metrics, &COMMAND, sampled)
+        Meter::open(&kernel, &model.machine, &EventsDir::default(), &[metrics.to_owned()], &COMMAND, sampled)
     };
-    assert!(open(&["mem-loads", "mem-stores"]).is_err_and(|problem| problem.to_string().contains("sampling needs")));
-    let mut meter = open(&["mem-loads"]).unwrap();
+    let three = "hits=r1d1+r2d1+r4d1";
+    assert!(open(three, &["mem-loads"]).is_ok());
+    assert!(
+        open(three, &["mem-loads", "mem-stores"]).is_err_and(|problem| problem.to_string().contains("sampling needs"))
+    );
+    let mut meter = open("numa,dram_read", &["mem-loads"]).unwrap();
     assert_eq!(meter.skipped()[0].0, "remote_cache_loads");
     meter.start().unwrap();
     for (lines, mebibytes) in [(1 << 14, 6.0), (1 << 15, 12.0)] {
