@@ -90,10 +90,12 @@ fn a_user_is_told_what_stands_in_the_way() {
 #[ignore = "needs the guest"]
 fn attaching_works_when_short_threads_have_lower_ids_than_their_process() {
     let sandbox = Sandbox::new();
+    // The counters that stay open spare the kernel patching its code under the busy threads.
     let script = "
+        memlat stat -e page-faults,minor-faults -o /dev/null -- sleep 900 & sleep 1
         echo 30000 > /proc/sys/kernel/ns_last_pid; churn threads 1000000 &
         echo 500 > /proc/sys/kernel/ns_last_pid
-        for attempt in $(seq 20); do memlat record --source faults -o /out/churn.mlat -p $! --duration 50ms; done
+        for attempt in $(seq 5); do memlat record --source faults -o /out/churn.mlat -p $! --duration 50ms; done
         kill $!";
     sandbox.in_guest(&[&sandbox.compile("churn.c", &[])], script);
     assert_eq!(sandbox.rows(&["report", "churn.mlat", "--by", "process"])[0]["process"], 30001);

@@ -135,8 +135,11 @@ impl Sandbox {
         let mut guest = self.command(shared("tools/numa-vm"));
         guest.args([MEMLAT].iter().chain(programs).flat_map(|program| ["--with", program]));
         guest.args(["--timeout", "900", "--out", ".", "--", &format!("set -e\n{script}")]);
-        // On a busy host the emulated kernel sometimes panics while it boots, before any script has run.
-        let has_booted = |output: &Output| !stderr(output).contains("IO-APIC + timer");
-        stdout(&succeeded((0..3).map(|_| guest.output().unwrap()).find(has_booted).expect("the guest boots")))
+        // The emulator sometimes crashes its kernel: while it boots on a busy host, or when opening an event patches
+        // code that another CPU is running.
+        let has_survived = |output: &Output| {
+            !["Kernel panic", "IO-APIC + timer", "int3"].iter().any(|crash| stderr(output).contains(crash))
+        };
+        stdout(&succeeded((0..4).map(|_| guest.output().unwrap()).find(has_survived).expect("the guest survives")))
     }
 }

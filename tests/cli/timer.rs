@@ -55,7 +55,8 @@ impl Loads {
 }
 
 fn check_walk(sandbox: &Sandbox, program: &str, kind: &str) {
-    let loads = Loads::record(sandbox, &[program, kind, "128", "0", "0.3"]);
+    // With 300 samples, chance repeats now and then make an array of 128 MiB unclear.
+    let loads = Loads::record(sandbox, &[program, kind, "512", "0", "0.3"]);
     loads.expect(0, 0.7..1.01);
     assert!(loads.share(|row| loads.is_in(0, row) && row["reach"] != "memory") < 0.1, "{kind}");
     assert!(loads.share(|row| loads.is_in(1, row) && row["reach"] != "cached") < 0.05, "{kind}");
