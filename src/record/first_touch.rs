@@ -1,8 +1,9 @@
 //! Samples page faults beside the main source, to learn which code placed each region of memory.
 
-use foldhash::HashMap;
+use std::collections::VecDeque;
+
 use memlat_analysis::decode::{Variable, bits};
-use memlat_analysis::ids::{CpuId, PAGE_BYTES, Tid};
+use memlat_analysis::ids::{CpuId, PAGE_BYTES};
 use memlat_analysis::recording::{Rate, Touch};
 use memlat_analysis::sample::{Batch, Column, to_id};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN};
@@ -20,6 +21,10 @@ const PERIOD: u64 = 23;
 const MOST_MERGED: u64 = 250;
 /// Between two samples of a loop that fills in order.
 const LONGEST_STEP: u64 = 2 * PERIOD * PAGE_BYTES;
+/// Bytes of code. An unrolled loop faults at each of its stores in turn.
+const LONGEST_LOOP: u64 = 256;
+/// How many arrays a thread can fill side by side and still have its touches merged.
+const MOST_STRETCHES: usize = 16;
 const FRAME_POINTER: u32 = 6;
 const INSTRUCTION_POINTER: u32 = 8;
 const STACK_BYTES: u32 = 1024;
@@ -96,22 +101,35 @@ fn touch<'a>(
     })
 }
 
+/// Whether one loop can have gone on from `before` to `after`.
+fn is_step(before: &Touch, after: &Touch) -> bool {
+    let is_same_loop = || match (before.frames.split_first(), after.frames.split_first()) {
+        (Some((one, callers)), Some((other, same))) => one.abs_diff(*other) <= LONGEST_LOOP && callers == same,
+        (one, other) => one == other,
+    };
+    before.address.abs_diff(after.address) <= LONGEST_STEP
+        && (before.tid, before.cpu) == (after.tid, after.cpu)
+        && is_same_loop()
+}
+
 /// Of a loop that fills small pages in order it keeps both ends and a few in between, which stand for the rest.
 fn thin(touches: impl Iterator<Item = Touch>) -> Vec<Touch> {
     let mut kept: Vec<Touch> = Vec::new();
-    // Each loop's last touch, and whether that was a step from the one before.
-    let mut loops: HashMap<(Tid, CpuId, Vec<u64>), (usize, bool)> = HashMap::default();
+    // The latest stretches, each as its last touch and whether that was a step from the one before.
+    let mut stretches: VecDeque<(usize, bool)> = VecDeque::new();
     for touch in touches {
-        let (last, was_step) = loops.entry((touch.tid, touch.cpu, touch.frames.clone())).or_insert((kept.len(), false));
-        let before = kept.get_mut(*last).filter(|before| before.address.abs_diff(touch.address) <= LONGEST_STEP);
-        let is_step = before.is_some();
-        match before.filter(|before| *was_step && before.period < MOST_MERGED) {
-            Some(before) => *before = Touch { period: before.period + touch.period, ..touch },
+        match stretches.iter_mut().find(|(last, _)| is_step(&kept[*last], &touch)) {
+            Some(&mut (last, true)) if kept[last].period < MOST_MERGED => {
+                kept[last] = Touch { period: kept[last].period + touch.period, ..touch };
+                continue;
+            }
+            Some(stretch) => *stretch = (kept.len(), true),
             None => {
-                (*last, *was_step) = (kept.len(), is_step);
-                kept.push(touch);
+                stretches.truncate(MOST_STRETCHES - 1);
+                stretches.push_front((kept.len(), false));
             }
         }
+        kept.push(touch);
     }
     kept
 }
@@ -130,10 +148,12 @@ mod tests {
             address: step * PERIOD * PAGE_BYTES,
             period: PERIOD,
             page_size: None,
-            frames: vec![7],
+            frames: vec![0x1000 + step % 4 * 8, 7],
         };
         let kept = thin((0..30).chain(500..504).map(touch));
         assert_eq!(Vec::from_iter(kept.iter().map(|touch| touch.time)), [0, 11, 22, 29, 500, 503]);
         assert_eq!(kept.iter().map(|touch| touch.period).sum::<u64>(), 34 * PERIOD);
+        let two_arrays = thin((0..30).flat_map(|step| [step, step + 500]).map(touch));
+        assert_eq!(Vec::from_iter(two_arrays.iter().map(|touch| touch.time)), [0, 500, 11, 511, 22, 522, 29, 529]);
     }
 }
