@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use memlat_analysis::ids::{CpuId, NodeId};
-use memlat_analysis::{id_list, quantity};
+use memlat_analysis::model::id_list;
+use memlat_analysis::model::ids::{CpuId, NodeId};
+use memlat_analysis::model::quantity;
 
 use crate::machine::{Folder, Machine, field};
 use crate::numa;

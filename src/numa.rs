@@ -3,8 +3,8 @@
 
 use std::{io, ptr, slice};
 
-use memlat_analysis::ids::{CpuId, NodeId, Pid};
-use memlat_analysis::limits;
+use memlat_analysis::model::ids::{CpuId, NodeId, Pid};
+use memlat_analysis::model::limits;
 use memmap2::{Advice, MmapMut};
 use nix::errno::Errno;
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
 use memlat_analysis::Recording;
-use memlat_analysis::table::Table;
+use memlat_analysis::query::table::Table;
 use memlat_reports::json::Extras;
 use memlat_reports::text::{Page, printable};
 use tempfile::NamedTempFile;

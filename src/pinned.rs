@@ -3,7 +3,7 @@
 use std::thread;
 
 use anyhow::{Context, Result};
-use memlat_analysis::ids::CpuId;
+use memlat_analysis::model::ids::CpuId;
 
 use crate::numa;
 

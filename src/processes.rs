@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use memlat_analysis::ids::{Pid, Tid};
+use memlat_analysis::model::ids::{Pid, Tid};
 
 use crate::machine::{Folder, field};
 

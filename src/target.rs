@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use memlat_analysis::ids::Pid;
+use memlat_analysis::model::ids::Pid;
 
 use crate::kernel::Subject;
 use crate::machine::Folder;

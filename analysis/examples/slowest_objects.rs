@@ -5,7 +5,7 @@
 use std::error::Error;
 
 use memlat_analysis::Recording;
-use memlat_analysis::quantity::percent;
+use memlat_analysis::model::quantity::percent;
 use memlat_analysis::query::{Breakdown, Key, Scan};
 
 fn main() -> Result<(), Box<dyn Error>> {

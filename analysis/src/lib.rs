@@ -1,7 +1,7 @@
 //! Reads memory samples from `.mlat` and perf.data files and answers questions about them.
 //!
 //! Open a [`Recording`], make a [`query::Scan`] of it, and hand that to an analysis such as [`query::Breakdown`],
-//! [`summary::Summary`], [`sharing::Sharing`] or [`diff::Diff`]. Each returns data; `memlat-reports` renders it.
+//! [`analyses::summary::Summary`], [`analyses::sharing::Sharing`] or [`analyses::diff::Diff`]. Each returns data; `memlat-reports` renders it.
 //!
 //! ```
 //! use memlat_analysis::Recording;
@@ -22,44 +22,19 @@
 //!
 //! - Samples stay on disk. Each query reads them again, in parallel on rayon's threads.
 //! - Shares, means and percentiles are weighted by each sample's period. What is unknown is `None` or
-//!   [`table::Value::Null`], never 0.
-//! - A damaged file gives what it still holds, and [`Recording::defects`] says what it lacks. [`limits`] has the
+//!   [`query::table::Value::Null`], never 0.
+//! - A damaged file gives what it still holds, and [`Recording::defects`] says what it lacks. [`model::limits`] has the
 //!   largest inputs that are accepted.
 #![warn(missing_docs)]
 
-mod bytes;
-pub mod chart_data;
-pub mod counts;
-pub mod decode;
-pub mod diff;
-mod error;
-pub mod findings;
-mod footprint;
-pub mod id_list;
-pub mod ids;
-pub mod limits;
-mod memo;
-pub mod mlat;
-pub mod name;
-pub mod objects;
-mod perf_data;
-pub mod plots;
-pub mod probe;
-pub mod processor;
-pub mod quantity;
+pub mod analyses;
+pub mod format;
+pub mod model;
 pub mod query;
 pub mod recording;
-pub mod remote;
-pub mod sample;
-pub mod sharing;
-pub mod summary;
-pub mod symbols;
-pub mod table;
+pub mod resolve;
 #[cfg(test)]
 mod tests;
-mod timeline;
-pub mod topology;
-mod vector;
 
-pub use error::Error;
+pub use format::error::Error;
 pub use recording::Recording;

@@ -5,9 +5,10 @@ use std::io::{Cursor, Write};
 use memlat_fixtures::{Format, Machine, PerfData};
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::Error;
+use crate::Recording;
+use crate::model::sample::{Batch, Columns};
 use crate::query::Scan;
-use crate::sample::{Batch, Columns};
-use crate::{Error, Recording};
 
 /// The same few cases on every run, so that CI is quick and cannot flake.
 pub fn seeded() -> Config {

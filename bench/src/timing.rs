@@ -11,7 +11,7 @@ use wait4::Wait4;
 
 /// A command is repeated until it has taken this long in all, or has run this often.
 const ENOUGH_SECONDS: f64 = 3.0;
-const MOST_RUNS: usize = 9;
+const MAX_RUNS: usize = 9;
 
 pub struct Bench {
     pub memlat: PathBuf,
@@ -54,7 +54,7 @@ impl Bench {
     /// The median run. `line` is split at spaces.
     fn time(&self, program: &Path, line: &str) -> Result<Run> {
         let (arguments, mut runs): (Vec<&str>, Vec<Run>) = (line.split(' ').collect(), Vec::new());
-        while runs.len() < MOST_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
+        while runs.len() < MAX_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
             runs.push(self.once(program, &arguments)?);
         }
         Ok(median(runs, |run| run.seconds))

@@ -1,7 +1,7 @@
 //! Lists of CPUs and nodes.
 #![no_main]
 
-use memlat_analysis::id_list;
+use memlat_analysis::model::id_list;
 
 const SEEDS: &[&str] = &["0-3, 8,10-32767\n"];
 

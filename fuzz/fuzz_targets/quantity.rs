@@ -1,7 +1,7 @@
 //! Counts, sizes and times.
 #![no_main]
 
-use memlat_analysis::quantity;
+use memlat_analysis::model::quantity;
 
 const SEEDS: &[&str] = &["1.5 KiB", "0x1f", "1m 30s", "18446744073709551615.999999999s 1ns"];
 

@@ -4,19 +4,22 @@ use std::io::{self, Write};
 use std::slice;
 use std::sync::Once;
 
-use memlat_analysis::diff::Diff;
+use memlat_analysis::Error;
+use memlat_analysis::Recording;
+use memlat_analysis::analyses::diff::Diff;
+use memlat_analysis::analyses::plots;
+use memlat_analysis::analyses::sharing::Sharing;
+use memlat_analysis::analyses::summary::{About, Slice, Summary};
+use memlat_analysis::format::mlat;
+use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
-use memlat_analysis::sharing::Sharing;
-use memlat_analysis::summary::{About, Slice, Summary};
-use memlat_analysis::table::Table;
-use memlat_analysis::{Error, Recording, mlat, plots};
 use memlat_reports::text::{self, Page};
 use memlat_reports::{charts, csv, export, html, json};
 
 use crate::STORY;
 
 /// More would only make each run slow.
-const MOST_SAMPLES: u64 = 20_000;
+const MAX_SAMPLES: u64 = 20_000;
 
 pub fn open(bytes: &[u8]) -> Result<Recording, Error> {
     // The fuzzer needs the same coverage from every run of an input.
@@ -31,7 +34,7 @@ pub fn open(bytes: &[u8]) -> Result<Recording, Error> {
 /// Opens the file and runs one of the commands on it. The input chooses which, so that runs stay short.
 pub fn run_commands(bytes: &[u8], choice: u32) {
     let recording = match open(bytes) {
-        Ok(recording) if recording.samples() <= MOST_SAMPLES => recording,
+        Ok(recording) if recording.samples() <= MAX_SAMPLES => recording,
         Ok(_) => return,
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
@@ -104,6 +107,6 @@ fn web_page(scan: &Scan) {
 
 fn convert(recording: &Recording) {
     let mut bytes = Vec::new();
-    mlat::convert(recording, &mut bytes).unwrap();
+    memlat_analysis::analyses::convert::convert(recording, &mut bytes).unwrap();
     assert_eq!(open(&bytes).unwrap().samples(), recording.samples());
 }

@@ -4,10 +4,11 @@
 use std::slice;
 use std::sync::LazyLock;
 
-use memlat_analysis::mlat::{Encoder, Writer};
+use memlat_analysis::format::mlat::{Encoder, Writer};
+use memlat_analysis::model::header::Header;
+use memlat_analysis::model::sample::{Batch, Columns};
+use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::query::Scan;
-use memlat_analysis::recording::{Header, Note};
-use memlat_analysis::sample::{Batch, Columns};
 use serde_json::{Value, json};
 
 use crate::story::{ARRAY, CODE, PID, START, STORY};
@@ -87,7 +88,7 @@ fn places(value: &Value, at: String, found: &mut Vec<String>) {
 }
 
 /// The story's header and notes, and one of each kind that only memlat's recorder writes.
-static DESCRIPTION: LazyLock<(Header, Vec<Note>)> = LazyLock::new(|| {
+static DESCRIPTION: LazyLock<(Header, Vec<Sideband>)> = LazyLock::new(|| {
     let touch = |page: u64| {
         json!({"touch": {"time": START + page, "pid": PID, "tid": PID, "cpu": 0, "address": ARRAY + (page << 27),
             "period": 1 << 15, "page_size": 4096, "frames": [CODE + page / 3 * 16]}})
@@ -135,7 +136,7 @@ pub fn edited_mlat(input: &[u8]) -> Option<Vec<u8>> {
     if let Some(edit) = of_action(9..10).next() {
         *description.pointer_mut("/0/source")? = WORDS[1 + edit.place % 3].into();
     }
-    let (header, notes): (Header, Vec<Note>) = serde_json::from_value(description).ok()?;
+    let (header, notes): (Header, Vec<Sideband>) = serde_json::from_value(description).ok()?;
 
     let mut samples = SAMPLES.clone();
     // Stack depths are left to the edits of bytes, since the encoder trusts them.

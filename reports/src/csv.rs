@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use memlat_analysis::table::{Table, Value};
+use memlat_analysis::query::table::{Table, Value};
 
 use crate::text::printable;
 
@@ -60,7 +60,7 @@ fn io_error(error: csv::Error) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-    use memlat_analysis::table::{Field, Unit};
+    use memlat_analysis::query::table::{Field, Unit};
 
     use super::*;
 

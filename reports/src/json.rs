@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use memlat_analysis::table::{Field, Table, Value};
+use memlat_analysis::query::table::{Field, Table, Value};
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
@@ -60,7 +60,7 @@ pub fn rows(table: Table) -> serde_json::Value {
 
 #[cfg(test)]
 mod tests {
-    use memlat_analysis::table::Unit;
+    use memlat_analysis::query::table::Unit;
 
     use super::*;
 

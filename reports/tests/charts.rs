@@ -1,6 +1,6 @@
 //! The general charts, on generated figures.
 
-use memlat_analysis::chart_data::{Cell, Histogram, Labels, Matrix, Series};
+use memlat_analysis::analyses::chart_data::{Cell, Histogram, Labels, Matrix, Series};
 use memlat_reports::charts;
 
 const MARKUP: &str = "<script>&\x1b\u{ffff}";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use memlat_analysis::diff::{Diff, Gate, Verdict};
+use memlat_analysis::analyses::diff::{Diff, Gate, Verdict};
 use memlat_analysis::query::Scan;
 use memlat_reports::{charts, text};
 use serde_json::json;

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use memlat_analysis::quantity::counted;
-use memlat_analysis::recording::Source;
-use memlat_analysis::table::{Table, Value};
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::quantity::counted;
+use memlat_analysis::query::table::{Table, Value};
 use memlat_reports::text::Page;
 use serde_json::json;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use memlat_analysis::{mlat, query};
+use memlat_analysis::query;
 use memlat_reports::export;
 
 use super::input::{self, InputArgs};
@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         Format::Mlat if !scan.filter.terms.is_empty() => {
             bail!(misuse("a .mlat file holds a whole recording; use --where when you read it, or export as .parquet"))
         }
-        Format::Mlat => sink.write(|out| mlat::convert(&scan.recordings[0], out)),
+        Format::Mlat => sink.write(|out| memlat_analysis::analyses::convert::convert(&scan.recordings[0], out)),
         Format::Parquet => sink.write(|out| export::parquet(out, scan)),
         Format::Csv => sink.write(|out| export::csv(out, scan)),
         Format::Folded => {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use memlat_analysis::Recording;
+use memlat_analysis::model::quantity;
 use memlat_analysis::query::{self, Key, Scan, Term};
-use memlat_analysis::symbols::ByBuildId;
-use memlat_analysis::{Recording, quantity};
+use memlat_analysis::resolve::symbols::ByBuildId;
 use rayon::prelude::*;
 
 use crate::cli::Misuse;
@@ -19,7 +20,7 @@ use crate::workload;
 
 pub const DEFAULT_RECORDING: &str = "memlat.mlat";
 /// Each thread of a query has buffers and tables of its own, and more would add more memory than speed.
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 
 /// How to read recordings, and which of their samples.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -123,7 +124,7 @@ impl Selection {
         // Every recording stays open, and a job can have thousands of ranks.
         workload::raise_own_limits();
         if std::env::var_os("RAYON_NUM_THREADS").is_none() {
-            let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+            let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
             // It fails only if an earlier step has started the threads already.
             let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
         }

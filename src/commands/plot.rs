@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use memlat_analysis::ids::Nanos;
-use memlat_analysis::plots;
+use memlat_analysis::analyses::plots;
+use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::{Key, Scan};
 use memlat_reports::charts;
 

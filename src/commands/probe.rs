@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
-use memlat_analysis::probe::{CHAIN_LOADS, Figure, Probe};
-use memlat_analysis::quantity;
+use memlat_analysis::analyses::probe::{CHAIN_LOADS, Figure, Probe};
+use memlat_analysis::model::quantity;
 use memlat_reports::{charts, json, text};
 use serde_json::json;
 

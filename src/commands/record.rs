@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgGroup, ValueEnum};
-use memlat_analysis::ids::Pid;
-use memlat_analysis::quantity::{self, count, counted, parse_time};
-use memlat_analysis::recording::{Rate, Source};
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::ids::Pid;
+use memlat_analysis::model::quantity::{self, count, counted, parse_time};
 
 use super::input::DEFAULT_RECORDING;
 use crate::events::{EventsDir, sampling_events};

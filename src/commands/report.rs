@@ -1,10 +1,10 @@
 //! `memlat report`.
 
 use anyhow::{Result, bail};
-use memlat_analysis::plots;
+use memlat_analysis::analyses::plots;
+use memlat_analysis::analyses::sharing::Sharing;
+use memlat_analysis::analyses::summary::{About, Slice, Summary};
 use memlat_analysis::query::{Breakdown, Key, Scan};
-use memlat_analysis::sharing::Sharing;
-use memlat_analysis::summary::{About, Slice, Summary};
 use memlat_reports::{html, json, text};
 use serde_json::json;
 

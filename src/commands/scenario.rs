@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memlat_analysis::quantity;
+use memlat_analysis::model::quantity;
 
 use crate::scenarios::Scenario;
 

@@ -1,8 +1,8 @@
 //! `memlat sharing`.
 
 use anyhow::Result;
-use memlat_analysis::sharing::Sharing;
-use memlat_analysis::summary::About;
+use memlat_analysis::analyses::sharing::Sharing;
+use memlat_analysis::analyses::summary::About;
 use memlat_reports::{json, text};
 use serde_json::json;
 

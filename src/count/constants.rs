@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memlat_analysis::counts::{Per, Place};
+use memlat_analysis::analyses::counts::{Per, Place};
 
 use super::Options;
 use crate::machine::{Machine, field};

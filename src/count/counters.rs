@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::{Itertools, iproduct};
-use memlat_analysis::counts::Per;
-use memlat_analysis::ids::{CpuId, Pid, Tid};
+use memlat_analysis::analyses::counts::Per;
+use memlat_analysis::model::ids::{CpuId, Pid, Tid};
 use nix::errno::Errno;
 
 use super::trial::{Group, HEADER_WORDS, Member};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use memlat_analysis::limits;
+use memlat_analysis::model::limits;
 
 use super::constants::{self, Constant, Extent};
 use super::{CounterId, Selection};

@@ -1,6 +1,6 @@
 //! Counting for the other commands: `record --count` and `doctor`.
 
-use memlat_analysis::counts::Count;
+use memlat_analysis::analyses::counts::Count;
 
 use super::{Counters, Options, Plan, Selection};
 use crate::events::{Catalog, EventsDir, builtin};

@@ -15,7 +15,7 @@ mod trial;
 
 pub use advice::{is_memory_bound, notes};
 pub use counters::{Counters, Reading};
-use memlat_analysis::counts::Per;
+use memlat_analysis::analyses::counts::Per;
 pub use meter::{Meter, availability};
 pub use plan::Plan;
 pub use selection::Selection;

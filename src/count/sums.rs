@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use memlat_analysis::counts::{Count, Per, Place, Status};
-use memlat_analysis::table::Value;
+use memlat_analysis::analyses::counts::{Count, Per, Place, Status};
+use memlat_analysis::query::table::Value;
 
 use super::counters::{Part, Reading};
 use super::formula::Operand;

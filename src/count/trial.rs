@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use memlat_analysis::decode::bits;
-use memlat_analysis::ids::CpuId;
+use memlat_analysis::format::decode::bits;
+use memlat_analysis::model::ids::CpuId;
 use nix::errno::Errno;
 
 use super::selection::SLOTS;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use memlat_analysis::recording::Source;
+use memlat_analysis::model::header::Source;
 use nix::errno::Errno;
 use serde::Serialize;
 

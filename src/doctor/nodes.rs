@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memlat_analysis::id_list;
-use memlat_analysis::quantity::counted;
-use memlat_analysis::table::{Field, Table, Unit, Value};
-use memlat_analysis::topology::{Node, Topology};
+use memlat_analysis::model::id_list;
+use memlat_analysis::model::quantity::counted;
+use memlat_analysis::model::topology::{Node, Topology};
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
 use crate::machine::Machine;
 

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use memlat_analysis::Recording;
-use memlat_analysis::ids::Cycles;
-use memlat_analysis::quantity::{counted, percent};
+use memlat_analysis::analyses::sharing::{Sharing, Verdict};
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::ids::Cycles;
+use memlat_analysis::model::quantity::{counted, percent};
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use memlat_analysis::query::{Breakdown, Filter, Key, Scan};
-use memlat_analysis::recording::Source;
-use memlat_analysis::sharing::{Sharing, Verdict};
-use memlat_analysis::table::{Field, Table, Unit, Value};
 
 use crate::scenarios::{Scenario, Seats};
 

@@ -1,6 +1,6 @@
 //! The language of perf's `MetricExpr`.
 
-use memlat_analysis::limits;
+use memlat_analysis::model::limits;
 
 use super::{Cursor, SyntaxError, generic};
 

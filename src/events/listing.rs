@@ -1,7 +1,7 @@
 //! Every name in the catalog, for `memlat list`.
 
 use itertools::Itertools;
-use memlat_analysis::table::{Field, Table, Unit, Value};
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
 use super::catalog::{alias, generic_on, place};
 use super::generic::{self, Meaning};

@@ -25,7 +25,7 @@ use cursor::{Cursor, SyntaxError};
 use expression::{Expr, Name};
 pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
 pub use lists::is_processor;
-use memlat_analysis::counts::SHARE;
+use memlat_analysis::analyses::counts::SHARE;
 pub use sampling::{SamplingEvent, sampling_events};
 pub use suggestions::is_unknown_name;
 use syntax::{Modifiers, Term};

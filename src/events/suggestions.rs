@@ -6,7 +6,7 @@ use crate::problem::Problem;
 
 /// No real name is longer, and comparing costs the product of both lengths.
 const LONGEST_NAME: usize = 100;
-const LEAST_SIMILARITY: f64 = 0.65;
+const MIN_SIMILARITY: f64 = 0.65;
 const UNKNOWN: &str = "unknown";
 
 /// Whether the problem is that nothing has some name.
@@ -19,10 +19,10 @@ pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'
     let typed = shown.to_lowercase();
     let similarity = |known: &str| {
         let known = known.to_lowercase();
-        let floor = if typed.len() > 3 && known.contains(&typed) { LEAST_SIMILARITY } else { 0.0 };
+        let floor = if typed.len() > 3 && known.contains(&typed) { MIN_SIMILARITY } else { 0.0 };
         strsim::normalized_damerau_levenshtein(&typed, &known).max(floor)
     };
-    let near = known.unique().map(|known| (similarity(known), known)).filter(|near| near.0 >= LEAST_SIMILARITY);
+    let near = known.unique().map(|known| (similarity(known), known)).filter(|near| near.0 >= MIN_SIMILARITY);
     let near = near.sorted_by(|a, b| b.0.total_cmp(&a.0)).take(3).map(|near| near.1).join(", ");
     let problem = Problem::new(format!("{UNKNOWN} {what} {shown:?}"));
     if near.is_empty() { problem } else { problem.seen(format!("similar names: {near}")) }

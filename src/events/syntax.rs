@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use memlat_analysis::quantity;
+use memlat_analysis::model::quantity;
 
 use super::{Cursor, SyntaxError};
 

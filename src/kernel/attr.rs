@@ -1,7 +1,7 @@
 //! What memlat asks of the kernel for one event, in a form that tests can compare.
 
-use memlat_analysis::decode::bits;
-pub use memlat_analysis::recording::Rate;
+use memlat_analysis::format::decode::bits;
+pub use memlat_analysis::model::header::Rate;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 /// Which event of which PMU.

@@ -10,7 +10,7 @@ use std::os::fd::RawFd;
 
 pub use attr::{Attr, Encoding, Rate};
 pub use linux::{Linux, LinuxEvent};
-use memlat_analysis::ids::{CpuId, Tid};
+use memlat_analysis::model::ids::{CpuId, Tid};
 use nix::errno::Errno;
 
 /// Whose activity an event sees.

@@ -1,6 +1,6 @@
 //! Turns the kernel's errno into a cause and the narrowest remedy. `record`, `stat` and `doctor` share these words.
 
-use memlat_analysis::decode::bits;
+use memlat_analysis::format::decode::bits;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use perf_event_open_sys::bindings::PERF_TYPE_RAW;

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
-use memlat_analysis::id_list;
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::processor::{Processor, Signature};
-use memlat_analysis::topology::{PhysicalMemory, Topology};
+use memlat_analysis::model::id_list;
+use memlat_analysis::model::ids::CpuId;
+use memlat_analysis::model::processor::{Processor, Signature};
+use memlat_analysis::model::topology::{PhysicalMemory, Topology};
 use pmu::Pmu;
 
 const PMUS: &str = "sys/bus/event_source/devices";

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use memlat_analysis::id_list;
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::quantity;
+use memlat_analysis::model::id_list;
+use memlat_analysis::model::ids::CpuId;
+use memlat_analysis::model::quantity;
 
 use super::Folder;
 use crate::kernel::Encoding;

@@ -1,8 +1,8 @@
 //! Reads nodes, CPUs and memory blocks from sysfs.
 
-use memlat_analysis::ids::{CpuId, NodeId};
-use memlat_analysis::quantity;
-use memlat_analysis::topology::{Cpu, Node, PhysicalMemory, Topology};
+use memlat_analysis::model::ids::{CpuId, NodeId};
+use memlat_analysis::model::quantity;
+use memlat_analysis::model::topology::{Cpu, Node, PhysicalMemory, Topology};
 
 use super::{Folder, field};
 

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use memlat_analysis::ids::CpuId;
+use memlat_analysis::model::ids::CpuId;
 
 use crate::pinned;
 

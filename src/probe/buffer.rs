@@ -3,8 +3,8 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use memlat_analysis::ids::{CpuId, NodeId, PAGE_BYTES};
-use memlat_analysis::quantity;
+use memlat_analysis::model::ids::{CpuId, NodeId, PAGE_BYTES};
+use memlat_analysis::model::quantity;
 use nix::errno::Errno;
 
 use crate::allowance::Allowance;

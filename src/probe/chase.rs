@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use memlat_analysis::ids::LINE_BYTES;
-use memlat_analysis::probe::{CHAIN_LOADS, Latencies};
+use memlat_analysis::analyses::probe::{CHAIN_LOADS, Latencies};
+use memlat_analysis::model::ids::LINE_BYTES;
 
 use super::bandwidth;
 
@@ -13,7 +13,7 @@ const LINE_WORDS: usize = LINE_BYTES as usize / WORD_BYTES;
 /// A load that hits L1 takes a nanosecond, so the size curve needs longer chains than memory does.
 const CURVE_CHAIN_LOADS: usize = 4096;
 /// Two laps settle the caches. Beyond this many loads, the data is not going to stay in them.
-const MOST_WARMING_LOADS: usize = 1 << 19;
+const MAX_WARMING_LOADS: usize = 1 << 19;
 
 /// Links every cache line into one cycle in random order (Sattolo's shuffle), which no prefetcher can follow.
 fn link(words: &mut [u64]) {
@@ -57,7 +57,7 @@ fn time_chains(words: &[u64], mut at: usize, loads: usize, most_chains: usize, t
 pub fn latency_within(words: &mut [u64], bytes: usize, time: Duration) -> Option<f64> {
     let words = &mut words[..bytes / WORD_BYTES];
     link(words);
-    let at = follow(words, 0, (2 * words.len() / LINE_WORDS).min(MOST_WARMING_LOADS));
+    let at = follow(words, 0, (2 * words.len() / LINE_WORDS).min(MAX_WARMING_LOADS));
     Some(time_chains(words, at, CURVE_CHAIN_LOADS, usize::MAX, time)?.quantile(0.5))
 }
 

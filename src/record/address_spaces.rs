@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use memlat_analysis::ids::{Nanos, Pid};
-use memlat_analysis::recording::{FileId, Map, Note, Origin, Protection};
+use memlat_analysis::model::ids::{Nanos, Pid};
+use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband};
 use rangemap::RangeMap;
 
 use super::existing;
@@ -17,7 +17,7 @@ const LINGER: Nanos = 2_000_000_000;
 /// Reading a process's maps takes its lock, so it is not done more often than this.
 const REREAD_INTERVAL: Nanos = 200_000_000;
 /// How many unexplained addresses of one process wait for the next read.
-const MOST_UNEXPLAINED: usize = 1024;
+const MAX_UNEXPLAINED: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Region {
@@ -73,15 +73,15 @@ pub enum Fate<'a> {
 
 impl AddressSpaces {
     /// Takes in a note. Notes must come in the order of their times.
-    pub fn apply(&mut self, note: &Note) {
+    pub fn apply(&mut self, note: &Sideband) {
         match *note {
-            Note::Map(ref map) => self.map(map),
-            Note::Name { time, pid, exec: true, .. } => self.begin(pid, Space { since: time, ..Space::default() }),
-            Note::Fork { time, pid, parent_pid, .. } if pid != parent_pid => {
+            Sideband::Mmap(ref map) => self.map(map),
+            Sideband::Comm { time, pid, exec: true, .. } => self.begin(pid, Space { since: time, ..Space::default() }),
+            Sideband::Fork { time, pid, parent_pid, .. } if pid != parent_pid => {
                 let parent = self.space(parent_pid, time).cloned().unwrap_or_default();
                 self.begin(pid, Space { since: time, ..parent });
             }
-            Note::Exit { time, pid, .. } => self.processes.entry(pid).or_default().exited = Some(time),
+            Sideband::Exit { time, pid, .. } => self.processes.entry(pid).or_default().exited = Some(time),
             _ => {}
         }
     }
@@ -92,7 +92,7 @@ impl AddressSpaces {
         spaces.insert(spaces.partition_point(|other| other.since <= space.since), space);
     }
 
-    fn map(&mut self, map: &Map) {
+    fn map(&mut self, map: &MmapRecord) {
         let range = map.start..map.end;
         let spaces = &mut self.processes.entry(map.pid).or_default().spaces;
         if spaces.first().is_none_or(|first| first.since > map.time) {
@@ -149,13 +149,13 @@ impl AddressSpaces {
 
     pub fn add_unexplained(&mut self, pid: Pid, address: u64, time: Nanos) {
         let unexplained = &mut self.processes.entry(pid).or_default().unexplained;
-        if unexplained.len() < MOST_UNEXPLAINED {
+        if unexplained.len() < MAX_UNEXPLAINED {
             unexplained.push((address, time));
         }
     }
 
     /// Looks up the unexplained addresses in the processes' maps. The kernel writes no record for an mremap.
-    pub fn explain(&mut self, now: Nanos) -> Vec<Note> {
+    pub fn explain(&mut self, now: Nanos) -> Vec<Sideband> {
         let mut notes = Vec::new();
         for (&pid, process) in &mut self.processes {
             if process.unexplained.is_empty() || now < process.last_read + REREAD_INTERVAL {
@@ -173,7 +173,12 @@ impl AddressSpaces {
                     .iter()
                     .filter(|&&(address, time)| (map.start..map.end).contains(&address) && time >= current.since);
                 let still_unexplained = inside.filter(|(address, _)| !current.regions.contains_key(address));
-                notes.extend(still_unexplained.map(|&(_, time)| time).min().map(|time| Note::Map(Map { time, ..map })));
+                notes.extend(
+                    still_unexplained
+                        .map(|&(_, time)| time)
+                        .min()
+                        .map(|time| Sideband::Mmap(MmapRecord { time, ..map })),
+                );
             }
         }
         notes.iter().for_each(|note| self.apply(note));

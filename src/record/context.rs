@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use indexmap::IndexSet;
-use memlat_analysis::ids::{CpuId, NodeId, Pid};
-use memlat_analysis::recording::{Count, Note, Origin, Placement, Residency};
-use memlat_analysis::{id_list, quantity};
+use memlat_analysis::model::id_list;
+use memlat_analysis::model::ids::{CpuId, NodeId, Pid};
+use memlat_analysis::model::quantity;
+use memlat_analysis::model::sideband::{Count, Origin, Placement, Residency, Sideband};
 
 use super::{existing, now};
 use crate::machine::{Folder, field};
@@ -48,7 +49,7 @@ fn kernel_counters() -> impl FnMut() -> Vec<Count> {
 }
 
 /// Runs until `sampled`, which brings the processes that have had samples, is closed.
-pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
+pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Sideband>) {
     let mut read_counters = kernel_counters();
     let started = Instant::now();
     let (mut next_counts, mut next_placements) = (started + COUNT_INTERVAL, started + FIRST_PLACEMENT);
@@ -62,7 +63,7 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
         let mut found = Vec::new();
         if is_last || Instant::now() >= next_counts {
             next_counts = Instant::now() + COUNT_INTERVAL;
-            found.push(Note::Counts { time: now(), values: read_counters() });
+            found.push(Sideband::Counts { time: now(), values: read_counters() });
         }
         if is_last || Instant::now() >= next_placements && !pids.is_empty() {
             let began = Instant::now();
@@ -71,12 +72,12 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, notes: Sender<Note>) {
                     .text("status")
                     .and_then(|status| quantity::parse_size(field(&status, "VmPTE")?).ok());
                 let is_walkable = page_tables <= Some(LARGEST_PAGE_TABLES);
-                found.extend(placement(pid, is_walkable).map(Note::Placement));
+                found.extend(placement(pid, is_walkable).map(Sideband::Placement));
                 if !is_walkable && !std::mem::replace(&mut has_warned, true) {
                     let text = format!(
                         "process {pid} has so much memory that asking for its policy and resident pages would have stalled it"
                     );
-                    found.push(Note::Remark { text });
+                    found.push(Sideband::Remark { text });
                 }
             }
             next_placements =

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use itertools::izip;
-use memlat_analysis::decode::{Decoder, Row, Scratch};
-use memlat_analysis::ids::{CpuId, NodeId, Pid, Tid};
-use memlat_analysis::mlat::{Block, Encoder};
-use memlat_analysis::recording::Note;
-use memlat_analysis::sample::{Access, Batch, Column, Columns, to_id};
+use memlat_analysis::format::decode::{Decoder, Row, Scratch};
+use memlat_analysis::format::mlat::{Block, Encoder};
+use memlat_analysis::model::ids::{CpuId, NodeId, Pid, Tid};
+use memlat_analysis::model::sample::{Access, Batch, Column, Columns, to_id};
+use memlat_analysis::model::sideband::Sideband;
 
 use super::address_spaces::AddressSpaces;
 use super::duplicates::Duplicates;
@@ -23,7 +23,7 @@ use crate::numa;
 #[derive(Default)]
 pub struct Harvest {
     pub blocks: Vec<Block>,
-    pub notes: Vec<Note>,
+    pub notes: Vec<Sideband>,
     pub unexplained: Vec<Sighting>,
     pub sampled: HashSet<Pid>,
     pub tally: Tally,
@@ -102,7 +102,7 @@ impl<'a> Drainer<'a> {
     }
 
     /// The first half of a round: frees the rings, and returns the notes that they held.
-    pub fn drain(&mut self) -> Vec<Note> {
+    pub fn drain(&mut self) -> Vec<Sideband> {
         self.bytes.clear();
         self.busy
             .extend(self.rings.iter().filter(|(_, buffer)| buffer.drain_into(&mut self.bytes)).map(|(cpu, _)| cpu));
@@ -111,12 +111,12 @@ impl<'a> Drainer<'a> {
         let split = self
             .decoder
             .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| notes.extend(self.decoder.note(record)));
-        notes.extend((split.unreadable > 0).then_some(Note::Dropped { samples: split.unreadable }));
+        notes.extend((split.unreadable > 0).then_some(Sideband::Dropped { samples: split.unreadable }));
         notes
     }
 
     /// The second half, once `spaces` has taken in every drainer's `notes`. With `flush`, no finished sample stays behind.
-    pub fn digest(&mut self, notes: &[Note], spaces: &AddressSpaces, flush: bool) -> Harvest {
+    pub fn digest(&mut self, notes: &[Sideband], spaces: &AddressSpaces, flush: bool) -> Harvest {
         let mut harvest = Harvest::default();
         self.lookups.verify(&mut self.pending, spaces);
         homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
@@ -138,7 +138,7 @@ impl<'a> Drainer<'a> {
             homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
         }
         for note in notes {
-            if let Note::Exit { tid, .. } = note {
+            if let Sideband::Exit { tid, .. } = note {
                 self.known_stacks.remove(tid);
             }
         }
@@ -154,7 +154,7 @@ impl<'a> Drainer<'a> {
             .filter_map(|(&pid, &address, &time)| Some((to_id(pid).filter(|_| address != 0)?, address, time)))
     }
 
-    fn drop_duplicates(&mut self, notes: &[Note]) {
+    fn drop_duplicates(&mut self, notes: &[Sideband]) {
         let Some(duplicates) = &mut self.duplicates else { return };
         let columns = Columns::of(&[Column::Tid, Column::Cpu, Column::Time]);
         self.decoder.fill(&self.bytes, &self.rows, columns, &mut self.scratch, &mut self.pending);
@@ -172,7 +172,9 @@ impl<'a> Drainer<'a> {
         self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.touches);
         homes::find_unexplained(&self.touches, spaces, &mut harvest.unexplained);
         let variable = self.touch_rows.iter().map(|&row| self.decoder.variable(&self.bytes, row));
-        harvest.notes.extend(self.first_touches.touches(&self.touches, variable, spaces).into_iter().map(Note::Touch));
+        harvest
+            .notes
+            .extend(self.first_touches.touches(&self.touches, variable, spaces).into_iter().map(Sideband::Touch));
     }
 
     fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
@@ -206,7 +208,7 @@ impl<'a> Drainer<'a> {
                 if tid != pid && self.known_stacks.insert(tid) {
                     let (time, pointer) =
                         (batch[Column::Time][index], decoder.variable(bytes, rows[index]).register(STACK_POINTER));
-                    harvest.notes.extend(pointer.map(|pointer| Note::Stack { time, pid, tid, pointer }));
+                    harvest.notes.extend(pointer.map(|pointer| Sideband::Stack { time, pid, tid, pointer }));
                 }
             }
             index += run.len();

@@ -4,8 +4,8 @@
 //! sample carries the id of the event that memlat opened, and the first id seen for a thread wins.
 
 use foldhash::HashMap;
-use memlat_analysis::ids::{Nanos, Tid};
-use memlat_analysis::recording::Note;
+use memlat_analysis::model::ids::{Nanos, Tid};
+use memlat_analysis::model::sideband::Sideband;
 
 #[derive(Default)]
 pub struct Duplicates {
@@ -22,8 +22,8 @@ impl Duplicates {
     }
 
     /// The next thread with the same id inherits from elsewhere.
-    pub fn apply(&mut self, note: &Note) {
-        if let Note::Exit { tid, .. } | Note::Fork { tid, .. } = note {
+    pub fn apply(&mut self, note: &Sideband) {
+        if let Sideband::Exit { tid, .. } | Sideband::Fork { tid, .. } = note {
             self.owners.remove(tid);
         }
     }
@@ -39,7 +39,7 @@ mod tests {
         let kept = [(7, 100, 1), (7, 200, 2), (8, 200, 3), (7, 100, 4), (7, 100, 4)]
             .map(|(tid, id, time)| duplicates.is_first_copy(tid, 0, 0, id, time));
         assert_eq!(kept, [true, false, true, true, false]);
-        duplicates.apply(&Note::Exit { time: 1, pid: 7, tid: 7 });
+        duplicates.apply(&Sideband::Exit { time: 1, pid: 7, tid: 7 });
         assert!(duplicates.is_first_copy(7, 0, 0, 200, 5));
     }
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use memlat_analysis::decode::{Decoder, EventFormat, Homes};
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::recording::{Note, Rate, Source};
+use memlat_analysis::format::decode::{Decoder, EventFormat, Homes};
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::ids::CpuId;
+use memlat_analysis::model::sideband::Sideband;
 use nix::errno::Errno;
 
 use super::plan::Plan;
@@ -149,7 +150,7 @@ impl<'a> Events<'a> {
     }
 
     /// Stops all events, and returns what only their final counts can tell.
-    pub fn stop(&self, follows_threads: bool) -> Vec<Note> {
+    pub fn stop(&self, follows_threads: bool) -> Vec<Sideband> {
         // An event that cannot be stopped or read has gone with its CPU, and has nothing to add.
         for open in &self.open {
             let _ = open.event.disable();
@@ -167,10 +168,10 @@ impl<'a> Events<'a> {
         let text =
             format!("{lost_records} records of mappings and threads were lost, so some names may be missing or stale");
         let notes = [
-            self.plan.abilities.lost_counts.then_some(Note::LostTotal { samples }),
+            self.plan.abilities.lost_counts.then_some(Sideband::LostTotal { samples }),
             // On a whole CPU the clock also counts idle time.
-            (self.plan.design.source == Source::Timer && follows_threads).then_some(Note::CpuTime { nanos: count }),
-            (lost_records > 0).then_some(Note::Remark { text }),
+            (self.plan.design.source == Source::Timer && follows_threads).then_some(Sideband::CpuTime { nanos: count }),
+            (lost_records > 0).then_some(Sideband::Remark { text }),
         ];
         notes.into_iter().flatten().collect()
     }

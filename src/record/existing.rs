@@ -1,22 +1,22 @@
 //! Reads a running process's threads and mappings, which the kernel's records do not repeat.
 
 use itertools::Itertools;
-use memlat_analysis::ids::{Nanos, Pid};
-use memlat_analysis::recording::{FileId, Map, Note, Origin, Protection};
+use memlat_analysis::model::ids::{Nanos, Pid};
+use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband};
 
 use crate::processes;
 
 /// What a process has had since before the recording.
-pub fn snapshot(pid: Pid) -> impl Iterator<Item = Note> {
+pub fn snapshot(pid: Pid) -> impl Iterator<Item = Sideband> {
     let names = processes::threads(pid).into_iter().filter_map(move |tid| {
         let name = processes::folder(pid).text(&format!("task/{tid}/comm"))?;
-        Some(Note::Name { time: 0, pid, tid, name, exec: false })
+        Some(Sideband::Comm { time: 0, pid, tid, name, exec: false })
     });
-    names.chain(maps(pid, 0, Origin::Existing).into_iter().map(Note::Map))
+    names.chain(maps(pid, 0, Origin::Existing).into_iter().map(Sideband::Mmap))
 }
 
 /// The process's mappings now. There are none if it has gone.
-pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<Map> {
+pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<MmapRecord> {
     // Once the first thread has exited, only the others have the maps.
     let mut texts =
         std::iter::once(pid).chain(processes::threads(pid)).filter_map(|tid| processes::folder(tid).text("maps"));
@@ -24,7 +24,7 @@ pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<Map> {
     text.lines().filter_map(|line| parse(line, pid, time, origin)).collect()
 }
 
-fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<Map> {
+fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<MmapRecord> {
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let mut fields = line.splitn(6, ' ');
     let (range, rights, offset, device, inode) = fields.next_tuple()?;
@@ -32,7 +32,7 @@ fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<Map> {
     // The kernel's records do not carry the names that a program gives its anonymous memory.
     let path = fields.next().map(str::trim_start).filter(|path| !path.is_empty() && !path.starts_with("[anon:"));
     let protection = rights.bytes().take(3).enumerate().map(|(bit, right)| u8::from(right != b'-') << bit).sum();
-    Some(Map {
+    Some(MmapRecord {
         time,
         pid,
         start: hex(start)?,

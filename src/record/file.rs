@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use memlat_analysis::Recording;
-use memlat_analysis::mlat::{self, Block, Writer};
-use memlat_analysis::recording::{Header, Note};
-use memlat_analysis::symbols::Binaries;
+use memlat_analysis::format::mlat::{Block, Writer};
+use memlat_analysis::model::header::Header;
+use memlat_analysis::model::sideband::Sideband;
+use memlat_analysis::resolve::symbols::Binaries;
 use tempfile::TempPath;
 
 use crate::output::{self, PRIVATE};
@@ -21,7 +22,7 @@ use crate::output::{self, PRIVATE};
 /// How many appends may wait for the disk. After that the rings fill, and the kernel counts what is lost.
 const BACKLOG: usize = 32;
 /// Naming reads all notes back, and beyond this many they would take about a gigabyte beside the workload.
-const MOST_NOTES: usize = 4 << 20;
+const MAX_NOTES: usize = 4 << 20;
 /// A power cut costs at most about this much.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// Where MPI libraries and Slurm put a process's rank.
@@ -103,7 +104,7 @@ impl Draft {
                 path = temporary;
             }
         }
-        let (sender, receiver) = mpsc::sync_channel::<(Vec<Note>, Vec<Block>)>(BACKLOG);
+        let (sender, receiver) = mpsc::sync_channel::<(Vec<Sideband>, Vec<Block>)>(BACKLOG);
         let synced = file.try_clone()?;
         let mut unsynced_folder = File::open(output::folder_of(&path)).ok();
         let thread = thread::spawn(move || {
@@ -133,13 +134,13 @@ fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
 pub struct RecordingFile {
     pub path: PathBuf,
     readable: Option<File>,
-    sender: SyncSender<(Vec<Note>, Vec<Block>)>,
+    sender: SyncSender<(Vec<Sideband>, Vec<Block>)>,
     thread: JoinHandle<io::Result<(Writer<File>, usize)>>,
 }
 
 impl RecordingFile {
     /// Returns false once writing has failed. [`Self::finish`] says why.
-    pub fn append(&self, notes: Vec<Note>, blocks: Vec<Block>) -> bool {
+    pub fn append(&self, notes: Vec<Sideband>, blocks: Vec<Block>) -> bool {
         self.sender.send((notes, blocks)).is_ok()
     }
 
@@ -148,7 +149,7 @@ impl RecordingFile {
         drop(self.sender);
         let written = self.thread.join().map_err(|_| anyhow!("the thread that writes the recording failed"))?;
         let finish = |(mut writer, note_count): (Writer<File>, usize)| {
-            if note_count > MOST_NOTES {
+            if note_count > MAX_NOTES {
                 let text =
                     "the recording is too long to store names, so they come from binaries with a matching build id";
                 writer.notes(&[super::remark(text.to_owned())])?;
@@ -158,7 +159,11 @@ impl RecordingFile {
             let reopened =
                 self.readable.and_then(|file| Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok());
             writer.notes(
-                &reopened.map(|recording| mlat::resolve_names(&recording.with_binaries(binaries))).unwrap_or_default(),
+                &reopened
+                    .map(|recording| {
+                        memlat_analysis::analyses::convert::resolve_names(&recording.with_binaries(binaries))
+                    })
+                    .unwrap_or_default(),
             )?;
             writer.finish()
         };

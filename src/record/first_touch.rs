@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-use memlat_analysis::decode::{Variable, bits};
-use memlat_analysis::ids::{CpuId, PAGE_BYTES};
-use memlat_analysis::recording::{Rate, Touch};
-use memlat_analysis::sample::{Batch, Column, to_id};
+use memlat_analysis::format::decode::{Variable, bits};
+use memlat_analysis::model::header::Rate;
+use memlat_analysis::model::ids::{CpuId, PAGE_BYTES};
+use memlat_analysis::model::sample::{Batch, Column, to_id};
+use memlat_analysis::model::sideband::Touch;
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN};
 
 use super::address_spaces::AddressSpaces;
@@ -18,13 +19,13 @@ use crate::kernel::{Attr, Encoding};
 /// A prime sees every array of a loop that fills several.
 const PERIOD: u64 = 23;
 /// A stored touch stands for up to about this many faults.
-const MOST_MERGED: u64 = 250;
+const MAX_MERGED: u64 = 250;
 /// Between two samples of a loop that fills in order.
 const LONGEST_STEP: u64 = 2 * PERIOD * PAGE_BYTES;
 /// Bytes of code. An unrolled loop faults at each of its stores in turn.
 const LONGEST_LOOP: u64 = 256;
 /// How many arrays a thread can fill side by side and still have its touches merged.
-const MOST_STRETCHES: usize = 16;
+const MAX_STRETCHES: usize = 16;
 const FRAME_POINTER: u32 = 6;
 const INSTRUCTION_POINTER: u32 = 8;
 const STACK_BYTES: u32 = 1024;
@@ -119,13 +120,13 @@ fn thin(touches: impl Iterator<Item = Touch>) -> Vec<Touch> {
     let mut stretches: VecDeque<(usize, bool)> = VecDeque::new();
     for touch in touches {
         match stretches.iter_mut().find(|(last, _)| is_step(&kept[*last], &touch)) {
-            Some(&mut (last, true)) if kept[last].period < MOST_MERGED => {
+            Some(&mut (last, true)) if kept[last].period < MAX_MERGED => {
                 kept[last] = Touch { period: kept[last].period + touch.period, ..touch };
                 continue;
             }
             Some(stretch) => *stretch = (kept.len(), true),
             None => {
-                stretches.truncate(MOST_STRETCHES - 1);
+                stretches.truncate(MAX_STRETCHES - 1);
                 stretches.push_front((kept.len(), false));
             }
         }

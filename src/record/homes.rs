@@ -4,8 +4,8 @@
 //! [`Lookups::verify`] takes an answer back if the next round's records show that the memory had been replaced.
 
 use itertools::izip;
-use memlat_analysis::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
-use memlat_analysis::sample::{Access, Batch, Column, from_id, to_id};
+use memlat_analysis::model::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
+use memlat_analysis::model::sample::{Access, Batch, Column, from_id, to_id};
 
 use super::address_spaces::{AddressSpaces, Fate};
 use crate::numa;

@@ -3,9 +3,10 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use foldhash::HashSet;
-use memlat_analysis::counts;
-use memlat_analysis::ids::{Nanos, Pid};
-use memlat_analysis::recording::{Count, Losses, Note};
+use memlat_analysis::analyses::counts;
+use memlat_analysis::model::ids::{Nanos, Pid};
+use memlat_analysis::model::losses::Losses;
+use memlat_analysis::model::sideband::{Count, Sideband};
 
 use super::file::RecordingFile;
 use super::rounds::Round;
@@ -15,7 +16,7 @@ use crate::kernel::LinuxEvent;
 
 const COUNT_INTERVAL: Nanos = 100_000_000;
 /// Blocks wait for a flush or for this many samples, since waking the writing thread is costly.
-const MOST_WAITING_SAMPLES: u64 = 1 << 18;
+const MAX_WAITING_SAMPLES: u64 = 1 << 18;
 /// For the same reason the watching thread hears of processes ever less often, down to this.
 const LONGEST_SILENCE: Nanos = 500_000_000;
 
@@ -29,11 +30,11 @@ pub struct Log<'a> {
     started: Nanos,
     sampled: Sender<HashSet<Pid>>,
     next_sampled: Nanos,
-    context: Receiver<Note>,
+    context: Receiver<Sideband>,
 }
 
 impl<'a> Log<'a> {
-    pub fn new(file: RecordingFile, notes: Vec<Note>, meter: Option<Meter<'a, LinuxEvent>>) -> Self {
+    pub fn new(file: RecordingFile, notes: Vec<Sideband>, meter: Option<Meter<'a, LinuxEvent>>) -> Self {
         let ((sampled, to_watch), (watched, context)) = (mpsc::channel(), mpsc::channel());
         std::thread::spawn(move || context::watch(to_watch, watched));
         Self {
@@ -63,17 +64,20 @@ impl<'a> Log<'a> {
                 name: count.name,
                 unit: count.unit,
             };
-            notes.push(Note::Counts { time: now(), values: meter.read_interval().into_iter().map(stored).collect() });
+            notes.push(Sideband::Counts {
+                time: now(),
+                values: meter.read_interval().into_iter().map(stored).collect(),
+            });
         }
         if !sampled.is_empty() && now() >= self.next_sampled {
             self.next_sampled = now() + ((now() - self.started) / 8).min(LONGEST_SILENCE);
             // The recording is whole without its context.
             let _ = self.sampled.send(std::mem::take(sampled));
         }
-        if !flush && blocks.iter().map(|block| block.samples).sum::<u64>() < MOST_WAITING_SAMPLES {
+        if !flush && blocks.iter().map(|block| block.samples).sum::<u64>() < MAX_WAITING_SAMPLES {
             return true;
         }
-        notes.push(Note::Clock { time: now() });
+        notes.push(Sideband::Clock { time: now() });
         self.file.append(std::mem::take(notes), std::mem::take(blocks))
     }
 

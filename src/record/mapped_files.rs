@@ -9,9 +9,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use memlat_analysis::ids::Pid;
-use memlat_analysis::recording::{FileId, Map, Note, Origin};
-use memlat_analysis::symbols::{Binaries, Binary, ByBuildId, Elf, Module, SymbolList, build_id_of};
+use memlat_analysis::model::ids::Pid;
+use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Sideband};
+use memlat_analysis::resolve::symbols::{Binaries, Binary, ByBuildId, Elf, Module, SymbolList, build_id_of};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
@@ -22,7 +22,7 @@ use crate::machine::field;
 use crate::processes;
 
 /// Beyond this many, files are named by their build id alone.
-const MOST_HELD: usize = 4096;
+const MAX_HELD: usize = 4096;
 const LARGEST_JIT_MAP: u64 = 1 << 30;
 /// File times come from a coarser clock than records do.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
@@ -56,7 +56,7 @@ pub struct MappedFiles {
     jit_maps: HashMap<FileId, Option<JitMap>>,
     offered: Option<File>,
     /// Build ids that are not yet in the recording.
-    pub notes: Vec<Note>,
+    pub notes: Vec<Sideband>,
 }
 
 impl MappedFiles {
@@ -66,8 +66,8 @@ impl MappedFiles {
     }
 
     /// The file behind a mapping of code, if it can be found for certain.
-    pub fn hold(&mut self, map: &Map) -> Option<Arc<MappedFile>> {
-        if map.file.holds_generated_code() && self.jit_maps.len() < MOST_HELD {
+    pub fn hold(&mut self, map: &MmapRecord) -> Option<Arc<MappedFile>> {
+        if map.file.holds_generated_code() && self.jit_maps.len() < MAX_HELD {
             self.jit_maps.entry(FileId::jit(map.pid)).or_insert_with(|| JitMap::locate(map.pid));
         }
         if let Some(Some(held)) = self.held.get(&map.file) {
@@ -75,16 +75,17 @@ impl MappedFiles {
         }
         let file = map.file.is_file().then(|| open_mapped(map, self.offered.as_ref())).flatten()?;
         if !self.held.contains_key(&map.file) {
-            self.notes.extend(build_id_of(&file).map(|build_id| Note::BuildId { file: map.file.clone(), build_id }));
+            self.notes
+                .extend(build_id_of(&file).map(|build_id| Sideband::BuildId { file: map.file.clone(), build_id }));
         }
         let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
         let held = Arc::new(MappedFile { file, modified, tables: OnceLock::new() });
-        self.held.insert(map.file.clone(), (self.held.len() < MOST_HELD).then(|| held.clone()));
+        self.held.insert(map.file.clone(), (self.held.len() < MAX_HELD).then(|| held.clone()));
         Some(held)
     }
 }
 
-fn open_mapped(map: &Map, offered: Option<&File>) -> Option<File> {
+fn open_mapped(map: &MmapRecord, offered: Option<&File>) -> Option<File> {
     let mapped_at = SystemTime::now() - Duration::from_nanos(super::now().saturating_sub(map.time));
     let is_the_one = |metadata: &Metadata| {
         // A file written since may have been given the inode of the one that was mapped. A time in the future is a skewed clock.

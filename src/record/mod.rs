@@ -27,8 +27,8 @@ pub mod sources;
 mod unwind;
 
 pub use file::output_path;
-use memlat_analysis::ids::Nanos;
-use memlat_analysis::recording::Note;
+use memlat_analysis::model::ids::Nanos;
+use memlat_analysis::model::sideband::Sideband;
 use nix::time::ClockId;
 pub use session::{Outcome, record};
 pub use setup::Config;
@@ -39,7 +39,7 @@ fn now() -> Nanos {
 }
 
 /// Tells the user now, and the report's reader later.
-fn remark(text: String) -> Note {
+fn remark(text: String) -> Sideband {
     crate::output::say(format_args!("memlat: {text}"));
-    Note::Remark { text }
+    Sideband::Remark { text }
 }

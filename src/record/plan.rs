@@ -1,6 +1,6 @@
 //! Chooses a source and fits its events to what this kernel and this user allow, by trying them.
 
-use memlat_analysis::recording::Source;
+use memlat_analysis::model::header::Source;
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
-use memlat_analysis::ids::{CpuId, PAGE_BYTES};
-use memlat_analysis::quantity;
+use memlat_analysis::model::ids::{CpuId, PAGE_BYTES};
+use memlat_analysis::model::quantity;
 use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};

@@ -9,11 +9,11 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use foldhash::HashSet;
 use itertools::Itertools;
-use memlat_analysis::decode::Decoder;
-use memlat_analysis::ids::{CpuId, Pid};
-use memlat_analysis::mlat::Block;
-use memlat_analysis::recording::Note;
-use memlat_analysis::topology::Topology;
+use memlat_analysis::format::decode::Decoder;
+use memlat_analysis::format::mlat::Block;
+use memlat_analysis::model::ids::{CpuId, Pid};
+use memlat_analysis::model::sideband::Sideband;
+use memlat_analysis::model::topology::Topology;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::address_spaces::AddressSpaces;
@@ -38,7 +38,7 @@ pub struct Rounds<'a> {
 /// What a round adds to the recording.
 #[derive(Default)]
 pub struct Round {
-    pub notes: Vec<Note>,
+    pub notes: Vec<Sideband>,
     pub blocks: Vec<Block>,
     pub sampled: HashSet<Pid>,
 }
@@ -83,7 +83,7 @@ impl<'a> Rounds<'a> {
     pub fn run(&mut self, flush: bool) -> Round {
         let start = now();
         let notes =
-            self.on_each(|drainer| drainer.drain()).into_iter().flatten().sorted_by_key(Note::time).collect_vec();
+            self.on_each(|drainer| drainer.drain()).into_iter().flatten().sorted_by_key(Sideband::time).collect_vec();
         notes.iter().for_each(|note| self.spaces.apply(note));
         let harvests = self.on_each(|drainer| {
             if flush {

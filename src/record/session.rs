@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use memlat_analysis::ids::{CpuId, Nanos};
-use memlat_analysis::quantity::counted;
-use memlat_analysis::recording::{Note, Source};
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::ids::{CpuId, Nanos};
+use memlat_analysis::model::quantity::counted;
+use memlat_analysis::model::sideband::Sideband;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::drainer::Tally;
@@ -101,7 +102,7 @@ fn run(
     let mut meter = config.meter(machine, &plan, &target)?;
     let may_duplicate = events.attach(&target, &rings, !config.delay.is_zero())?;
     let mut rounds = Rounds::new(&plan, &events.decoder, &rings, &machine.topology, may_duplicate)?;
-    let mut notes: Vec<Note> = target.existing().into_iter().flat_map(existing::snapshot).collect();
+    let mut notes: Vec<Sideband> = target.existing().into_iter().flat_map(existing::snapshot).collect();
     notes.iter().for_each(|note| rounds.spaces.apply(note));
     notes.extend(plan.design.remarks.iter().cloned().map(remark));
     match preload {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use memlat_analysis::ids::{CpuId, Nanos, PAGE_BYTES};
-use memlat_analysis::recording::{EventInfo, Header, Rate, Source};
+use memlat_analysis::model::header::{EventInfo, Header, Rate, Source};
+use memlat_analysis::model::ids::{CpuId, Nanos, PAGE_BYTES};
 
 use super::file;
 use super::plan::{Plan, Planner};

@@ -10,7 +10,7 @@ use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, LittleEndian, RegisterRule, UnwindContext,
     UnwindSection, X86_64,
 };
-use memlat_analysis::ids::{Nanos, Pid};
+use memlat_analysis::model::ids::{Nanos, Pid};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 
@@ -18,8 +18,8 @@ use super::address_spaces::AddressSpaces;
 use super::mapped_files::MappedFile;
 
 /// Unoptimised C++ and Rust reach the allocator through about a dozen library functions.
-const MOST_FRAMES: usize = 24;
-const MOST_CACHED_STEPS: usize = 1 << 18;
+const MAX_FRAMES: usize = 24;
+const MAX_CACHED_STEPS: usize = 1 << 18;
 
 /// A thread at one moment.
 #[derive(Clone, Copy)]
@@ -152,13 +152,13 @@ impl Unwinder {
             instruction = return_address.checked_sub(1)?;
             Some(return_address)
         });
-        std::iter::once(snapshot.instruction).chain(callers).take(MOST_FRAMES).collect()
+        std::iter::once(snapshot.instruction).chain(callers).take(MAX_FRAMES).collect()
     }
 
     fn step(&mut self, instruction: u64, snapshot: &Snapshot, spaces: &AddressSpaces) -> Option<Step> {
         let (_, region) = spaces.region(snapshot.pid, instruction, snapshot.time)?;
         let (file, offset) = (region.code.as_ref()?, instruction.wrapping_sub(region.file_start));
-        if self.steps.len() >= MOST_CACHED_STEPS {
+        if self.steps.len() >= MAX_CACHED_STEPS {
             self.steps.clear();
         }
         let find = || (file.unwinding_tables().and_then(|tables| tables.step(offset)), file.clone());

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use memlat_analysis::ids::{CpuId, NodeId};
+use memlat_analysis::model::ids::{CpuId, NodeId};
 
 use crate::allowance::Allowance;
 
 /// Enough to show a pattern without taking over a large server.
-const MOST_THREADS_PER_NODE: usize = 4;
+const MAX_THREADS_PER_NODE: usize = 4;
 
 /// What a scenario needs of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -34,7 +34,7 @@ impl Seats {
     pub fn find() -> Result<Self> {
         let allowance = Allowance::read()?;
         let topology = &allowance.machine.topology;
-        let seats_on = |node| (node, allowance.cpus_of(node).into_iter().take(MOST_THREADS_PER_NODE).collect_vec());
+        let seats_on = |node| (node, allowance.cpus_of(node).into_iter().take(MAX_THREADS_PER_NODE).collect_vec());
         let usable = topology.cpu_nodes().map(|node| seats_on(node.id)).filter(|(_, cpus)| !cpus.is_empty());
         let (mut nodes, memoryless): (Vec<_>, Vec<_>) = usable.partition(|(node, _)| allowance.has_memory_on(*node));
         if nodes.is_empty() {
@@ -56,7 +56,7 @@ impl Seats {
     /// Every seat, taking the nodes in turn, so that any first few span them.
     pub(super) fn cpus(&self) -> Vec<CpuId> {
         let rank = |index| self.nodes.iter().filter_map(move |(_, cpus)| cpus.get(index).copied());
-        (0..MOST_THREADS_PER_NODE).flat_map(rank).collect()
+        (0..MAX_THREADS_PER_NODE).flat_map(rank).collect()
     }
 
     /// A CPU on each node.

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use memlat_analysis::ids::{CpuId, NodeId};
-use memlat_analysis::quantity;
+use memlat_analysis::model::ids::{CpuId, NodeId};
+use memlat_analysis::model::quantity;
 
 use super::loops::{COUNTERS, Positions, bump_counter, fill_grid, look_up_table, sum_grid};
 use super::{Scenario, Seats};

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::recording::{FileId, Map, Note, Origin, Protection, Touch};
+use memlat_analysis::model::ids::CpuId;
+use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband, Touch};
 use memlat_fixtures::{Format, Server, Solver};
 use serde_json::Value;
 
@@ -115,7 +115,7 @@ fn how_far_first_touches_happen_to_reach_is_no_change() {
     for (name, touched_pages) in [("most.mlat", 900), ("half.mlat", 500)] {
         let map = |start, end, path, protection| {
             let (file, origin) = (FileId::named(path), Origin::Kernel);
-            Note::Map(Map {
+            Sideband::Mmap(MmapRecord {
                 time: 1,
                 pid: 7,
                 start,
@@ -130,7 +130,7 @@ fn how_far_first_touches_happen_to_reach_is_no_change() {
         };
         let touch = |page: u64| {
             let (cpu, page_size, frames) = (CpuId(0), Some(4096), vec![1 << 30]);
-            Note::Touch(Touch { time: 2, pid: 7, tid: 7, cpu, address: page << 12, period: 1, page_size, frames })
+            Sideband::Touch(Touch { time: 2, pid: 7, tid: 7, cpu, address: page << 12, period: 1, page_size, frames })
         };
         let maps = [
             map(0, 8 << 20, FileId::ANONYMOUS, Protection::DATA),

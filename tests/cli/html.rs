@@ -89,7 +89,10 @@ fn browse(sandbox: &Sandbox, recording: &str) -> Value {
     assert_eq!((&seen["requests"], &seen["scripts"]), (&json!(0), &json!(2)));
 
     let samples = |rows: Vec<Value>| -> Value {
-        rows.iter().take(12).map(|row| memlat_analysis::quantity::count(row["samples"].as_u64().unwrap())).collect()
+        rows.iter()
+            .take(12)
+            .map(|row| memlat_analysis::model::quantity::count(row["samples"].as_u64().unwrap()))
+            .collect()
     };
     let in_cell = ["--where", "cpu-node=0", "--where", "mem-node=0", "--where", "reach=memory"];
     let in_cell = sandbox.rows(&[&["report", recording, "--by", "object"], &in_cell[..]].concat());

@@ -3,11 +3,12 @@
 use std::iter::repeat_n;
 use std::process::Output;
 
-use memlat_analysis::ids::{CpuId, NodeId};
-use memlat_analysis::mlat::{Encoder, Writer};
-use memlat_analysis::recording::{Header, Note};
-use memlat_analysis::sample::{Access, Batch, Column, Op};
-use memlat_analysis::topology::Node;
+use memlat_analysis::format::mlat::{Encoder, Writer};
+use memlat_analysis::model::header::Header;
+use memlat_analysis::model::ids::{CpuId, NodeId};
+use memlat_analysis::model::sample::{Access, Batch, Column, Op};
+use memlat_analysis::model::sideband::Sideband;
+use memlat_analysis::model::topology::Node;
 use memlat_fixtures::{Format, Machine, Sample, source};
 use serde_json::Value;
 
@@ -38,7 +39,12 @@ fn loads(count: usize, values: &[(Column, u64)]) -> Batch {
 }
 
 /// A folder whose default recording has `copies` of one block of samples.
-fn recorded<'a>(header: &Header, notes: impl IntoIterator<Item = &'a Note>, samples: &Batch, copies: usize) -> Sandbox {
+fn recorded<'a>(
+    header: &Header,
+    notes: impl IntoIterator<Item = &'a Sideband>,
+    samples: &Batch,
+    copies: usize,
+) -> Sandbox {
     let (sandbox, mut encoder) = (Sandbox::new(), Encoder::default());
     let mut writer = Writer::new(sandbox.create("memlat.mlat"), header).unwrap();
     writer.notes(notes).unwrap();
@@ -84,10 +90,10 @@ fn values_that_no_sample_can_have_are_unknown() {
 
 #[test]
 fn notes_may_compress_to_almost_nothing_but_not_without_end() {
-    let throttled = |times| recorded(&Header::default(), repeat_n(&Note::Throttled, times), &loads(1, &[]), 1);
+    let throttled = |times| recorded(&Header::default(), repeat_n(&Sideband::Throttled, times), &loads(1, &[]), 1);
     assert!(stdout(&succeeded(capped(&throttled(80_000), "report"))).contains("throttled 80,000 times"));
     refuses(&throttled(1_100_000), "report", "1,048,576 notes plus 1");
-    let remark = Note::Remark { text: "a".repeat(1 << 20) };
+    let remark = Sideband::Remark { text: "a".repeat(1 << 20) };
     let sandbox = recorded(&Header::default(), repeat_n(&remark, 80), &loads(1, &[]), 1);
     refuses(&sandbox, "report", "67,108,864 bytes plus 1000");
 }

@@ -2,11 +2,14 @@
 
 use std::fs;
 
-use memlat_analysis::chart_data::{Chart, Paint};
+use memlat_analysis::Recording;
+use memlat_analysis::analyses::chart_data::{Chart, Paint};
+use memlat_analysis::analyses::plots;
+use memlat_analysis::format::mlat;
+use memlat_analysis::model::header::{Header, Source};
+use memlat_analysis::model::sample::{Access, Batch, Column, Op};
+use memlat_analysis::model::sideband::{Count, Sideband};
 use memlat_analysis::query::{Key, Scan};
-use memlat_analysis::recording::{Count, Header, Note, Source};
-use memlat_analysis::sample::{Access, Batch, Column, Op};
-use memlat_analysis::{Recording, mlat, plots};
 use memlat_fixtures::{Format, Machine, Sample, Server, Solver, bits, source};
 
 use crate::support::{MEMLAT, Sandbox, shared, succeeded};
@@ -27,7 +30,7 @@ pub fn write_without_homes(sandbox: &Sandbox, name: &str) {
 }
 
 /// Writes a fault of process 7 in each of the first 1,000 milliseconds.
-pub fn write_faults(sandbox: &Sandbox, name: &str, notes: &[Note]) {
+pub fn write_faults(sandbox: &Sandbox, name: &str, notes: &[Sideband]) {
     let header = Header { source: Source::Faults, start: Some(0), ..Header::default() };
     let mut writer = mlat::Writer::new(sandbox.create(name), &header).unwrap();
     let (mut batch, mut encoder) = (Batch::default(), mlat::Encoder::default());
@@ -157,7 +160,7 @@ fn the_timeline_draws_recorded_bandwidth() {
     let count =
         |name: &str, unit: &str| Count { name: name.into(), socket: Some(1), value: Some(9e3), unit: unit.into() };
     let values = vec![count("dram_read", "MiB/s"), count("numa_pages_migrated", "pages")];
-    write_faults(&sandbox, "run.mlat", &[Note::Counts { time: 500_000_000, values }]);
+    write_faults(&sandbox, "run.mlat", &[Sideband::Counts { time: 500_000_000, values }]);
     let text = words(&sandbox, &["run.mlat", "--kind", "timeline"]);
     assert!(text.contains("Bandwidth (MiB/s)") && text.contains("socket 1, dram_read") && !text.contains("migrated"));
 }

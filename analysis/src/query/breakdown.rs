@@ -8,9 +8,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
-use crate::objects::ObjectUse;
-use crate::sample::Column;
-use crate::table::{Field, Table, Unit, Value};
+use crate::model::sample::Column;
+use crate::query::ObjectUse;
+use crate::query::table::{Field, Table, Unit, Value};
 
 /// The columns that follow the keys in every row.
 pub const FIGURES: [Field; 10] = [

@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
 
-use crate::memo::Memo;
-use crate::sample::{Batch, Column};
-use crate::vector::vectorized;
+use crate::model::memo::Memo;
+use crate::model::sample::{Batch, Column};
+use crate::model::vector::vectorized;
 
 /// A test on one column.
 #[derive(Clone)]

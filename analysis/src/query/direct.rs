@@ -1,9 +1,9 @@
 //! Finds a row's group without hashing, while the key's columns differ in few bits: nodes, levels, CPUs, threads.
 
-use crate::vector;
+use crate::model::vector;
 
 /// The table of this many bits still fits the second-level cache.
-const MOST_BITS: u32 = 16;
+const MAX_BITS: u32 = 16;
 
 /// Marks a slot whose group is not yet known.
 pub const UNSEEN: u32 = u32::MAX;
@@ -29,13 +29,13 @@ impl DirectIndex {
             self.columns = columns.iter().map(|column| (column[0], 0)).collect();
             self.slots.push(UNSEEN);
         }
-        if self.bits() > MOST_BITS {
+        if self.bits() > MAX_BITS {
             return None;
         }
         for (&column, (base, width)) in columns.iter().zip(&mut self.columns) {
             *width = (u64::BITS - vector::differing_bits(column, *base).leading_zeros()).max(*width);
         }
-        let slots = 1 << Some(self.bits()).filter(|&bits| bits <= MOST_BITS)?;
+        let slots = 1 << Some(self.bits()).filter(|&bits| bits <= MAX_BITS)?;
         if slots != self.slots.len() {
             self.slots = vec![UNSEEN; slots];
         }

@@ -7,11 +7,12 @@ use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use super::{Condition, Key, UnknownKey};
-use crate::ids::{LINE_BYTES, PAGE_BYTES};
-use crate::quantity::{self, BadQuantity};
-use crate::sample::Column;
-use crate::table::Value;
-use crate::{id_list, limits};
+use crate::model::id_list;
+use crate::model::ids::{LINE_BYTES, PAGE_BYTES};
+use crate::model::limits;
+use crate::model::quantity::{self, BadQuantity};
+use crate::model::sample::Column;
+use crate::query::table::Value;
 
 /// Terms that must all hold.
 #[derive(Clone, Default)]

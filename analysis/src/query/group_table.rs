@@ -3,7 +3,7 @@
 use hashbrown::HashTable;
 
 use super::{Spread, Sums};
-use crate::memo::SPREAD;
+use crate::model::memo::SPREAD;
 
 /// The hash of a key without columns.
 pub const EMPTY_HASH: u64 = SPREAD;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::group_table::GroupTable;
 use super::{Condition, Spread, Sums};
-use crate::sample::{Column, Columns};
+use crate::model::sample::{Column, Columns};
 
 /// What to group by, and which samples.
 #[derive(Clone)]

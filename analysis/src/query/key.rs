@@ -5,10 +5,10 @@ use std::str::FromStr;
 use itertools::Itertools;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use crate::name::Name;
-use crate::sample::{Column, Level, Op, Reach, Snoop, Tlb, to_id};
-use crate::table::{Field, Unit, Value};
-use crate::topology::Locality;
+use crate::model::name::Name;
+use crate::model::sample::{Column, Level, Op, Reach, Snoop, Tlb, to_id};
+use crate::model::topology::Locality;
+use crate::query::table::{Field, Unit, Value};
 
 /// Something to group or select samples by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter)]

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 use super::{Key, Part};
-use crate::sample::{Column, Columns};
+use crate::model::sample::{Column, Columns};
 
-/// Which [`Value`](crate::table::Value) a part has when it is known, for formats whose columns have a type.
+/// Which [`Value`](crate::query::table::Value) a part has when it is known, for formats whose columns have a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ValueKind {
     /// A count or an id.
@@ -44,8 +44,8 @@ impl Part {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::name::Name;
-    use crate::table::Value;
+    use crate::model::name::Name;
+    use crate::query::table::Value;
 
     #[test]
     fn every_part_has_the_kind_of_its_values() {

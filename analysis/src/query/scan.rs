@@ -9,10 +9,12 @@ use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
 use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
-use crate::ids::Nanos;
-use crate::limits;
-use crate::recording::{ChunkReader, Recording, Source};
-use crate::sample::{Batch, Column, Columns, Op};
+use crate::format::store::ChunkReader;
+use crate::model::header::Source;
+use crate::model::ids::Nanos;
+use crate::model::limits;
+use crate::model::sample::{Batch, Column, Columns, Op};
+use crate::recording::Recording;
 
 /// Recordings whose figures do not mean the same.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,10 +3,10 @@
 use hdrhistogram::Histogram;
 use smallvec::SmallVec;
 
-use crate::ids::Cycles;
+use crate::model::ids::Cycles;
 
 /// With more latencies than this, a histogram is smaller.
-const MOST_KEPT: usize = 1024;
+const MAX_KEPT: usize = 1024;
 const SHORT: usize = 2048;
 /// Keeps every value within 1% of its bucket.
 const SIGNIFICANT_DIGITS: u8 = 2;
@@ -91,10 +91,10 @@ impl Spread {
             Form::Kept(kept) => {
                 // With millions of groups, growing by doubling would take most of the time.
                 if kept.len() == kept.capacity() {
-                    kept.reserve_exact((4 * kept.len()).clamp(16, MOST_KEPT + 1) - kept.len());
+                    kept.reserve_exact((4 * kept.len()).clamp(16, MAX_KEPT + 1) - kept.len());
                 }
                 kept.push((latency, weight as u32));
-                if kept.len() > MOST_KEPT {
+                if kept.len() > MAX_KEPT {
                     self.start_counting();
                 }
             }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Query, Scan};
-use crate::name::Name;
-use crate::sample::Column;
+use crate::model::name::Name;
+use crate::model::sample::Column;
 
 /// Each call stack of a load, outermost function first and joined by `;`, with its [cost](super::Sums::cost). Sorted.
 pub fn stack_costs(scan: &Scan) -> Vec<(Arc<str>, u128)> {

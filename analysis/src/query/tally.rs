@@ -12,12 +12,12 @@ use smallvec::SmallVec;
 use super::direct::{DirectIndex, UNSEEN};
 use super::group_table::{EMPTY_HASH, GroupTable, hash, mix};
 use super::{Groups, Query};
-use crate::sample::{Batch, Column};
-use crate::vector;
+use crate::model::sample::{Batch, Column};
+use crate::model::vector;
 
-const MOST_OWN_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 15 };
+const MAX_OWN_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 15 };
 const SHARED_TABLES: usize = 512;
-const FEWEST_WAITING: usize = if cfg!(test) { 4 } else { 256 };
+const MIN_WAITING: usize = if cfg!(test) { 4 } else { 256 };
 
 /// Takes bits of the hash that the tables themselves do not use.
 fn shared_table_of(hash: u64) -> usize {
@@ -143,7 +143,7 @@ impl Tally<'_> {
             for &row in rows {
                 let hash = hashes[row as usize];
                 let found = own.find(hash, key(row));
-                if let Some(group) = found.or_else(|| (own.len() < MOST_OWN_GROUPS).then(|| own.insert(hash, key(row))))
+                if let Some(group) = found.or_else(|| (own.len() < MAX_OWN_GROUPS).then(|| own.insert(hash, key(row))))
                 {
                     self.rows.push(row);
                     groups.push(group);
@@ -164,7 +164,7 @@ impl Tally<'_> {
         // All threads together keep back about two samples for each group.
         let threads = rayon::current_num_threads();
         for (number, waiting) in waiting.iter_mut().enumerate() {
-            if waiting.words.len() >= FEWEST_WAITING.max(2 * waiting.groups / threads) * (columns.len() + 1) {
+            if waiting.words.len() >= MIN_WAITING.max(2 * waiting.groups / threads) * (columns.len() + 1) {
                 shared.add(number, waiting);
             }
         }

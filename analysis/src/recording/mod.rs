@@ -1,51 +1,28 @@
 //! An opened recording, whichever format it came in.
 
-mod header;
-mod losses;
-mod note;
 mod open;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-pub use header::{EventInfo, Header, Rate, Source};
-pub use losses::Losses;
-pub use note::{Count, FileId, Global, Map, ModuleNames, Note, Origin, Placement, Protection, Residency, Touch};
+use crate::format::store::{Contents, Store};
+use crate::model::header::Header;
+use crate::model::losses::Losses;
+use crate::model::sideband::Sideband;
 
-use crate::footprint::Footprint;
-use crate::ids::Nanos;
-use crate::objects::Objects;
-use crate::quantity::counted;
-use crate::sample::{Batch, Columns};
-use crate::symbols::{Binaries, ByBuildId, Symbols};
-use crate::timeline::Timeline;
-
-/// Samples on disk, in chunks that can be read independently.
-pub(crate) trait Store: Send + Sync {
-    /// How many samples each chunk holds.
-    fn chunks(&self) -> &[u32];
-    /// A reader for one thread.
-    fn reader(&self) -> Box<dyn ChunkReader + '_>;
-}
-
-pub(crate) trait ChunkReader {
-    /// Hands a chunk's samples to `each`. `None` means that the chunk is unreadable, and that it handed over nothing.
-    fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()>;
-}
-
-/// What a file format's reader finds.
-pub(crate) struct Contents {
-    pub header: Header,
-    pub notes: Vec<Note>,
-    pub store: Box<dyn Store>,
-}
+use crate::model::ids::Nanos;
+use crate::model::quantity::counted;
+use crate::query::footprint::Footprint;
+use crate::resolve::objects::Objects;
+use crate::resolve::spaces::Timeline;
+use crate::resolve::symbols::{Binaries, ByBuildId, Symbols};
 
 /// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
 pub struct Recording {
     /// What was recorded.
     pub header: Header,
     /// By time.
-    notes: Vec<Note>,
+    notes: Vec<Sideband>,
     pub(crate) store: Box<dyn Store>,
     unreadable_chunks: Mutex<BTreeSet<usize>>,
     binaries: Arc<dyn Binaries>,
@@ -57,7 +34,7 @@ pub struct Recording {
 
 impl Recording {
     fn new(Contents { header, mut notes, store }: Contents) -> Self {
-        notes.sort_by_key(Note::time);
+        notes.sort_by_key(Sideband::time);
         Self {
             header,
             notes,
@@ -77,7 +54,7 @@ impl Recording {
     }
 
     /// Everything but the samples, by time.
-    pub fn notes(&self) -> &[Note] {
+    pub fn notes(&self) -> &[Sideband] {
         &self.notes
     }
 
@@ -110,7 +87,7 @@ impl Recording {
     }
 
     /// The sum of what `pick` finds in the notes, if it finds anything.
-    fn total(&self, pick: impl Fn(&Note) -> Option<u64>) -> Option<u64> {
+    fn total(&self, pick: impl Fn(&Sideband) -> Option<u64>) -> Option<u64> {
         self.notes.iter().filter_map(pick).reduce(u64::saturating_add)
     }
 
@@ -123,29 +100,29 @@ impl Recording {
 
     /// How often the kernel paused sampling because it was too frequent.
     pub fn throttled(&self) -> u64 {
-        self.total(|note| (*note == Note::Throttled).then_some(1)).unwrap_or(0)
+        self.total(|note| (*note == Sideband::Throttled).then_some(1)).unwrap_or(0)
     }
 
     /// The CPU time that the timer covered.
     pub fn cpu_time(&self) -> Option<Nanos> {
-        self.total(|note| if let Note::CpuTime { nanos } = note { Some(*nanos) } else { None })
+        self.total(|note| if let Sideband::CpuTime { nanos } = note { Some(*nanos) } else { None })
     }
 
     /// How long sampling lasted.
     pub fn duration(&self) -> Option<Nanos> {
-        let end = self.notes.iter().rfind(|note| matches!(note, Note::Clock { .. }))?.time();
+        let end = self.notes.iter().rfind(|note| matches!(note, Sideband::Clock { .. }))?.time();
         Some(end.saturating_sub(self.header.start?))
     }
 
     /// What the recorder wants a reader to know.
     pub fn remarks(&self) -> impl Iterator<Item = &str> {
-        self.notes.iter().filter_map(|note| if let Note::Remark { text } = note { Some(&**text) } else { None })
+        self.notes.iter().filter_map(|note| if let Sideband::Remark { text } = note { Some(&**text) } else { None })
     }
 
     /// What is missing from the file. Damaged samples show only once a query has read them.
     pub fn defects(&self) -> Vec<String> {
         let noted =
-            self.notes.iter().filter_map(|note| if let Note::Defect { text } = note { Some(text) } else { None });
+            self.notes.iter().filter_map(|note| if let Sideband::Defect { text } = note { Some(text) } else { None });
         let (chunks, samples) = self.unreadable();
         let unreadable =
             format!("{} in {} could not be read", counted(samples, "sample"), counted(chunks, "damaged block"));

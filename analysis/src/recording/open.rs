@@ -5,7 +5,9 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::Recording;
-use crate::{Error, mlat, perf_data};
+use crate::Error;
+use crate::format::mlat;
+use crate::format::perf_data;
 
 /// Enough to know the format, and for perf.data whether it is a stream.
 const PREFIX_BYTES: u64 = 16;

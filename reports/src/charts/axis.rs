@@ -1,7 +1,7 @@
 //! Where a value lies along an axis, and which round values get a label.
 
 use itertools::Itertools;
-use memlat_analysis::quantity;
+use memlat_analysis::model::quantity;
 
 use super::canvas::Area;
 

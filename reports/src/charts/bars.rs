@@ -1,7 +1,7 @@
 //! Shares as horizontal bars, each under its name, which can be long.
 
-use memlat_analysis::chart_data::Bars;
-use memlat_analysis::quantity::percent;
+use memlat_analysis::analyses::chart_data::Bars;
+use memlat_analysis::model::quantity::percent;
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use maud::html;
-use memlat_analysis::chart_data::Labels;
+use memlat_analysis::analyses::chart_data::Labels;
 use plotters::coord::Shift;
 use plotters::element::{DashedPathElement, Drawable, PointCollection};
 use plotters::prelude::*;

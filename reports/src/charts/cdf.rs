@@ -1,6 +1,6 @@
 //! Cumulative distributions as staircases.
 
-use memlat_analysis::chart_data::Cdf;
+use memlat_analysis::analyses::chart_data::Cdf;
 
 use super::axis::Scale;
 use super::lines::LineChart;

@@ -1,8 +1,8 @@
 //! Address by time, one panel for each object.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::{HeatedObject, Heatmap, Paint};
-use memlat_analysis::quantity;
+use memlat_analysis::analyses::chart_data::{HeatedObject, Heatmap, Paint};
+use memlat_analysis::model::quantity;
 use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 

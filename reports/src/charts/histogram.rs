@@ -1,8 +1,8 @@
 //! Distributions as stepped outlines, which stay readable where bars would hide each other.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::Histogram;
-use memlat_analysis::quantity::percent;
+use memlat_analysis::analyses::chart_data::Histogram;
+use memlat_analysis::model::quantity::percent;
 
 use super::axis::Scale;
 use super::lines::LineChart;

@@ -1,8 +1,8 @@
 //! The share of the cost that the hottest bytes have.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::Curve;
-use memlat_analysis::quantity::{percent, size};
+use memlat_analysis::analyses::chart_data::Curve;
+use memlat_analysis::model::quantity::{percent, size};
 
 use super::axis::Scale;
 use super::lines::LineChart;

@@ -1,7 +1,7 @@
 //! Lays out lines over two axes: together beside a legend, or one panel each when they are many pairs.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::{Labels, MOST_OVERLAID_PAIRS, Series};
+use memlat_analysis::analyses::chart_data::{Labels, MAX_OVERLAID_PAIRS, Series};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale, Tick};
@@ -14,7 +14,7 @@ pub const FOOT: i32 = 56;
 const WIDEST_NAME: i32 = 260;
 pub const LEGEND_ROW: i32 = 20;
 const LEGEND_KEY: i32 = 26;
-const MOST_PANELS_ACROSS: usize = 32;
+const MAX_PANELS_ACROSS: usize = 32;
 const PANEL_GAP: i32 = 10;
 
 pub type Line = Series<(f64, f64)>;
@@ -150,8 +150,8 @@ fn panel_names(lines: &[Line]) -> Option<(Vec<&str>, Vec<&str>)> {
         names.sort_unstable_by_key(|name| (name.len(), *name));
         names.dedup();
     }
-    let fits = rows.len().max(columns.len()) <= MOST_PANELS_ACROSS;
-    (lines.len() > MOST_OVERLAID_PAIRS && fits).then_some((rows, columns))
+    let fits = rows.len().max(columns.len()) <= MAX_PANELS_ACROSS;
+    (lines.len() > MAX_OVERLAID_PAIRS && fits).then_some((rows, columns))
 }
 
 /// The names of series, each beside its stroke.

@@ -1,6 +1,6 @@
 //! A grid of coloured cells with a colour bar.
 
-use memlat_analysis::chart_data::{Cell, Matrix};
+use memlat_analysis::analyses::chart_data::{Cell, Matrix};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};

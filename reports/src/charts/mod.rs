@@ -16,7 +16,7 @@ mod working_set;
 pub use cdf::cdf;
 pub use histogram::histogram;
 pub use matrix::matrix;
-use memlat_analysis::chart_data::Chart;
+use memlat_analysis::analyses::chart_data::Chart;
 pub use working_set::working_set;
 
 /// Any chart of a recording.

@@ -1,8 +1,8 @@
 //! Panels above each other that share an axis of time.
 
 use itertools::Itertools;
-use memlat_analysis::chart_data::{Panel, Reading, Timeline};
-use memlat_analysis::table::Unit;
+use memlat_analysis::analyses::chart_data::{Panel, Reading, Timeline};
+use memlat_analysis::query::table::Unit;
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};

@@ -1,6 +1,6 @@
 //! Latency by the size of the data, in which each cache level is a plateau.
 
-use memlat_analysis::chart_data::Curve;
+use memlat_analysis::analyses::chart_data::Curve;
 
 use super::axis::Scale;
 use super::lines::LineChart;

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use memlat_analysis::model::sample::Batch;
+use memlat_analysis::query::table::Value;
 use memlat_analysis::query::{Part, Scan, ValueKind};
-use memlat_analysis::sample::Batch;
-use memlat_analysis::table::Value;
 
 /// Lines being written by one thread.
 struct Lines {

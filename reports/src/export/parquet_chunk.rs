@@ -5,9 +5,9 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use memlat_analysis::model::sample::Column;
 use memlat_analysis::query::Part;
-use memlat_analysis::sample::Column;
-use memlat_analysis::table::Value;
+use memlat_analysis::query::table::Value;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;

@@ -1,17 +1,17 @@
 //! The top of the page: the main figures, what was recorded, and what to change.
 
 use maud::{Markup, html};
-use memlat_analysis::findings::Findings;
-use memlat_analysis::quantity::{count, percent};
-use memlat_analysis::recording::Source;
-use memlat_analysis::summary::Summary;
+use memlat_analysis::analyses::findings::Findings;
+use memlat_analysis::analyses::summary::Summary;
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::quantity::{count, percent};
 
 use super::plain;
 use crate::text::breakdown::about_lines;
 
-const MOST_FINDINGS: usize = 20;
+const MAX_FINDINGS: usize = 20;
 /// A job can have a remark from each of its ranks.
-const MOST_FACTS: usize = 16;
+const MAX_FACTS: usize = 16;
 
 pub fn overview(summary: &Summary) -> Markup {
     let (about, matrix) = (&summary.about, &summary.matrix);
@@ -34,7 +34,7 @@ pub fn overview(summary: &Summary) -> Markup {
     html! {
         ul.tiles { @for (value, label) in tiles { @if let Some(value) = value { li { b { (value) } (label) } } } }
         dl.facts {
-            @for (label, text) in about_lines(about, super::LONGEST_TEXT).take(MOST_FACTS) {
+            @for (label, text) in about_lines(about, super::LONGEST_TEXT).take(MAX_FACTS) {
                 dt { (label.trim_end_matches([':', ' '])) }
                 dd { (plain(&text)) }
             }
@@ -44,7 +44,7 @@ pub fn overview(summary: &Summary) -> Markup {
 
 pub fn findings(findings: &Findings) -> Markup {
     html! {
-        @for finding in findings.list.iter().take(MOST_FINDINGS) {
+        @for finding in findings.list.iter().take(MAX_FINDINGS) {
             article.finding {
                 p.kind {
                     b { (finding.kind.to_string().replace('-', " ")) }
@@ -57,8 +57,8 @@ pub fn findings(findings: &Findings) -> Markup {
                 }
             }
         }
-        @if findings.list.len() > MOST_FINDINGS {
-            p.note { (findings.list.len() - MOST_FINDINGS) " smaller findings are in the text report." }
+        @if findings.list.len() > MAX_FINDINGS {
+            p.note { (findings.list.len() - MAX_FINDINGS) " smaller findings are in the text report." }
         }
         @for conclusion in &findings.conclusions { p.conclusion { (plain(conclusion)) } }
     }

@@ -2,16 +2,16 @@
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use memlat_analysis::ids::NodeId;
-use memlat_analysis::quantity::{count, counted, percent};
+use memlat_analysis::analyses::summary::{Choice, Summary};
+use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::model::quantity::{count, counted, percent};
 use memlat_analysis::query::{Spread, Sums};
-use memlat_analysis::summary::{Choice, Summary};
 
 use super::tables::{Views, choice_name};
 use crate::text::summary::node;
 
 /// The nodes that are drawn; `report --by cpu-node,mem-node` has all.
-pub const MOST_NODES: usize = 33;
+pub const MAX_NODES: usize = 33;
 /// With more columns than this, a cell has room only for its share.
 const DETAILED_COLUMNS: usize = 9;
 /// How dark the largest share is, in percent, so that its text stays readable.
@@ -33,20 +33,20 @@ pub fn matrix(summary: &Summary, views: &Views) -> Markup {
     };
     let cells = rows
         .iter()
-        .take(MOST_NODES)
-        .map(|&from| (from, columns.iter().take(MOST_NODES).map(|&home| cell(from, home)).collect()));
+        .take(MAX_NODES)
+        .map(|&from| (from, columns.iter().take(MAX_NODES).map(|&home| cell(from, home)).collect()));
     html! {
         p.note {
             "Each cell has its share of the " (what) ". Click one to narrow the tables below to it."
-            @if rows.len().max(columns.len()) > MOST_NODES { " Only the first " (MOST_NODES) " nodes are shown." }
+            @if rows.len().max(columns.len()) > MAX_NODES { " Only the first " (MAX_NODES) " nodes are shown." }
         }
-        (grid("CPU \\ memory", columns.iter().take(MOST_NODES).copied().map(node).collect(), cells.collect(), &matrix.total))
+        (grid("CPU \\ memory", columns.iter().take(MAX_NODES).copied().map(node).collect(), cells.collect(), &matrix.total))
     }
 }
 
 /// Stands in for the matrix where no page's home is known.
 fn levels_by_node(summary: &Summary) -> Markup {
-    let nodes = summary.levels.iter().flat_map(|row| row.by_cpu_node.keys().copied()).sorted().dedup().take(MOST_NODES);
+    let nodes = summary.levels.iter().flat_map(|row| row.by_cpu_node.keys().copied()).sorted().dedup().take(MAX_NODES);
     let names = summary.levels.iter().map(|row| row.level.map_or("unknown", <&str>::from).to_owned()).collect_vec();
     let cells = nodes.map(|from| {
         let cells = summary.levels.iter().zip(&names).map(|(row, level)| {

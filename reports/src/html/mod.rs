@@ -7,10 +7,10 @@ mod topology;
 
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use memlat_analysis::chart_data::Chart;
-use memlat_analysis::sharing::Sharing;
-use memlat_analysis::summary::{Slice, Summary};
-use memlat_analysis::topology::Topology;
+use memlat_analysis::analyses::chart_data::Chart;
+use memlat_analysis::analyses::sharing::Sharing;
+use memlat_analysis::analyses::summary::{Slice, Summary};
+use memlat_analysis::model::topology::Topology;
 use tables::Views;
 
 use crate::charts;

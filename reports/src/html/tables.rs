@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use memlat_analysis::objects::ObjectUse;
-use memlat_analysis::quantity::percent;
+use memlat_analysis::analyses::sharing::Line;
+use memlat_analysis::analyses::summary::{Choice, CodeRow, CpuTime, Slice};
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::quantity::percent;
+use memlat_analysis::model::sample::Level;
+use memlat_analysis::query::ObjectUse;
+use memlat_analysis::query::table::{Unit, Value};
 use memlat_analysis::query::{Spread, Sums};
-use memlat_analysis::recording::Source;
-use memlat_analysis::sample::Level;
-use memlat_analysis::sharing::Line;
-use memlat_analysis::summary::{Choice, CodeRow, CpuTime, Slice};
-use memlat_analysis::table::{Unit, Value};
 
 use super::{Report, plain};
 use crate::text::summary::node_shares;
 use crate::text::{cell, shortened};
 
 const LONGEST_NAME: usize = 140;
-const MOST_LINES: usize = 20;
+const MAX_LINES: usize = 20;
 
 /// Rows for the tables of objects, code, levels and lines. A table that a choice does not narrow has none.
 type Bodies = [Option<Markup>; 4];
@@ -197,7 +197,7 @@ impl<'a> Views<'a> {
                 p.note { "No sample shows a contended cache line." }
             } @else {
                 p.note {
-                    "The worst of " (memlat_analysis::quantity::counted(sharing.lines.len() as u64, "contended cache line"))
+                    "The worst of " (memlat_analysis::model::quantity::counted(sharing.lines.len() as u64, "contended cache line"))
                     ". Sharing is false where the threads use different bytes. " code { "memlat sharing" } " looks inside each."
                 }
                 (self.table(3, &["Line", "Object"], &figures, self.line_rows(|_| true)))
@@ -208,7 +208,7 @@ impl<'a> Views<'a> {
 
     fn line_rows(&self, keep: impl Fn(&Line) -> bool) -> Markup {
         let sharing = self.report.sharing;
-        let lines = sharing.lines.iter().filter(|line| keep(line)).take(MOST_LINES).collect_vec();
+        let lines = sharing.lines.iter().filter(|line| keep(line)).take(MAX_LINES).collect_vec();
         html! {
             @for line in &lines {
                 tr {

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use memlat_analysis::ids::NodeId;
-use memlat_analysis::quantity::{counted, percent, size};
-use memlat_analysis::summary::{Choice, NodeMatrix, Summary};
-use memlat_analysis::topology::{Node, Topology};
+use memlat_analysis::analyses::summary::{Choice, NodeMatrix, Summary};
+use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::model::quantity::{counted, percent, size};
+use memlat_analysis::model::topology::{Node, Topology};
 
-use super::matrix::{MOST_NODES, tip};
+use super::matrix::{MAX_NODES, tip};
 use super::tables::{Views, choice_name};
 use crate::text::summary::node;
 
@@ -21,7 +21,7 @@ const BOX_HEIGHT: f64 = 46.0;
 const CPU_TOP: f64 = 44.0;
 const MEMORY_TOP: f64 = 236.0;
 const HEIGHT: f64 = MEMORY_TOP + BOX_HEIGHT + GAP + 1.0;
-const MOST_BANDS: usize = 256;
+const MAX_BANDS: usize = 256;
 
 type Place = Option<NodeId>;
 
@@ -36,7 +36,7 @@ struct Layout<'a> {
 pub fn topology(topology: &Topology, summary: &Summary, views: &Views) -> Option<Markup> {
     let matrix = &summary.matrix;
     let places = matrix.cpu_nodes.iter().chain(&matrix.mem_nodes).copied();
-    let places = places.sorted_by_key(|&place| (place.is_none(), place)).dedup().take(MOST_NODES).collect_vec();
+    let places = places.sorted_by_key(|&place| (place.is_none(), place)).dedup().take(MAX_NODES).collect_vec();
     places.first()?.and(matrix.share(|_| true))?;
     let pitch = (PAGE_WIDTH / places.len() as f64).clamp(PITCH.0, PITCH.1).floor();
     let mut layout = Layout { matrix, places, pitch, scale: 0.0 };
@@ -45,7 +45,7 @@ pub fn topology(topology: &Topology, summary: &Summary, views: &Views) -> Option
         .iter()
         .flat_map(|&place| [layout.share(|pair| pair.0 == place), layout.share(|pair| pair.1 == place)]);
     layout.scale = (pitch - 5.0 * GAP).min(150.0) / shares.fold(0.01, f64::max);
-    let bands = matrix.cells.iter().sorted_by_key(|(_, (sums, _))| Reverse(sums.weight)).take(MOST_BANDS);
+    let bands = matrix.cells.iter().sorted_by_key(|(_, (sums, _))| Reverse(sums.weight)).take(MAX_BANDS);
     let width = pitch * layout.places.len() as f64;
     Some(html! {
         p.note {

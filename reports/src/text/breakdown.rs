@@ -1,10 +1,10 @@
 //! The table of `report --by`, and the lines that head every report.
 
 use itertools::Itertools;
-use memlat_analysis::quantity::count;
+use memlat_analysis::analyses::summary::About;
+use memlat_analysis::model::quantity::count;
+use memlat_analysis::query::table::{Table, Unit, Value};
 use memlat_analysis::query::{Breakdown, FIGURES, figures};
-use memlat_analysis::summary::About;
-use memlat_analysis::table::{Table, Unit, Value};
 
 use super::{Page, cell};
 
@@ -24,7 +24,7 @@ pub(crate) fn about_lines(about: &About, longest_command: usize) -> impl Iterato
         ("Latency: ", about.latency_meaning.map(str::to_owned)),
         ("Where:   ", (!about.terms.is_empty()).then(|| about.terms.join(" and "))),
     ];
-    let notes = about.remarks.iter().map(|remark| ("Note:    ", Some(remark.clone())));
+    let notes = about.remarks.iter().map(|remark| ("Sideband:    ", Some(remark.clone())));
     let defects = about.defects.iter().map(|defect| ("Incomplete:", Some(defect.clone())));
     lines.into_iter().chain(notes).chain(defects).filter_map(|(label, text)| Some((label, text?)))
 }

@@ -1,14 +1,14 @@
 //! What changed between two recordings.
 
 use itertools::Itertools;
-use memlat_analysis::diff::{Change, Diff, Figure, Subject};
-use memlat_analysis::quantity::counted;
-use memlat_analysis::table::Unit;
+use memlat_analysis::analyses::diff::{Change, Diff, Figure, Subject};
+use memlat_analysis::model::quantity::counted;
+use memlat_analysis::query::table::Unit;
 
 use super::{Page, cell, printable};
 
 /// A part with a smaller share in both runs is worth a line only if it changed clearly.
-const LEAST_SHOWN_SHARE: f64 = 0.02;
+const MIN_SHOWN_SHARE: f64 = 0.02;
 const CLEAR: &str = "*";
 
 /// The verdict, then a table for each kind of subject, with at most `limit` subjects.
@@ -45,7 +45,7 @@ pub fn write(page: &mut Page, diff: &Diff, limit: usize) {
 
 fn is_large(change: &Change) -> bool {
     let mut shares = [change.before, change.after].into_iter().flatten();
-    change.subject == Subject::Overall || shares.any(|share| share >= LEAST_SHOWN_SHARE)
+    change.subject == Subject::Overall || shares.any(|share| share >= MIN_SHOWN_SHARE)
 }
 
 fn title(diff: &Diff, first: &Change) -> String {

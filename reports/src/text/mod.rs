@@ -10,8 +10,8 @@ pub mod summary;
 
 use std::borrow::Cow;
 
-use memlat_analysis::quantity;
-use memlat_analysis::table::{Unit, Value};
+use memlat_analysis::model::quantity;
+use memlat_analysis::query::table::{Unit, Value};
 pub use page::Page;
 pub(crate) use page::shortened;
 

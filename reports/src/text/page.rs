@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use itertools::Itertools;
-use memlat_analysis::table::{Table, Unit};
+use memlat_analysis::query::table::{Table, Unit};
 use textwrap::core::display_width;
 
 use super::{cell, printable};
@@ -155,7 +155,7 @@ impl fmt::Display for Page {
 
 #[cfg(test)]
 mod tests {
-    use memlat_analysis::table::{Field, Value};
+    use memlat_analysis::query::table::{Field, Value};
 
     use super::*;
 

@@ -1,13 +1,13 @@
 //! The tables of `memlat probe`.
 
 use itertools::Itertools;
-use memlat_analysis::probe::{self, Figure, Probe};
-use memlat_analysis::table::{Unit, Value};
+use memlat_analysis::analyses::probe::{self, Figure, Probe};
+use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell};
 
 /// Beyond this many pairs, the matrices say it better than a row for each.
-const MOST_PAIR_ROWS: usize = 16;
+const MAX_PAIR_ROWS: usize = 16;
 const WIDEST_BAR: f64 = 40.0;
 
 /// Lays out everything that the probe measured.
@@ -22,7 +22,7 @@ pub fn write(page: &mut Page, probe: &Probe) {
             page.line(&format!("{:>8}  {nanos:>7.1}  {bar}", cell(&Value::Int(bytes), Unit::Bytes)));
         }
     }
-    if probe.pairs.len() <= MOST_PAIR_ROWS {
+    if probe.pairs.len() <= MAX_PAIR_ROWS {
         page.heading("Latency and read bandwidth between nodes");
         let is_detail = |name: &str| matches!(name, "chains" | "buffer_bytes" | "huge_page_share" | "reason");
         let mut table = probe.pair_table().select(|field| !is_detail(&field.name));

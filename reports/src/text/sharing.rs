@@ -1,9 +1,9 @@
 //! The contended lines, then a look inside the worst.
 
-use memlat_analysis::quantity::{count, counted};
-use memlat_analysis::recording::Source;
-use memlat_analysis::sharing::{Sharing, Verdict};
-use memlat_analysis::summary::About;
+use memlat_analysis::analyses::sharing::{Sharing, Verdict};
+use memlat_analysis::analyses::summary::About;
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::quantity::{count, counted};
 
 use super::{Page, breakdown};
 

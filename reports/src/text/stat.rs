@@ -1,8 +1,8 @@
 //! The counts of `memlat stat`.
 
-use memlat_analysis::counts::{Columns, Count, SHARE, Status};
-use memlat_analysis::quantity;
-use memlat_analysis::table::{Unit, Value};
+use memlat_analysis::analyses::counts::{Columns, Count, SHARE, Status};
+use memlat_analysis::model::quantity;
+use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell, printable};
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memlat_analysis::findings::Findings;
-use memlat_analysis::ids::NodeId;
-use memlat_analysis::quantity::{count, percent, size};
+use memlat_analysis::analyses::findings::Findings;
+use memlat_analysis::analyses::summary::{CpuTime, Summary};
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::model::quantity::{count, percent, size};
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use memlat_analysis::query::{FIGURES, Spread, Sums, figures};
-use memlat_analysis::recording::Source;
-use memlat_analysis::summary::{CpuTime, Summary};
-use memlat_analysis::table::{Field, Table, Unit, Value};
 
 use super::breakdown::{self, figure_table};
 use super::{Page, printable};

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use memlat_analysis::counts::{Per, mean_of_runs};
-use memlat_analysis::quantity;
+use memlat_analysis::analyses::counts::{Per, mean_of_runs};
+use memlat_analysis::model::quantity;
 use results::Results;
 use run::Runner;
 use strum::VariantArray;

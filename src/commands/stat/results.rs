@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use itertools::Itertools;
-use memlat_analysis::counts::{Columns, Count};
-use memlat_analysis::quantity;
+use memlat_analysis::analyses::counts::{Columns, Count};
+use memlat_analysis::model::quantity;
 use memlat_reports::json::Extras;
 use memlat_reports::text::{Page, stat};
 use serde_json::json;

@@ -7,7 +7,7 @@ mod uncore;
 use std::time::Duration;
 
 use itertools::Itertools;
-use memlat_analysis::counts::{Count, Status};
+use memlat_analysis::analyses::counts::{Count, Status};
 
 use super::*;
 use crate::events::{Catalog, EventsDir};

@@ -6,7 +6,7 @@ mod metrics;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
-use memlat_analysis::counts::SHARE;
+use memlat_analysis::analyses::counts::SHARE;
 pub use metrics::{BACKEND_BOUND, MEMORY_BOUND};
 
 use super::syntax::parse_terms;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::iproduct;
-use memlat_analysis::quantity;
+use memlat_analysis::model::quantity;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
 use crate::events::syntax::{Term, parse_terms};

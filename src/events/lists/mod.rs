@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use entry::Entry;
-use memlat_analysis::processor::{Processor, Signature};
-use memlat_analysis::{limits, quantity};
+use memlat_analysis::model::limits;
+use memlat_analysis::model::processor::{Processor, Signature};
+use memlat_analysis::model::quantity;
 use regex_lite::Regex;
 use serde::Deserialize;
 

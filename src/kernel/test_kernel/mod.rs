@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use memlat_analysis::decode::bits;
+use memlat_analysis::format::decode::bits;
 use nix::errno::Errno;
 use perf_event_open_sys::bindings as sys;
 pub use scheduler::Scheduler;

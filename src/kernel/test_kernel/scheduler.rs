@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memlat_analysis::decode::bits;
+use memlat_analysis::format::decode::bits;
 use nix::errno::Errno;
 
 use super::counters::{Counters, WATCHDOG};

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use memlat_analysis::ids::{Nanos, Pid};
-use memlat_analysis::recording::Note;
+use memlat_analysis::model::ids::{Nanos, Pid};
+use memlat_analysis::model::sideband::Sideband;
 
 /// Return addresses, innermost first.
 pub type Frames = Arc<[u64]>;
@@ -51,7 +51,7 @@ impl Blocks {
     }
 
     /// `turn` says where in the channel the block's stack is.
-    pub fn allocate(&mut self, time: Nanos, address: u64, size: u64, turn: u64, notes: &mut Vec<Note>) {
+    pub fn allocate(&mut self, time: Nanos, address: u64, size: u64, turn: u64, notes: &mut Vec<Sideband>) {
         let end = address.saturating_add(size);
         // These were freed in a way that the library does not see.
         while let Some((&start, _)) = self.live.by_address.range(..end).next_back().filter(|(_, old)| old.end > address)
@@ -63,10 +63,14 @@ impl Blocks {
             .insert(address, Block { end, since: time, frames: Err(turn), noted_for: None });
     }
 
-    pub fn free(&mut self, time: Nanos, address: u64, notes: &mut Vec<Note>) {
+    pub fn free(&mut self, time: Nanos, address: u64, notes: &mut Vec<Sideband>) {
         let live = Arc::make_mut(&mut self.live);
         let Some(block) = live.by_address.remove(&address) else { return };
-        notes.extend((block.noted_for == Some(self.started)).then_some(Note::Free { time, pid: self.pid, address }));
+        notes.extend((block.noted_for == Some(self.started)).then_some(Sideband::Free {
+            time,
+            pid: self.pid,
+            address,
+        }));
         if let Ok(frames) = block.frames
             && let Some(held) = live.held.get_mut(&frames)
         {
@@ -77,7 +81,7 @@ impl Blocks {
         }
     }
 
-    pub fn free_all(&mut self, time: Nanos, notes: &mut Vec<Note>) {
+    pub fn free_all(&mut self, time: Nanos, notes: &mut Vec<Sideband>) {
         while let Some((&address, _)) = self.live.by_address.first_key_value() {
             self.free(time, address, notes);
         }
@@ -95,7 +99,7 @@ impl Blocks {
     }
 
     /// The note for the block that a sample fell in, if it is that block's first.
-    pub fn sample(&mut self, address: u64, unwind: impl FnOnce(u64) -> Frames) -> Option<Note> {
+    pub fn sample(&mut self, address: u64, unwind: impl FnOnce(u64) -> Frames) -> Option<Sideband> {
         let is_news = |(_, block): &(_, &Block)| address < block.end && block.noted_for != Some(self.started);
         let (&address, _) = self.live.by_address.range(..=address).next_back().filter(is_news)?;
         self.settle(address, unwind);
@@ -103,7 +107,7 @@ impl Blocks {
         let block = live.by_address.get_mut(&address)?;
         block.noted_for = Some(self.started);
         let frames = block.frames.as_ref().ok()?;
-        Some(Note::Allocate {
+        Some(Sideband::Allocate {
             time: block.since.max(self.started),
             pid: self.pid,
             address,

@@ -16,9 +16,9 @@ use blocks::{Blocks, Frames};
 use channel::{Event, Queue};
 use foldhash::HashMap;
 use itertools::Itertools;
-use memlat_analysis::ids::{Nanos, Pid};
-use memlat_analysis::quantity::counted;
-use memlat_analysis::recording::Note;
+use memlat_analysis::model::ids::{Nanos, Pid};
+use memlat_analysis::model::quantity::counted;
+use memlat_analysis::model::sideband::Sideband;
 pub use preload::Preload;
 use preload::{LIBRARY, LIBRARY_NAME};
 
@@ -30,7 +30,7 @@ use crate::target::Target;
 
 /// The channel holds 16,384 allocations, so at this pace it takes four million a second.
 pub const ROUND_INTERVAL: Nanos = 4_000_000;
-const MOST_PROGRAMS_LISTED: usize = 5;
+const MAX_PROGRAMS_LISTED: usize = 5;
 const WITHOUT_HEAP: &str = "its memory is named by first touch";
 
 /// What to start the command with, or else the remark that says why `--heap` cannot apply.
@@ -136,10 +136,10 @@ impl<'a> Heap<'a> {
     pub fn round(
         &mut self,
         horizon: Nanos,
-        notes: &[Note],
+        notes: &[Sideband],
         samples: impl Iterator<Item = Sighting>,
         spaces: &AddressSpaces,
-    ) -> Vec<Note> {
+    ) -> Vec<Sideband> {
         let channel = self.preload.channel();
         let mut noted = Vec::new();
         self.allow_for_dropped_frees(&mut noted);
@@ -174,7 +174,7 @@ impl<'a> Heap<'a> {
     }
 
     /// Any block might be the one that was freed, so all lose their names from the last round on.
-    fn allow_for_dropped_frees(&mut self, noted: &mut Vec<Note>) {
+    fn allow_for_dropped_frees(&mut self, noted: &mut Vec<Sideband>) {
         let dropped = self.preload.channel().frees.dropped.load(Acquire);
         if std::mem::replace(&mut self.dropped_frees, dropped) != dropped {
             self.trusted_since = now();
@@ -182,7 +182,7 @@ impl<'a> Heap<'a> {
         }
     }
 
-    fn replay(&mut self, time: Nanos, pid: Pid, step: Step, spaces: &AddressSpaces, noted: &mut Vec<Note>) {
+    fn replay(&mut self, time: Nanos, pid: Pid, step: Step, spaces: &AddressSpaces, noted: &mut Vec<Sideband>) {
         match (step, self.processes.get_mut(&pid)) {
             (Step::Exec { program }, _) => {
                 self.end(pid);
@@ -238,7 +238,7 @@ impl<'a> Heap<'a> {
         let mut remarks = Vec::new();
         if !self.programs_without.is_empty() {
             let mut names = self.programs_without.iter().map(|name| format!("{name:?}"));
-            let listed = names.by_ref().take(MOST_PROGRAMS_LISTED).join(", ");
+            let listed = names.by_ref().take(MAX_PROGRAMS_LISTED).join(", ");
             let rest = if names.len() > 0 { format!(" and {} more", names.len()) } else { String::new() };
             remarks.push(format!(
                 "--heap had no effect on {listed}{rest}: a program that is static or setuid, or is started without \
@@ -270,13 +270,13 @@ impl<'a> Heap<'a> {
     }
 }
 
-fn step_of(note: &Note) -> Option<(Nanos, Pid, Step)> {
+fn step_of(note: &Sideband) -> Option<(Nanos, Pid, Step)> {
     let (pid, step) = match *note {
-        Note::Name { pid, exec: true, ref name, .. } => (pid, Step::Exec { program: name.clone() }),
-        Note::Fork { pid, parent_pid, .. } if pid == parent_pid => (pid, Step::ThreadStart),
-        Note::Fork { pid, parent_pid, .. } => (pid, Step::Fork { parent: parent_pid }),
-        Note::Exit { pid, .. } => (pid, Step::ThreadEnd),
-        Note::Map(ref map) if map.file.base_name().ends_with(LIBRARY_NAME) => (map.pid, Step::LibraryLoaded),
+        Sideband::Comm { pid, exec: true, ref name, .. } => (pid, Step::Exec { program: name.clone() }),
+        Sideband::Fork { pid, parent_pid, .. } if pid == parent_pid => (pid, Step::ThreadStart),
+        Sideband::Fork { pid, parent_pid, .. } => (pid, Step::Fork { parent: parent_pid }),
+        Sideband::Exit { pid, .. } => (pid, Step::ThreadEnd),
+        Sideband::Mmap(ref map) if map.file.base_name().ends_with(LIBRARY_NAME) => (map.pid, Step::LibraryLoaded),
         _ => return None,
     };
     Some((note.time(), pid, step))

@@ -1,7 +1,7 @@
 //! Minor page faults: where pages are placed, on any machine.
 
-use memlat_analysis::recording::{Rate, Source};
-use memlat_analysis::sample::Op;
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::sample::Op;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_PAGE_FAULTS_MIN;
 
 use super::{Design, Role, Setting};

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use memlat_analysis::recording::{Rate, Source};
-use memlat_analysis::sample::{Access, Op};
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::sample::{Access, Op};
 
 use super::{DEFAULT_LDLAT, Design, Role, Setting};
 use crate::kernel::refusal;

@@ -5,10 +5,10 @@ mod ibs;
 mod pebs;
 mod timer;
 
-use memlat_analysis::decode::{Variable, bits};
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::recording::{Rate, Source};
-use memlat_analysis::sample::{Access, Batch, Op};
+use memlat_analysis::format::decode::{Variable, bits};
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::ids::CpuId;
+use memlat_analysis::model::sample::{Access, Batch, Op};
 
 use super::address_spaces::AddressSpaces;
 use crate::events::SamplingEvent;

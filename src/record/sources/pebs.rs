@@ -1,7 +1,7 @@
 //! Intel's PEBS load latency. Every encoding comes from sysfs, so a processor newer than memlat works too.
 
-use memlat_analysis::recording::Source;
-use memlat_analysis::sample::Op;
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::sample::Op;
 
 use super::{DEFAULT_LDLAT, Design, Group, PlannedEvent, Role, Setting};
 use crate::events::SamplingEvent;

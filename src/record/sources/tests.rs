@@ -1,9 +1,9 @@
 //! Pins the exact events of every source on every modelled processor, behind a kernel that refuses what the real one does.
 
 use itertools::Itertools;
-use memlat_analysis::decode::bits;
-use memlat_analysis::ids::CpuId;
-use memlat_analysis::recording::{Rate, Source};
+use memlat_analysis::format::decode::bits;
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::ids::CpuId;
 use nix::errno::Errno;
 
 use super::Request;
@@ -205,7 +205,7 @@ fn only_zen_5_applies_a_threshold_in_hardware() {
 #[test]
 #[ignore = "needs ../shared"]
 fn ibs_keeps_only_slow_loads_and_rounds_its_period() {
-    use memlat_analysis::sample::{Access, Op};
+    use memlat_analysis::model::sample::{Access, Op};
     let model = Model::new("zen3");
     let request = Request { rate: Some(Rate::Period(1000)), ..Request::default() };
     let plan = fit(&model, &TestKernel::new(&model.machine), Source::Ibs, &request).unwrap();

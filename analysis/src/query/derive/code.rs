@@ -4,11 +4,12 @@ use foldhash::HashMap;
 use itertools::{Itertools, izip};
 
 use super::places::{find_mappings, questions};
-use crate::name::Name;
-use crate::recording::{FileId, Recording};
-use crate::sample::{Batch, Column, to_id};
-use crate::symbols::{Location, ModuleId, Site};
-use crate::timeline::{MappingId, Questions};
+use crate::model::name::Name;
+use crate::model::sample::{Batch, Column, to_id};
+use crate::model::sideband::FileId;
+use crate::recording::Recording;
+use crate::resolve::spaces::{MappingId, Questions};
+use crate::resolve::symbols::{Location, ModuleId, Site};
 
 /// An instruction that a sample was at.
 struct Code {

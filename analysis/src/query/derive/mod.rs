@@ -7,13 +7,14 @@ use code::CodeColumns;
 pub(crate) use places::LINE_BUCKETS;
 use strum::IntoEnumIterator;
 
-use crate::footprint::Footprint;
-use crate::ids::{LINE_BYTES, Nanos, NodeId, PAGE_BYTES};
-use crate::memo::Memo;
-use crate::name::Name;
-use crate::recording::{Recording, Source};
-use crate::sample::{Access, Batch, Column, Columns, Level, Reach, from_id, to_id};
-use crate::vector::{self, map_into};
+use crate::model::header::Source;
+use crate::model::ids::{LINE_BYTES, Nanos, NodeId, PAGE_BYTES};
+use crate::model::memo::Memo;
+use crate::model::name::Name;
+use crate::model::sample::{Access, Batch, Column, Columns, Level, Reach, from_id, to_id};
+use crate::model::vector::{self, map_into};
+use crate::query::footprint::Footprint;
+use crate::recording::Recording;
 
 /// The columns that a derived column is computed from.
 fn inputs(column: Column, source: Source) -> &'static [Column] {

@@ -2,13 +2,14 @@
 
 use itertools::izip;
 
-use crate::ids::{LINE_BYTES, VirtAddr};
-use crate::memo::SPREAD;
-use crate::name::Name;
-use crate::recording::{FileId, Recording};
-use crate::sample::{Access, Batch, Column, Op, from_id, to_id};
-use crate::timeline::{Mapping, MappingId, Questions, SpaceId, Timeline};
-use crate::vector;
+use crate::model::ids::{LINE_BYTES, VirtAddr};
+use crate::model::memo::SPREAD;
+use crate::model::name::Name;
+use crate::model::sample::{Access, Batch, Column, Op, from_id, to_id};
+use crate::model::sideband::FileId;
+use crate::model::vector;
+use crate::recording::Recording;
+use crate::resolve::spaces::{Mapping, MappingId, Questions, SpaceId, Timeline};
 
 /// How many values [`Column::LineBucket`] takes.
 pub(crate) const LINE_BUCKETS: u64 = 1 << 10;

@@ -4,7 +4,7 @@ use iced_x86::{
     CodeSize, ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
     UsedMemory,
 };
-use memlat_analysis::sample::{Access, Op};
+use memlat_analysis::model::sample::{Access, Op};
 
 /// How the names of slow arithmetic begin, after any `V`. Such an instruction can be the last to finish with its operand
 /// long since loaded.

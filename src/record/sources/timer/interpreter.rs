@@ -7,10 +7,10 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use memlat_analysis::decode::Variable;
-use memlat_analysis::ids::{Nanos, Pid, Tid, VirtAddr};
-use memlat_analysis::recording::Protection;
-use memlat_analysis::sample::{Access, Batch, Column, Op, to_id};
+use memlat_analysis::format::decode::Variable;
+use memlat_analysis::model::ids::{Nanos, Pid, Tid, VirtAddr};
+use memlat_analysis::model::sample::{Access, Batch, Column, Op, to_id};
+use memlat_analysis::model::sideband::Protection;
 
 use super::listing::{Code, FAR, NEAR};
 use super::process_memory::ProcessMemory;
@@ -25,7 +25,7 @@ const FLAGS: u32 = 9;
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
 /// With more than this many, the decoded sites are forgotten, and those still in use are decoded again.
-const MOST_SITES: usize = 1 << 15;
+const MAX_SITES: usize = 1 << 15;
 
 pub struct Timer {
     sites: Sites,
@@ -114,7 +114,7 @@ impl Sites {
         read_around(NEAR, &mut self.bytes)?;
         let key = (position, self.hasher.hash_one(&self.bytes));
         if !self.known.contains_key(&key) {
-            if self.known.len() >= MOST_SITES {
+            if self.known.len() >= MAX_SITES {
                 self.known.clear();
             }
             // Part of a region of generated code may have been unmapped.

@@ -14,9 +14,9 @@ mod site;
 mod tests;
 mod values;
 
-use memlat_analysis::decode::bits;
-use memlat_analysis::recording::Source;
-use memlat_analysis::sample::Op;
+use memlat_analysis::format::decode::bits;
+use memlat_analysis::model::header::Source;
+use memlat_analysis::model::sample::Op;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
 use self::interpreter::Timer;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use memlat_analysis::ids::{Pid, Tid};
+use memlat_analysis::model::ids::{Pid, Tid};
 
 use crate::processes;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Register};
 use itertools::Itertools;
-use memlat_analysis::sample::{Access, Op};
+use memlat_analysis::model::sample::{Access, Op};
 
 use super::feedback::Feedback;
 use super::instruction::{Place, Step, is_taken, jump_target, repeats, slot};

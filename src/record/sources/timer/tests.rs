@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::Register::{self, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
-use memlat_analysis::sample::{Access, Op};
+use memlat_analysis::model::sample::{Access, Op};
 use proptest::prelude::*;
 
 use super::listing::Code;

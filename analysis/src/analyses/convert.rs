@@ -1,0 +1,40 @@
+//! Writes any recording as `.mlat`, with the names that it needs on another machine.
+
+use std::io::{self, Write};
+
+use crate::format::mlat::{Encoder, Writer};
+use crate::model::sample::{Batch, Column, Columns};
+use crate::model::sideband::Sideband;
+use crate::query::Scan;
+use crate::recording::Recording;
+
+/// Resolves every name that a report on the recording can show, and returns them as notes to store.
+pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
+    let scan = Scan::new(std::slice::from_ref(recording));
+    let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
+    if scan
+        .fold(Columns::of(&[Column::Function, Column::Object, Column::StackDepth]), || false, has_stacks)
+        .contains(&true)
+    {
+        scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
+    }
+    recording.symbols().resolved()
+}
+
+/// Writes the whole recording to `out`.
+pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
+    let mut writer = Writer::new(out, &recording.header)?;
+    writer
+        .notes(recording.notes().iter().filter(|note| !matches!(note, Sideband::Names(_) | Sideband::Defect { .. })))?;
+    Scan::new(std::slice::from_ref(recording)).in_order(
+        Columns::STORED,
+        <(Encoder, Vec<_>)>::default,
+        |(encoder, blocks), batch, _| encoder.push(batch, blocks),
+        |(mut encoder, blocks)| blocks.into_iter().chain(encoder.flush()).collect::<Vec<_>>(),
+        |blocks| blocks.iter().try_for_each(|block| writer.block(block)),
+    )?;
+    let mut closing = resolve_names(recording);
+    closing.extend(recording.defects().into_iter().map(|text| Sideband::Defect { text }));
+    writer.notes(&closing)?;
+    writer.finish().map(drop)
+}

@@ -1,0 +1,162 @@
+//! What was recorded. Every report starts with this.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use crate::model::header::{Header, Rate, Source};
+use crate::model::id_list;
+use crate::model::quantity::{count, counted};
+use crate::model::sideband::Sideband;
+use crate::query::Scan;
+use crate::recording::Recording;
+
+/// The recordings of a report, taken together. In JSON it is the member `recording`.
+#[derive(Clone, Debug, Serialize)]
+pub struct About {
+    /// What took the samples.
+    pub source: Source,
+    /// The threshold that was programmed, in cycles.
+    pub ldlat: Option<u64>,
+    /// All samples in the files, of every operation and before `--where`.
+    pub samples: u64,
+    /// Samples that were taken but not written.
+    pub lost: u64,
+    /// How often the kernel paused sampling.
+    pub throttled: u64,
+    /// Whether the files are whole.
+    pub complete: bool,
+    /// What is missing from them.
+    pub defects: Vec<String>,
+    /// What the recorder wants a reader to know.
+    pub remarks: Vec<String>,
+    /// What a `share` is a share of.
+    pub share_of: &'static str,
+    /// What a latency measures.
+    pub latency_meaning: Option<&'static str>,
+    /// The sampled events.
+    pub events: Vec<String>,
+    /// How often the first of them was sampled.
+    pub rate: Option<Rate>,
+    /// The length of the longest recording.
+    pub seconds: Option<f64>,
+    /// The first recording's command, or what it attached to.
+    pub target: Option<String>,
+    /// How many recordings there are.
+    pub recordings: usize,
+    /// Their hosts.
+    pub hosts: Vec<String>,
+    /// The first recording's processor.
+    pub processor: Option<String>,
+    /// Its nodes.
+    pub nodes: Vec<u32>,
+    /// How many CPUs it has.
+    pub cpus: Option<usize>,
+    /// Its transparent huge page mode.
+    pub huge_pages: Option<String>,
+    /// Its `kernel.numa_balancing`.
+    pub numa_balancing: Option<u32>,
+    /// How many pages the kernel's balancing moved meanwhile, on its whole machine.
+    pub pages_migrated: Option<u64>,
+    /// The terms of `--where`.
+    #[serde(rename = "where")]
+    pub terms: Vec<String>,
+}
+
+impl About {
+    /// Call this after a query, which is what finds damaged blocks.
+    pub fn new(scan: &Scan) -> Self {
+        let recordings = || scan.recordings.iter();
+        let unknown = Header::default();
+        let header = recordings().next().map_or(&unknown, |first| &first.header);
+        let total = |count: fn(&Recording) -> u64| recordings().map(count).fold(0, u64::saturating_add);
+        let defects = recordings().flat_map(Recording::defects).unique().collect_vec();
+        let counts = recordings().take(1).flat_map(Recording::notes).flat_map(|note| match note {
+            Sideband::Counts { values, .. } => values.as_slice(),
+            _ => &[],
+        });
+        let other_operations = scan
+            .load_condition()
+            .is_none()
+            .then_some("--where names an op, so \"loads\" are the operations that it selects");
+        let migrated = counts.filter(|count| count.name == "numa_pages_migrated").filter_map(|count| count.value);
+        Self {
+            source: header.source,
+            ldlat: header.ldlat,
+            samples: total(Recording::samples),
+            lost: total(Recording::lost),
+            throttled: total(Recording::throttled),
+            complete: defects.is_empty(),
+            defects,
+            remarks: recordings()
+                .flat_map(Recording::remarks)
+                .chain(other_operations)
+                .unique()
+                .map(str::to_owned)
+                .collect(),
+            share_of: scan.share_of(),
+            latency_meaning: header.latency_meaning(),
+            events: header.events.iter().map(|event| event.name.clone()).collect(),
+            rate: header.events.first().map(|event| event.rate),
+            seconds: recordings().filter_map(Recording::duration).max().map(|nanos| nanos as f64 / 1e9),
+            target: header.target.clone(),
+            recordings: scan.recordings.len(),
+            hosts: recordings().filter_map(|recording| recording.header.host.clone()).unique().collect(),
+            processor: header.processor.name.clone(),
+            nodes: header.topology.nodes.iter().map(|node| node.id.0).collect(),
+            cpus: Some(header.topology.cpus.len()).filter(|&cpus| cpus > 0),
+            huge_pages: header.huge_pages.clone(),
+            numa_balancing: header.numa_balancing,
+            pages_migrated: migrated.reduce(|a, b| a + b).map(|pages| pages as u64),
+            terms: scan.filter.terms.clone(),
+        }
+    }
+
+    /// The source, the threshold and the samples, in one line.
+    pub fn sampling(&self) -> String {
+        let what = match (self.source, self.ldlat) {
+            (Source::Timer, _) => "timer: time at loads, with no latency".to_owned(),
+            (Source::Faults, _) => "faults: minor page faults, with no latency".to_owned(),
+            (source, Some(cycles)) => format!("{source}: loads over {cycles} cycles"),
+            (source, None) => format!("{source}: {}, with no threshold", self.events.join(", ")),
+        };
+        let time = self.seconds.map(|seconds| format!(" in {seconds:.2} s")).unwrap_or_default();
+        let throttled = Some(self.throttled)
+            .filter(|&times| times > 0)
+            .map(|times| format!(", throttled {}", counted(times, "time")));
+        format!(
+            "{what}; {}{time}, {} lost{}",
+            counted(self.samples, "sample"),
+            count(self.lost),
+            throttled.unwrap_or_default()
+        )
+    }
+
+    /// The machine and its settings, in one line, if anything is known about it.
+    pub fn machine(&self) -> Option<String> {
+        let hosts = match self.hosts.as_slice() {
+            [] => None,
+            [host] => Some(host.clone()),
+            hosts => Some(format!("{}, the first with", counted(hosts.len() as u64, "host"))),
+        };
+        let nodes = match self.nodes.len() {
+            0 => "unknown nodes".to_owned(),
+            1 => "1 node".to_owned(),
+            _ => format!("nodes {}", id_list::format(self.nodes.iter().copied())),
+        };
+        let balancing =
+            self.numa_balancing.filter(|_| self.nodes.len() > 1).map(|mode| match (mode, self.pages_migrated) {
+                (0, _) => "NUMA balancing off".to_owned(),
+                (_, Some(pages)) => format!("NUMA balancing moved {}", counted(pages, "page")),
+                (_, None) => "NUMA balancing on".to_owned(),
+            });
+        let parts = [
+            self.processor.clone(),
+            self.cpus.map(|cpus| counted(cpus as u64, "CPU")),
+            Some(nodes),
+            self.huge_pages.as_ref().map(|mode| format!("huge pages {mode}")),
+            balancing,
+        ];
+        let parts = parts.into_iter().flatten().join(", ");
+        hosts.map(|hosts| format!("{hosts}: {parts}")).or(self.processor.is_some().then_some(parts))
+    }
+}

@@ -1,0 +1,123 @@
+//! Makes blocks and appends them. Any thread can make blocks; one appends.
+
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+
+use super::block::{Block, Kind};
+use super::codec::Packer;
+use super::{MAGIC, VERSION};
+use crate::model::header::Header;
+use crate::model::limits;
+use crate::model::sample::{Batch, Columns};
+use crate::model::sideband::Sideband;
+
+/// A block of notes ends at this size, so that losing one loses little.
+const NOTES_BYTES: usize = 1 << 20;
+/// Keeps a block of deep stacks within the size limit.
+const MAX_FRAMES: usize = 1 << 20;
+/// So many samples compress about as well as a full block.
+const BLOCK_OF_ITS_OWN: RangeInclusive<usize> = 8192..=limits::BLOCK_SAMPLES;
+
+/// Gathers samples into blocks.
+pub struct Encoder {
+    pending: Batch,
+    packer: Packer,
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        Self { pending: Batch::default(), packer: Packer::new() }
+    }
+}
+
+impl Encoder {
+    /// Takes samples that have every stored column, and adds the blocks that they fill to `blocks`.
+    pub fn push(&mut self, batch: &Batch, blocks: &mut Vec<Block>) {
+        // Copying would cost as much as packing does.
+        if BLOCK_OF_ITS_OWN.contains(&batch.len) && batch.frames.len() <= MAX_FRAMES {
+            blocks.extend(self.flush());
+            return blocks.push(pack(batch, &mut self.packer));
+        }
+        for start in (0..batch.len).step_by(Batch::ROWS) {
+            if self.pending.len + Batch::ROWS > limits::BLOCK_SAMPLES || self.pending.frames.len() > MAX_FRAMES {
+                blocks.extend(self.flush());
+            }
+            self.pending.append(batch, start..batch.len.min(start + Batch::ROWS));
+        }
+    }
+
+    /// The samples that are not yet in a block.
+    pub fn flush(&mut self) -> Option<Block> {
+        let block = (self.pending.len > 0).then(|| pack(&self.pending, &mut self.packer));
+        self.pending.clear();
+        block
+    }
+}
+
+fn pack(batch: &Batch, packer: &mut Packer) -> Block {
+    Block::new(Kind::Samples, batch.len, |out| {
+        for values in Columns::STORED.iter().map(|column| &batch[column]).chain([&batch.frames]) {
+            let start = out.len();
+            out.extend([0; 4]);
+            out.extend((values.len() as u32).to_le_bytes());
+            packer.pack(values, out);
+            let length = (out.len() - start - 4) as u32;
+            out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        }
+    })
+}
+
+fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {
+    let compressed = zstd::bulk::compress(lines, 1)?;
+    Ok(Block::new(kind, lines.len(), |out| out.extend(compressed)))
+}
+
+/// Appends to a recording. Whatever it has written is readable, even if it never finishes.
+pub struct Writer<W> {
+    out: W,
+    bytes: u64,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts the file.
+    pub fn new(mut out: W, header: &Header) -> io::Result<Self> {
+        let header = json_block(Kind::Header, &serde_json::to_vec(header)?)?;
+        // Twice, because no other block can be understood without it.
+        let start = [MAGIC, &VERSION.to_le_bytes(), &header.bytes, &header.bytes].concat();
+        out.write_all(&start)?;
+        Ok(Self { out, bytes: start.len() as u64 })
+    }
+
+    /// Appends a block of samples.
+    pub fn block(&mut self, block: &Block) -> io::Result<()> {
+        self.bytes += block.bytes.len() as u64;
+        self.out.write_all(&block.bytes)
+    }
+
+    /// Appends notes.
+    pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Sideband>) -> io::Result<()> {
+        let mut notes = notes.into_iter().peekable();
+        let mut lines = Vec::new();
+        while let Some(note) = notes.next() {
+            serde_json::to_writer(&mut lines, note)?;
+            lines.push(b'\n');
+            if lines.len() >= NOTES_BYTES || notes.peek().is_none() {
+                self.block(&json_block(Kind::Notes, &lines)?)?;
+                lines.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// The size of the file so far.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Marks the recording as whole, and returns its size.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.block(&Block::new(Kind::End, 0, |_| {}))?;
+        self.out.flush()?;
+        Ok(self.bytes)
+    }
+}

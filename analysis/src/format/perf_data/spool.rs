@@ -1,0 +1,144 @@
+//! Copies piped or compressed records to a plain temporary file, which can then be read in parallel.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufWriter, Read, Write};
+use std::ops::Range;
+
+use zstd::stream::raw::{Decoder, Operation};
+
+use super::{Description, Event, features};
+use crate::Error;
+use crate::format::bytes::{self, Bytes, c_string};
+use crate::format::decode::record::{self, RecordHeader};
+use crate::model::limits;
+
+const UPDATE_NAME: u64 = 2;
+const INFLATE_BYTES: usize = 1 << 18;
+
+/// Returns the file and the range of its records. Records that describe the recording go to `description`.
+pub fn spool(mut input: impl BufRead, description: &mut Description) -> Result<(File, Range<u64>), Error> {
+    let in_temp = |error: io::Error| io::Error::new(error.kind(), format!("cannot spool it to TMPDIR: {error}"));
+    let mut out = BufWriter::with_capacity(INFLATE_BYTES, tempfile::tempfile().map_err(in_temp)?);
+    let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, notes: 0 };
+    let mut record = Vec::new();
+    let defect = loop {
+        if input.fill_buf()?.is_empty() {
+            break (!inflater.pending.is_empty()).then_some("the compressed data is cut off");
+        }
+        let Some(header) = read_record(&mut input, &mut record)? else {
+            break Some("the last record is cut off or damaged");
+        };
+        let mut body = Bytes(&record[RecordHeader::BYTES..]);
+        let is_valid = match header.kind {
+            record::COMPRESSED => inflater.inflate(body.0, &mut out)?,
+            record::COMPRESSED2 => match body.u64().and_then(|length| body.take(length)) {
+                Some(data) => inflater.inflate(data, &mut out)?,
+                None => false,
+            },
+            record::ATTR => event(body).map(|event| description.add_event(event)).transpose()?.is_some(),
+            record::FEATURE | record::BUILD_ID | record::EVENT_UPDATE => describe(&record, description).is_some(),
+            record::AUXTRACE | record::TRACING_DATA => {
+                let trailing = record::trailing_bytes(&record) as u64;
+                io::copy(&mut input.by_ref().take(trailing), &mut io::sink())? == trailing
+            }
+            _ => out.write_all(&record).map(|()| true).map_err(in_temp)?,
+        };
+        if !is_valid {
+            break Some("a record is damaged, and what follows it could not be read");
+        }
+    };
+    if description.events.is_empty() && defect.is_some() {
+        return Err(Error::CutOff);
+    }
+    description.defects.extend(defect.map(str::to_owned));
+    let file = out.into_inner().map_err(|error| in_temp(error.into_error()))?;
+    let length = file.metadata()?.len();
+    Ok((file, 0..length))
+}
+
+fn read_record(input: &mut impl Read, record: &mut Vec<u8>) -> io::Result<Option<RecordHeader>> {
+    let mut extend_to = |record: &mut Vec<u8>, from: usize, to: usize| {
+        record.resize(to, 0);
+        match input.read_exact(&mut record[from..]) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+            result => result.map(|()| true),
+        }
+    };
+    let has_header = extend_to(record, 0, RecordHeader::BYTES)?;
+    let Some(header) = RecordHeader::read(record).filter(|header| has_header && header.size >= RecordHeader::BYTES)
+    else {
+        return Ok(None);
+    };
+    Ok(extend_to(record, RecordHeader::BYTES, header.size)?.then_some(header))
+}
+
+/// An attr, which states its own size, followed by ids.
+fn event(mut body: Bytes) -> Option<Event> {
+    let attr_bytes = Bytes(body.0.get(4..)?).u32()?;
+    Some(Event::new(body.take(attr_bytes)?, bytes::words(body.0).collect()))
+}
+
+fn describe(record: &[u8], Description { features, .. }: &mut Description) -> Option<()> {
+    let (header, mut body) = RecordHeader::split(record)?;
+    match (header.kind, body.u64()?) {
+        (record::BUILD_ID, _) => features.build_ids(Bytes(record))?,
+        // perf closes the list with an empty feature, whose number a later version may have given a meaning.
+        (record::FEATURE, _) if body.0.is_empty() => {}
+        // A few bytes can list every CPU, so repeats would cost far more time than they take room.
+        (record::FEATURE, feature) if !features.seen.insert(feature) => {}
+        (record::FEATURE, feature) => features::parser(feature).map_or(Some(()), |parse| parse(features, body))?,
+        (_, UPDATE_NAME) => drop(features.event_names_by_id.insert(body.u64()?, c_string(body.0))),
+        _ => {}
+    }
+    Some(())
+}
+
+/// perf's compressed records are pieces of one zstd stream, and a record inside can straddle two of them.
+struct Inflater {
+    zstd: Decoder<'static>,
+    /// Decompressed bytes that are not yet a whole record.
+    pending: Vec<u8>,
+    /// The bytes that went in and came out, and the records among those that may become notes.
+    stored: u64,
+    expanded: u64,
+    notes: u64,
+}
+
+impl Inflater {
+    /// Returns whether the data was valid.
+    fn inflate(&mut self, mut data: &[u8], out: &mut impl Write) -> Result<bool, Error> {
+        self.stored += data.len() as u64;
+        loop {
+            let kept = self.pending.len();
+            self.pending.reserve(INFLATE_BYTES);
+            let mut input = zstd::stream::raw::InBuffer::around(data);
+            let mut output = zstd::stream::raw::OutBuffer::around_pos(&mut self.pending, kept);
+            if self.zstd.run(&mut input, &mut output).is_err() {
+                return Ok(false);
+            }
+            data = &data[input.pos()..];
+            let is_drained = self.pending.len() < self.pending.capacity();
+            self.expanded += (self.pending.len() - kept) as u64;
+            limits::EXPANDED_BYTES.check(self.expanded, self.stored)?;
+
+            let mut whole = 0;
+            while let Some(header) = RecordHeader::read(&self.pending[whole..]) {
+                // Only the kernel's records are ever compressed.
+                if header.size < RecordHeader::BYTES || header.kind >= record::ATTR {
+                    return Ok(false);
+                }
+                if whole + header.size > self.pending.len() {
+                    break;
+                }
+                whole += header.size;
+                self.notes += u64::from(header.kind != record::SAMPLE);
+            }
+            limits::EXPANDED_NOTES.check(self.notes, self.stored)?;
+            out.write_all(&self.pending[..whole])?;
+            self.pending.drain(..whole);
+            if data.is_empty() && is_drained {
+                return Ok(true);
+            }
+        }
+    }
+}

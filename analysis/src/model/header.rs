@@ -1,0 +1,120 @@
+//! What was recorded, where and how. A `.mlat` file stores this as JSON.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
+
+use crate::model::ids::Nanos;
+use crate::model::processor::Processor;
+use crate::model::topology::Topology;
+
+/// What took the samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    /// Intel's precise events.
+    #[default]
+    Pebs,
+    /// AMD's instruction-based sampling.
+    Ibs,
+    /// The CPU clock, with the address computed from the registers.
+    Timer,
+    /// Minor page faults.
+    Faults,
+}
+
+impl Source {
+    /// What a `share` is a share of.
+    pub fn share_of(self) -> &'static str {
+        match self {
+            Self::Pebs | Self::Ibs => "sampled loads",
+            Self::Timer => "time at loads",
+            Self::Faults => "minor faults",
+        }
+    }
+
+    /// The same where other operations than loads count.
+    pub fn share_of_all(self) -> &'static str {
+        match self {
+            Self::Pebs | Self::Ibs => "sampled operations",
+            Self::Timer => "sampled CPU time",
+            Self::Faults => self.share_of(),
+        }
+    }
+
+    /// Whether its samples can have a latency and a level.
+    pub fn is_hardware(self) -> bool {
+        matches!(self, Self::Pebs | Self::Ibs)
+    }
+}
+
+/// How often an event is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rate {
+    /// One sample every so many events.
+    Period(u64),
+    /// So many samples a second; the kernel adapts the period.
+    Frequency(u64),
+}
+
+/// A sampled event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EventInfo {
+    /// As perf would write it.
+    pub name: String,
+    /// `config`, `config1` and `config2`.
+    pub config: [u64; 3],
+    /// How often it was sampled.
+    pub rate: Rate,
+}
+
+/// Everything that is known when a recording starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    /// What took the samples.
+    pub source: Source,
+    /// The events whose samples the recording holds.
+    pub events: Vec<EventInfo>,
+    /// Only loads slower than this many cycles were sampled.
+    pub ldlat: Option<u64>,
+    /// Whether time in the kernel was sampled too.
+    pub sampled_kernel: bool,
+    /// Whether perf took the samples.
+    pub from_perf: bool,
+    /// The command that ran, or what was attached to.
+    pub target: Option<String>,
+    /// When sampling began. `None` if the samples have no times.
+    pub start: Option<Nanos>,
+    /// The machine's name.
+    pub host: Option<String>,
+    /// The MPI or Slurm rank.
+    pub rank: Option<u32>,
+    /// The kernel's release.
+    pub kernel: Option<String>,
+    /// The processor.
+    pub processor: Processor,
+    /// The nodes and CPUs.
+    pub topology: Topology,
+    /// The transparent huge page mode: `always`, `madvise` or `never`.
+    pub huge_pages: Option<String>,
+    /// The value of `kernel.numa_balancing`.
+    pub numa_balancing: Option<u32>,
+}
+
+impl Header {
+    /// What a sample's latency measures, if the source has one.
+    pub fn latency_meaning(&self) -> Option<&'static str> {
+        match self.source {
+            Source::Pebs => Some(self.processor.pebs_latency_meaning()),
+            Source::Ibs => Some("core cycles from the load's L1 miss until its data arrives; L1 hits have none"),
+            Source::Timer | Source::Faults => None,
+        }
+    }
+
+    /// Whether the kernel may have faulted and moved pages by itself.
+    pub fn balances_pages(&self) -> bool {
+        self.numa_balancing != Some(0) && self.topology.nodes.len() > 1
+    }
+}

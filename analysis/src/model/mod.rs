@@ -1,0 +1,15 @@
+//! The plain types that everything else is made of. Nothing here imports another layer.
+
+pub mod header;
+pub mod id_list;
+pub mod ids;
+pub mod limits;
+pub mod losses;
+pub(crate) mod memo;
+pub mod name;
+pub mod processor;
+pub mod quantity;
+pub mod sample;
+pub mod sideband;
+pub mod topology;
+pub(crate) mod vector;

@@ -1,0 +1,295 @@
+//! Everything in a recording that is not a sample. A `.mlat` file stores notes as JSON, so the names here are part
+//! of the format: add new ones with a default, and change none.
+#![allow(missing_docs)]
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
+
+/// Notes are in no particular order. Time 0 means before the recording.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sideband {
+    #[serde(rename = "map")]
+    Mmap(MmapRecord),
+    /// A thread took a name. With `exec`, its process also got a new address space.
+    #[serde(rename = "name")]
+    Comm {
+        time: Nanos,
+        pid: Pid,
+        tid: Tid,
+        name: String,
+        exec: bool,
+    },
+    /// A new thread, or a new process if `pid` is not `parent_pid`.
+    Fork {
+        time: Nanos,
+        pid: Pid,
+        tid: Tid,
+        parent_pid: Pid,
+        parent_tid: Tid,
+    },
+    Exit {
+        time: Nanos,
+        pid: Pid,
+        tid: Tid,
+    },
+    /// Where a thread's stack pointer was seen.
+    Stack {
+        time: Nanos,
+        pid: Pid,
+        tid: Tid,
+        pointer: u64,
+    },
+    Touch(Touch),
+    /// A heap block was handed out. `frames` are return addresses, innermost first.
+    Allocate {
+        time: Nanos,
+        pid: Pid,
+        address: u64,
+        size: u64,
+        frames: Vec<u64>,
+        /// How much these frames had allocated when the block was first sampled. Only sampled blocks have a note.
+        #[serde(default)]
+        held: u64,
+    },
+    Free {
+        time: Nanos,
+        pid: Pid,
+        address: u64,
+    },
+    /// The build id of a mapped file. Without an inode it holds for every file of that path.
+    BuildId {
+        file: FileId,
+        build_id: String,
+    },
+    Names(ModuleNames),
+    Placement(Placement),
+    /// Counts over the interval that ends at `time`.
+    Counts {
+        time: Nanos,
+        values: Vec<Count>,
+    },
+    /// The CPU time that the timer covered, sampled or not.
+    CpuTime {
+        nanos: u64,
+    },
+    /// A ring was full. The kernel counts records of every kind here.
+    #[serde(rename = "overflow")]
+    Lost {
+        records: u64,
+    },
+    /// One event's samples that found a ring full. Where these exist they replace `Lost` as the count of samples.
+    LostTotal {
+        samples: u64,
+    },
+    /// Samples that the hardware or the recorder dropped.
+    Dropped {
+        samples: u64,
+    },
+    /// The kernel paused an event that fired too often.
+    Throttled,
+    /// The recording has reached this time.
+    Clock {
+        time: Nanos,
+    },
+    /// Something that a reader of the report must know.
+    Remark {
+        text: String,
+    },
+    /// Something that the file from which this one was converted lacked.
+    Defect {
+        text: String,
+    },
+}
+
+/// A mapped file, or the name of memory that has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId {
+    pub path: Arc<str>,
+    pub device: (u32, u32),
+    pub inode: u64,
+}
+
+/// The `PROT_*` bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Protection(pub u8);
+
+/// How a mapping became known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The kernel reported it, merged with any like neighbours.
+    Kernel,
+    /// It was there before the recording.
+    Existing,
+    /// A sample outside all mappings led to it, as after an mremap.
+    Found,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MmapRecord {
+    pub time: Nanos,
+    /// [`MmapRecord::KERNEL`] for the kernel's own.
+    pub pid: Pid,
+    pub start: u64,
+    pub end: u64,
+    /// Into the file.
+    pub offset: u64,
+    pub file: FileId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_id: Option<String>,
+    pub protection: Protection,
+    pub shared: bool,
+    pub origin: Origin,
+}
+
+/// A sampled page fault, taken to learn who placed the memory around it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Touch {
+    pub time: Nanos,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: CpuId,
+    pub address: u64,
+    /// How many faults it stands for.
+    pub period: u64,
+    pub page_size: Option<u64>,
+    /// The faulting instruction, then return addresses.
+    pub frames: Vec<u64>,
+}
+
+/// The names that were resolved in one binary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModuleNames {
+    pub file: FileId,
+    /// What `code` refers to, counted from 1.
+    pub strings: Vec<String>,
+    pub code: Vec<NamedCode>,
+    pub globals: Vec<Global>,
+}
+
+/// An instruction's file offset (its address, for the kernel and generated code); its function, source line and chain of
+/// inlined functions among the strings, or 0; and whether it belongs to an allocator or a standard library.
+pub type NamedCode = (u64, [u32; 3], bool);
+
+/// A variable, placed relative to the start of its binary's image.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Global {
+    pub start: u64,
+    pub size: u64,
+    pub name: String,
+}
+
+/// Where a process may run, and where its large mappings lie.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub time: Nanos,
+    pub pid: Pid,
+    /// The CPUs that any of its threads may use.
+    pub cpus: Vec<CpuId>,
+    /// The memory nodes of its cpuset.
+    pub nodes: Vec<NodeId>,
+    /// The policy of mappings that have none of their own.
+    pub policy: Option<String>,
+    pub mappings: Vec<Residency>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Residency {
+    pub start: u64,
+    pub end: u64,
+    /// As the kernel writes it: `default`, `bind:1`, `interleave:0-1`.
+    pub policy: String,
+    pub resident_bytes: BTreeMap<NodeId, u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub name: String,
+    pub socket: Option<u32>,
+    pub value: Option<f64>,
+    pub unit: String,
+}
+
+impl Sideband {
+    /// When it happened, or 0 for a note that has no time.
+    pub fn time(&self) -> Nanos {
+        match self {
+            Self::Mmap(MmapRecord { time, .. })
+            | Self::Touch(Touch { time, .. })
+            | Self::Placement(Placement { time, .. })
+            | Self::Comm { time, .. }
+            | Self::Fork { time, .. }
+            | Self::Exit { time, .. }
+            | Self::Stack { time, .. }
+            | Self::Allocate { time, .. }
+            | Self::Free { time, .. }
+            | Self::Counts { time, .. }
+            | Self::Clock { time } => *time,
+            _ => 0,
+        }
+    }
+}
+
+impl MmapRecord {
+    pub const KERNEL: Pid = Pid::MAX;
+}
+
+impl Protection {
+    pub const NONE: Self = Self(0);
+    pub const DATA: Self = Self(3);
+    pub const CODE: Self = Self(5);
+
+    pub fn is_executable(self) -> bool {
+        self.0 & 4 != 0
+    }
+
+    /// Whether the process may write to it.
+    pub fn is_writable(self) -> bool {
+        self.0 & 2 != 0
+    }
+}
+
+impl FileId {
+    /// The kernel's name for private memory without a file.
+    pub const ANONYMOUS: &str = "//anon";
+    /// The module that holds the kernel's code.
+    pub const KERNEL: &str = "[kernel]";
+    /// The module that holds a process's generated code. Its inode is the pid.
+    pub const JIT: &str = "[jit]";
+
+    /// Something that has a name but no inode.
+    pub fn named(path: &str) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    pub fn jit(pid: Pid) -> Self {
+        Self { inode: pid.into(), ..Self::named(Self::JIT) }
+    }
+
+    /// Whether the path names a file, rather than a kind of memory.
+    pub fn is_file(&self) -> bool {
+        let kinds = ["//", "/dev/zero", "/anon_hugepage", "/SYSV"];
+        self.path.starts_with('/') && !kinds.iter().any(|kind| self.path.starts_with(kind))
+    }
+
+    /// Whether code in it was generated at run time. Some compilers write theirs into a file in memory.
+    pub fn holds_generated_code(&self) -> bool {
+        let is_kernels = matches!(&*self.path, "[vdso]" | "[vsyscall]");
+        !self.is_file() && !is_kernels || self.path.starts_with("/memfd:") && !self.path.contains(".so")
+    }
+
+    /// The same file without the mark that the kernel adds to its path once it is deleted.
+    pub fn before_deletion(&self) -> Self {
+        Self { path: self.path.trim_end_matches(" (deleted)").into(), ..*self }
+    }
+
+    /// The last part of the path.
+    pub fn base_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default().trim_end_matches(" (deleted)")
+    }
+}

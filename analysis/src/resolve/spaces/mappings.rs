@@ -1,0 +1,294 @@
+//! Recovers the program's mappings from the kernel's reports.
+//!
+//! The kernel merges neighbouring anonymous mappings and reports only the merged range, so two large arrays would read as
+//! one. What is new in such a report is the part that the earlier ones do not cover.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use rangemap::RangeMap;
+
+use super::{SpaceId, Span, Spans};
+use crate::model::ids::Nanos;
+use crate::model::name::Name;
+use crate::model::sideband::{FileId, MmapRecord, Protection, Sideband};
+use crate::resolve::symbols::{Module, ModuleId};
+
+/// Smaller neighbours count as one mapping: they are an allocator's arena growing, not the program's arrays.
+const STANDALONE_BYTES: u64 = 4 << 20;
+/// An inaccessible mapping up to this size, right below another, is a stack's guard.
+const GUARD_BYTES: u64 = 1 << 20;
+/// How many ranges forked spaces may hold in copies at once, and the most that one gives back when it ends.
+const COPIED_RANGES: usize = 1 << 22;
+const RETURNED_RANGES: usize = 1 << 12;
+/// What perf calls the kernel. Its mapping has `_text` appended, and that symbol's address as its offset.
+const PERF_KERNEL: &str = "[kernel.kallsyms]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MappingId(pub u32);
+
+impl MappingId {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A binary as one process loaded it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub module: ModuleId,
+    pub start: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub offset: u64,
+    pub file: FileId,
+    pub name: Name,
+    pub space: SpaceId,
+    pub since: Nanos,
+    pub protection: Protection,
+    /// Set for files and for generated code.
+    pub module: Option<ModuleId>,
+    /// The binary whose variables may lie here.
+    pub image: Option<Image>,
+    /// Set for shared memory: the same number in every process that maps it.
+    pub shared: Option<u32>,
+    /// It grew in steps, so it holds many allocations.
+    pub is_arena: bool,
+    /// It lies above a guard, as a thread's stack does.
+    pub is_guarded: bool,
+}
+
+impl Mapping {
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Whether it is the process's own memory, with no file behind it.
+    pub fn is_anonymous(&self) -> bool {
+        !self.file.is_file() && self.shared.is_none()
+    }
+}
+
+/// The mappings at the two ends of a range that the kernel reported as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Ends {
+    low: MappingId,
+    high: MappingId,
+}
+
+/// One address space while the notes are replayed.
+#[derive(Default)]
+pub struct Layout {
+    /// Shared with the parent until either changes, since most forks exec at once.
+    current: Rc<RangeMap<u64, Ends>>,
+    spans: Vec<Span<MappingId>>,
+    reports: Vec<Span<Nanos>>,
+    pub is_inherited: bool,
+}
+
+impl Layout {
+    pub fn inherited(&self) -> Self {
+        Self { current: self.current.clone(), is_inherited: true, ..Self::default() }
+    }
+
+    pub fn finish(self) -> (Spans<MappingId>, Spans<Nanos>) {
+        (Spans::new(self.spans), Spans::new(self.reports))
+    }
+
+    fn below(&self, address: u64) -> Option<(&Range<u64>, MappingId)> {
+        self.current.get_key_value(&address.checked_sub(1)?).map(|(range, ends)| (range, ends.high))
+    }
+}
+
+pub struct Mapper {
+    mappings: Vec<Mapping>,
+    modules: Vec<Module>,
+    module_ids: HashMap<FileId, ModuleId>,
+    shared_ids: HashMap<FileId, u32>,
+    build_ids: HashMap<FileId, String>,
+    image_starts: HashMap<(SpaceId, ModuleId), u64>,
+    copied_ranges: usize,
+}
+
+impl Mapper {
+    pub fn new(notes: &[Sideband]) -> Self {
+        let build_ids: HashMap<_, _> = notes
+            .iter()
+            .filter_map(|note| {
+                if let Sideband::BuildId { file, build_id } = note {
+                    Some((file.clone(), build_id.clone()))
+                } else {
+                    None
+                }
+            })
+            .collect();
+        let kernel = Module::new(FileId::named(FileId::KERNEL), build_ids.get(&FileId::named(PERF_KERNEL)).cloned());
+        Self {
+            mappings: Vec::new(),
+            modules: vec![kernel],
+            module_ids: HashMap::default(),
+            shared_ids: HashMap::default(),
+            build_ids,
+            image_starts: HashMap::default(),
+            copied_ranges: 0,
+        }
+    }
+
+    pub fn finish(self) -> (Vec<Mapping>, Vec<Module>) {
+        (self.mappings, self.modules)
+    }
+
+    pub fn add(&mut self, map: &MmapRecord, space: SpaceId, layout: &mut Layout) {
+        let whole = map.start..map.end;
+        if whole.is_empty() {
+            return;
+        }
+        self.note_late_guard(map, layout);
+        let [below, above] = self.merged_with(map, layout);
+        let new = below.as_ref().map_or(whole.start, |(range, _)| range.end)
+            ..above.as_ref().map_or(whole.end, |(range, _)| range.start);
+        let (below, above) = (below.map(|(_, ends)| ends), above.map(|(_, ends)| ends));
+        let mut ends = [below, None, above];
+        if !new.is_empty() {
+            let neighbours = below.map(|ends| ends.high).into_iter().chain(above.map(|ends| ends.low));
+            let mapping = self.describe(map, new.clone(), space, layout);
+            let id = self.store(mapping, neighbours);
+            layout.spans.push(Span { range: new, since: map.time, value: id });
+            ends[1] = Some(Ends { low: id, high: id });
+        }
+        if below.or(above).is_some() {
+            layout.reports.push(Span { range: whole.clone(), since: map.time, value: map.time });
+        }
+        if let Some(ends) = ends.into_iter().flatten().reduce(|low, high| Ends { low: low.low, high: high.high }) {
+            self.unshared(layout).insert(whole, ends);
+        }
+    }
+
+    /// Copies cost forks times mappings. Past the limit a space starts anew, and only cannot split reports that merge
+    /// with its older mappings.
+    fn unshared<'a>(&mut self, layout: &'a mut Layout) -> &'a mut RangeMap<u64, Ends> {
+        if Rc::strong_count(&layout.current) > 1 {
+            match self.copied_ranges + layout.current.len() {
+                copied @ ..=COPIED_RANGES => self.copied_ranges = copied,
+                _ => layout.current = Rc::default(),
+            }
+        }
+        Rc::make_mut(&mut layout.current)
+    }
+
+    /// Drops what only further mappings in this space would need.
+    pub fn end(&mut self, layout: &mut Layout) {
+        let freed = Rc::into_inner(std::mem::take(&mut layout.current)).map_or(0, |ranges| ranges.len());
+        self.copied_ranges = self.copied_ranges.saturating_sub(freed.min(RETURNED_RANGES));
+    }
+
+    /// A JVM makes the lowest pages of a thread's stack its guard after the thread has started.
+    fn note_late_guard(&mut self, map: &MmapRecord, layout: &Layout) {
+        let is_guard = map.protection == Protection::NONE && map.end - map.start <= GUARD_BYTES;
+        if let Some(ends) = layout.current.get(&map.end).filter(|_| is_guard) {
+            let above = &mut self.mappings[ends.low.index()];
+            above.is_guarded |= above.range.start == map.start && above.protection.is_writable();
+        }
+    }
+
+    /// The earlier ranges at the low and the high end of a report that the kernel merged into it.
+    fn merged_with(&self, map: &MmapRecord, layout: &Layout) -> [Option<(Range<u64>, Ends)>; 2] {
+        let is_brk_or_stack = matches!(&*map.file.path, "[heap]" | "[stack]");
+        let at = |address| {
+            let (range, ends) = layout.current.get_key_value(&address)?;
+            let earlier = &self.mappings[ends.low.index()];
+            let is_alike = earlier.is_anonymous() && earlier.file == map.file && earlier.protection == map.protection;
+            let is_inside = map.start <= range.start && range.end <= map.end;
+            // One mapping reported again in full was unmapped and mapped anew.
+            let is_replaced = *range == (map.start..map.end) && ends.low == ends.high;
+            (is_alike && (is_brk_or_stack || is_inside && !is_replaced)).then(|| (range.clone(), *ends))
+        };
+        [at(map.start), at(map.end - 1)]
+    }
+
+    /// Adds the mapping, or lets a neighbour grow by it.
+    fn store(&mut self, new: Mapping, mut neighbours: impl Iterator<Item = MappingId>) -> MappingId {
+        let is_small =
+            |mapping: &Mapping| mapping.bytes() < STANDALONE_BYTES && mapping.image.is_none() && !mapping.is_guarded;
+        let grows = |id: &MappingId| {
+            let old = &self.mappings[id.index()];
+            let is_arena = new.is_arena || is_small(&new) && (old.is_arena || is_small(old));
+            is_arena && old.space == new.space && (old.range.end == new.range.start || old.range.start == new.range.end)
+        };
+        let Some(id) = neighbours.find(grows) else {
+            self.mappings.push(new);
+            return MappingId(self.mappings.len() as u32 - 1);
+        };
+        let old = &mut self.mappings[id.index()];
+        old.range = old.range.start.min(new.range.start)..old.range.end.max(new.range.end);
+        old.is_arena = true;
+        id
+    }
+
+    fn describe(&mut self, map: &MmapRecord, range: Range<u64>, space: SpaceId, layout: &Layout) -> Mapping {
+        let name = match &*map.file.path {
+            "" | FileId::ANONYMOUS => "[anon]",
+            path if path.starts_with(PERF_KERNEL) => {
+                self.modules[ModuleId::KERNEL.index()].kernel_text = Some(map.offset);
+                FileId::KERNEL
+            }
+            path => path,
+        };
+        let module = self.module(map);
+        let below = layout.below(range.start).map(|(range, id)| (range, &self.mappings[id.index()]));
+        let is_guarded = below.is_some_and(|(guard, below)| {
+            below.protection == Protection::NONE && range.start - guard.start <= GUARD_BYTES
+        });
+        let image_below = below.filter(|(_, below)| below.file.is_file()).and_then(|(_, below)| below.image);
+        let image = match module.filter(|_| map.file.is_file()) {
+            // Zeroed variables follow a binary's last segment as anonymous memory.
+            None => image_below,
+            Some(module) => image_below.filter(|image| image.module == module).or_else(|| {
+                if map.offset == 0 {
+                    self.image_starts.insert((space, module), map.start);
+                }
+                self.image_starts.get(&(space, module)).map(|&start| Image { module, start })
+            }),
+        };
+        let next_shared = self.shared_ids.len() as u32;
+        let is_identified = map.file.inode != 0 || map.file.device != (0, 0) || map.file.is_file();
+        Mapping {
+            range,
+            offset: map.offset,
+            file: map.file.clone(),
+            name: Name::new(name),
+            space,
+            since: map.time,
+            protection: map.protection,
+            module,
+            image,
+            shared: (map.shared && is_identified)
+                .then(|| *self.shared_ids.entry(map.file.before_deletion()).or_insert(next_shared)),
+            is_arena: matches!(name, "[heap]" | "[stack]"),
+            is_guarded,
+        }
+    }
+
+    fn module(&mut self, map: &MmapRecord) -> Option<ModuleId> {
+        let is_code = map.protection.is_executable() && map.pid != MmapRecord::KERNEL;
+        let file = match &*map.file.path {
+            "[vdso]" | "[vsyscall]" => map.file.clone(),
+            _ if is_code && map.file.holds_generated_code() => FileId::jit(map.pid),
+            _ if map.file.is_file() => map.file.clone(),
+            _ => return None,
+        };
+        let id = *self.module_ids.entry(file).or_insert_with_key(|file| {
+            let build_id = self.build_ids.get(file).or_else(|| self.build_ids.get(&FileId::named(&file.path)));
+            self.modules.push(Module::new(file.clone(), build_id.cloned()));
+            ModuleId(self.modules.len() as u32 - 1)
+        });
+        let known = &mut self.modules[id.index()].build_id;
+        *known = known.take().or_else(|| map.build_id.clone());
+        Some(id)
+    }
+}

@@ -1,0 +1,193 @@
+//! Processes and threads through fork, exec, renaming and the reuse of ids.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{Spans, Window};
+use crate::model::ids::{Nanos, Pid, Tid};
+use crate::model::name::Name;
+use crate::model::sideband::Sideband;
+
+/// Memory is looked for in this many generations of forks without an exec.
+const ANCESTORS: usize = 256;
+
+/// An address space, from a fork or exec to the next exec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SpaceId(pub u32);
+
+impl SpaceId {
+    /// Stands for every process that the notes do not mention. It has no mappings.
+    pub const UNKNOWN: Self = Self(0);
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Space {
+    /// An index into the final names.
+    process: usize,
+    forked_from: Option<(SpaceId, Nanos)>,
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    /// An index into the final names.
+    identity: usize,
+    name: Option<Name>,
+}
+
+/// What each id meant from some time on.
+struct History<T>(HashMap<u32, SmallVec<[(Nanos, T); 2]>>);
+
+impl<T: Copy> History<T> {
+    fn set(&mut self, id: u32, time: Nanos, value: T) {
+        self.0.entry(id).or_default().push((time, value));
+    }
+
+    fn at(&self, id: u32, time: Nanos) -> Option<T> {
+        self.within(id, time, &mut Window::default())
+    }
+
+    #[inline]
+    fn within(&self, id: u32, time: Nanos, window: &mut Window) -> Option<T> {
+        window.latest(self.0.get(&id)?, time)
+    }
+
+    fn now(&self, id: u32) -> Option<T> {
+        self.at(id, Nanos::MAX)
+    }
+}
+
+pub struct Tasks {
+    spaces: Vec<Space>,
+    space_of_pid: History<SpaceId>,
+    threads: History<Thread>,
+    /// By space: when it was forked, and when it forked.
+    forks: History<Nanos>,
+    /// The last name of each process and thread. The first entry is for unknown ones.
+    final_names: Vec<Option<Name>>,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self {
+            spaces: vec![Space::default()],
+            space_of_pid: History(HashMap::default()),
+            threads: History(HashMap::default()),
+            forks: History(HashMap::default()),
+            final_names: vec![None],
+        }
+    }
+}
+
+impl Tasks {
+    /// Takes in the next note. If it forks a process, returns the child's space and the parent's.
+    pub(super) fn apply(&mut self, note: &Sideband) -> Option<(SpaceId, SpaceId)> {
+        match *note {
+            Sideband::Comm { time, pid, tid, ref name, exec } => {
+                let name = Some(Name::new(name));
+                let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
+                self.threads.set(tid, time, Thread { identity, name });
+                self.final_names[identity] = name;
+                let space = self.current_space(pid);
+                let process = self.spaces[space.index()].process;
+                if pid == tid {
+                    self.final_names[process] = name;
+                }
+                if exec {
+                    self.add_space(pid, time, Space { process, ..Space::default() });
+                }
+                None
+            }
+            Sideband::Fork { time, pid, tid, parent_pid, parent_tid } => {
+                let (name, _) = self.names_within(parent_pid, parent_tid, time, &mut Window::default());
+                let identity = self.add_identity(name);
+                self.threads.set(tid, time, Thread { identity, name });
+                (pid != parent_pid).then(|| {
+                    let parent = self.current_space(parent_pid);
+                    let process = self.add_identity(name);
+                    let child = self.add_space(pid, time, Space { process, forked_from: Some((parent, time)) });
+                    [parent, child].into_iter().for_each(|space| self.forks.set(space.0, time, time));
+                    (child, parent)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The latest space of a process. One that is new to the notes has been there from the start.
+    pub(super) fn current_space(&mut self, pid: Pid) -> SpaceId {
+        self.space_of_pid.now(pid).unwrap_or_else(|| {
+            let process = self.add_identity(None);
+            self.add_space(pid, 0, Space { process, ..Space::default() })
+        })
+    }
+
+    fn add_identity(&mut self, name: Option<Name>) -> usize {
+        self.final_names.push(name);
+        self.final_names.len() - 1
+    }
+
+    fn add_space(&mut self, pid: Pid, time: Nanos, space: Space) -> SpaceId {
+        let id = SpaceId(self.spaces.len() as u32);
+        self.spaces.push(space);
+        self.space_of_pid.set(pid, time, id);
+        id
+    }
+
+    pub fn spaces(&self) -> impl Iterator<Item = SpaceId> + use<> {
+        (0..self.spaces.len() as u32).map(SpaceId)
+    }
+
+    pub fn space(&self, pid: Pid, time: Nanos) -> SpaceId {
+        self.space_within(pid, time, &mut Window::default())
+    }
+
+    #[inline]
+    pub fn space_within(&self, pid: Pid, time: Nanos, window: &mut Window) -> SpaceId {
+        self.space_of_pid.within(pid, time, window).unwrap_or(SpaceId::UNKNOWN)
+    }
+
+    /// What an address held in a space's own spans, or else in those of the spaces that it was forked from.
+    #[inline]
+    pub fn inherited<'a, T>(
+        &self,
+        space: SpaceId,
+        address: u64,
+        time: Nanos,
+        window: &mut Window,
+        spans: impl Fn(SpaceId) -> Option<&'a Spans<T>>,
+    ) -> Option<&'a T> {
+        let look_up = |(space, time), window: &mut Window| spans(space)?.within(address, time, window);
+        look_up((space, time), window).or_else(|| {
+            window.timeless(|window| self.lineage(space, time).skip(1).find_map(|fork| look_up(fork, window)))
+        })
+    }
+
+    /// The space, then each space that it was copied from, with the time at which to look there.
+    #[inline]
+    pub fn lineage(&self, space: SpaceId, time: Nanos) -> impl Iterator<Item = (SpaceId, Nanos)> {
+        std::iter::successors(Some((space, time)), |(space, _)| self.spaces[space.index()].forked_from).take(ANCESTORS)
+    }
+
+    /// When the space was last shared by a fork before `time`, or 0. After a fork, writes fault again.
+    pub fn last_fork(&self, space: SpaceId, time: Nanos) -> Nanos {
+        self.forks.at(space.0, time).unwrap_or(0)
+    }
+
+    /// The last name of the process that has this space.
+    #[inline]
+    pub fn process_name(&self, space: SpaceId) -> Option<Name> {
+        self.final_names[self.spaces[space.index()].process]
+    }
+
+    /// A thread's name at `time`, and its last name. One that the notes do not mention goes by its process's first thread.
+    #[inline]
+    pub fn names_within(&self, pid: Pid, tid: Tid, time: Nanos, window: &mut Window) -> (Option<Name>, Option<Name>) {
+        let thread = self.threads.within(tid, time, window).or_else(|| self.threads.within(pid, time, window));
+        thread.map_or((None, None), |thread| (thread.name, self.final_names[thread.identity]))
+    }
+}
