@@ -6,3 +6,4 @@ pub mod export;
 pub mod html;
 pub mod json;
 pub mod text;
+pub mod wording;

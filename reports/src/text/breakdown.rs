@@ -24,7 +24,7 @@ pub(crate) fn about_lines(about: &About, longest_command: usize) -> impl Iterato
         ("Latency: ", about.latency_meaning.map(str::to_owned)),
         ("Where:   ", (!about.terms.is_empty()).then(|| about.terms.join(" and "))),
     ];
-    let notes = about.remarks.iter().map(|remark| ("Sideband:    ", Some(remark.clone())));
+    let notes = about.remarks.iter().map(|remark| ("Note:    ", Some(remark.clone())));
     let defects = about.defects.iter().map(|defect| ("Incomplete:", Some(defect.clone())));
     lines.into_iter().chain(notes).chain(defects).filter_map(|(label, text)| Some((label, text?)))
 }

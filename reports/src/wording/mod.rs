@@ -1,0 +1,4 @@
+//! Every sentence about a recording, one file a topic.
+//!
+//! `memlat-analysis` gives numbers and enums, and the functions here put them into words. Each renderer calls the same
+//! ones, so text, JSON and HTML say the same. Names of code and data stand between backticks.
