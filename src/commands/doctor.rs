@@ -14,7 +14,7 @@ use crate::doctor::{self, Check, self_test};
 use crate::kernel::{Linux, Subject};
 use crate::machine::{Folder, Machine};
 use crate::output::{OutputArgs, Sink};
-use crate::record::plan::Planner;
+use crate::record::setup::plan::Planner;
 use crate::record::sources::Request;
 
 const EXAMPLES: &str = "\

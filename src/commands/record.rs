@@ -140,7 +140,7 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
             .extend(sampling_events(&machine, &args.events_dir, name)?.into_iter().map(|event| (name.clone(), event)));
     }
     let config = Config {
-        output: record::output_path(&args.output)?,
+        output: crate::rank::output_path(&args.output)?,
         source: args.source.source(),
         request: Request {
             ldlat: args.ldlat,

@@ -11,7 +11,7 @@ use crate::kernel::refusal::{Refusal, Rights};
 use crate::kernel::{Attr, Linux, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
-use crate::record::plan::{Plan, Planner};
+use crate::record::setup::plan::{Plan, Planner};
 use crate::record::sources::{self, Abilities, Request};
 use crate::{count, numa};
 

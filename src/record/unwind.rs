@@ -14,8 +14,8 @@ use memlat_analysis::model::ids::{Nanos, Pid};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 
-use super::address_spaces::AddressSpaces;
-use super::mapped_files::MappedFile;
+use super::process::address_spaces::AddressSpaces;
+use super::process::mapped_files::MappedFile;
 
 /// Unoptimised C++ and Rust reach the allocator through about a dozen library functions.
 const MAX_FRAMES: usize = 24;
@@ -133,7 +133,8 @@ fn list_functions(eh_frame: &[u8], bases: &BaseAddresses) -> Vec<(u64, usize)> {
 #[derive(Default)]
 pub struct Unwinder {
     /// By a file's address in memlat and an offset into it. Holding the file keeps that address its own.
-    steps: HashMap<(usize, u64), (Option<Step>, Arc<MappedFile>)>,
+    steps: HashMap<(usize, u64), Option<Step>>,
+    tables: HashMap<usize, (Option<Tables>, Arc<MappedFile>)>,
 }
 
 impl Unwinder {
@@ -161,7 +162,10 @@ impl Unwinder {
         if self.steps.len() >= MAX_CACHED_STEPS {
             self.steps.clear();
         }
-        let find = || (file.unwinding_tables().and_then(|tables| tables.step(offset)), file.clone());
-        self.steps.entry((Arc::as_ptr(file).addr(), offset)).or_insert_with(find).0
+        let key = Arc::as_ptr(file).addr();
+        *self.steps.entry((key, offset)).or_insert_with(|| {
+            let (tables, _) = self.tables.entry(key).or_insert_with(|| (Tables::read(&file.file), file.clone()));
+            tables.as_ref()?.step(offset)
+        })
     }
 }

@@ -22,10 +22,10 @@ use memlat_analysis::model::sideband::Sideband;
 pub use preload::Preload;
 use preload::{LIBRARY, LIBRARY_NAME};
 
-use super::address_spaces::AddressSpaces;
-use super::homes::Sighting;
-use super::now;
 use super::unwind::{Snapshot, Unwinder};
+use crate::record::clock::now;
+use crate::record::process::address_spaces::AddressSpaces;
+use crate::record::process::homes::Sighting;
 use crate::target::Target;
 
 /// The channel holds 16,384 allocations, so at this pace it takes four million a second.

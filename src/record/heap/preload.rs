@@ -18,7 +18,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use super::channel::{Channel, Place, Settings};
 use crate::machine::field;
 use crate::processes;
-use crate::record::now;
+use crate::record::clock::now;
 
 /// Empty where build.rs cannot make it.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/memlat_heap.so"));

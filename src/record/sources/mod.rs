@@ -10,11 +10,11 @@ use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::ids::CpuId;
 use memlat_analysis::model::sample::{Access, Batch, Op};
 
-use super::address_spaces::AddressSpaces;
 use crate::events::SamplingEvent;
 use crate::kernel::{Attr, Encoding};
 use crate::machine::Machine;
 use crate::problem::Problem;
+use crate::record::process::address_spaces::AddressSpaces;
 
 /// The kernel's number for the stack pointer among the sampled registers.
 pub const STACK_POINTER: u32 = 7;
@@ -128,7 +128,7 @@ pub fn design(source: Source, request: &Request, machine: &Machine, abilities: A
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub struct Setting<'a> {
     pub request: &'a Request,
     pub machine: &'a Machine,
     pub abilities: Abilities,

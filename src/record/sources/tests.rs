@@ -10,8 +10,8 @@ use super::Request;
 use crate::kernel::test_kernel::{Model, Opened, TestKernel};
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
 use crate::problem::Problem;
-use crate::record::events::open_group;
-use crate::record::plan::{Plan, Planner};
+use crate::record::setup::group::open_group;
+use crate::record::setup::plan::{Plan, Planner};
 
 const WORKLOAD: Subject = Subject::Thread(1234);
 const FIELDS: u64 = bits::IDENTIFIER

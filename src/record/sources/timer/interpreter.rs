@@ -16,7 +16,7 @@ use super::listing::{Code, FAR, NEAR};
 use super::process_memory::ProcessMemory;
 use super::site::{Process, Reading, Site};
 use super::values::Values;
-use crate::record::address_spaces::{AddressSpaces, Region};
+use crate::record::process::address_spaces::{AddressSpaces, Region};
 use crate::record::sources::{Interpreter, STACK_POINTER};
 
 /// The kernel's numbers for the general registers, in the order of the processor's.

@@ -10,9 +10,10 @@ use memlat_analysis::model::sideband::{Count, Sideband};
 
 use super::file::RecordingFile;
 use super::rounds::Round;
-use super::{context, now};
 use crate::count::Meter;
 use crate::kernel::LinuxEvent;
+use crate::record::clock::now;
+use crate::record::process::context;
 
 const COUNT_INTERVAL: Nanos = 100_000_000;
 /// Blocks wait for a flush or for this many samples, since waking the writing thread is costly.

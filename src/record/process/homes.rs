@@ -97,7 +97,7 @@ pub fn find_unexplained(batch: &Batch, spaces: &AddressSpaces, found: &mut Vec<S
             let Some(process) = to_id(pid).filter(|&process| process != 0) else { continue };
             let around = address.saturating_sub(NEIGHBOURHOOD)..address + NEIGHBOURHOOD;
             settled = match spaces.fate(process, address, time) {
-                Fate::Mapped(range, _) => (pid, range.clone()),
+                Fate::Mapped(range) => (pid, range.clone()),
                 Fate::Replaced => (pid, around),
                 Fate::Unexplained => {
                     found.push((process, address, time));

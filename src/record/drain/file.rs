@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use memlat_analysis::Recording;
 use memlat_analysis::format::mlat::{Block, Writer};
 use memlat_analysis::model::header::Header;
@@ -25,36 +25,11 @@ const BACKLOG: usize = 32;
 const MAX_NOTES: usize = 4 << 20;
 /// A power cut costs at most about this much.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
-/// Where MPI libraries and Slurm put a process's rank.
-const RANK_VARIABLES: [&str; 5] =
-    ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
 
-pub fn rank() -> Option<u32> {
-    RANK_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
-}
-
-pub fn host() -> Option<String> {
-    nix::unistd::gethostname().ok()?.into_string().ok()
-}
-
-/// `pattern` with `%h`, `%r` and `%p` replaced by the host, the rank and memlat's process id.
-pub fn output_path(pattern: &Path) -> Result<PathBuf> {
-    let Some(pattern) = pattern.to_str() else { return Ok(pattern.to_owned()) };
-    if pattern == "-" {
-        bail!("a recording cannot go to standard output, which belongs to the workload");
-    }
-    let (mut path, mut characters) = (String::new(), pattern.chars().peekable());
-    while let Some(character) = characters.next() {
-        path += &match characters.next_if(|next| character == '%' && "hrp%".contains(*next)) {
-            Some('h') => host().context("%h needs a host name, and this machine has none")?,
-            Some('r') => rank()
-                .with_context(|| format!("%r needs a rank, but none of {} is set", RANK_VARIABLES.join(", ")))?
-                .to_string(),
-            Some('p') => std::process::id().to_string(),
-            _ => character.to_string(),
-        };
-    }
-    Ok(path.into())
+/// Tells the user now, and the report's reader later.
+pub fn remark(text: String) -> Sideband {
+    output::say(format_args!("memlat: {text}"));
+    Sideband::Remark { text }
 }
 
 /// A recording that has begun under a temporary name. Dropping it leaves any earlier recording as it was.
@@ -152,7 +127,7 @@ impl RecordingFile {
             if note_count > MAX_NOTES {
                 let text =
                     "the recording is too long to store names, so they come from binaries with a matching build id";
-                writer.notes(&[super::remark(text.to_owned())])?;
+                writer.notes(&[remark(text.to_owned())])?;
                 return writer.finish();
             }
             // Opened anew, because reading must not move the writer's position.

@@ -4,13 +4,13 @@ use memlat_analysis::model::header::Source;
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
-use super::events::open_group;
 use super::first_touch;
-use super::sources::{self, Abilities, Design, PlannedEvent, Request, Role, Setting};
+use super::group::open_group;
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
+use crate::record::sources::{self, Abilities, Design, PlannedEvent, Request, Role, Setting};
 
 /// Events that the kernel has accepted once.
 pub struct Plan {

@@ -10,39 +10,17 @@ use memlat_analysis::model::ids::CpuId;
 use memlat_analysis::model::sideband::Sideband;
 use nix::errno::Errno;
 
+use super::group::open_group;
 use super::plan::Plan;
 use super::ring::Ring;
-use super::sources::{Group, Role};
-use crate::kernel::refusal::Refusal;
-use crate::kernel::{Attr, Event, Kernel, Linux, LinuxEvent, Scope, Subject};
+use crate::kernel::{Attr, Event, Linux, LinuxEvent, Scope, Subject};
 use crate::machine::Machine;
 use crate::processes;
+use crate::record::sources::Role;
 use crate::target::Found;
 
 /// Threads that start while memlat attaches mostly inherit the events; these passes catch those that do not.
 const ATTACH_PASSES: usize = 4;
-
-/// Opens a group, disabled. With `on_exec` it starts when its subject next runs a program.
-pub fn open_group<K: Kernel>(
-    kernel: &K,
-    group: &Group,
-    scope: Scope,
-    on_exec: bool,
-) -> Result<Vec<K::Event>, Box<Refusal>> {
-    let mut opened = Vec::new();
-    for event in &group.events {
-        let attr = Attr {
-            // Members follow their leader.
-            disabled: opened.is_empty(),
-            enable_on_exec: opened.is_empty() && on_exec,
-            inherit: matches!(scope.subject, Subject::Thread(_)),
-            ..event.attr.clone()
-        };
-        let result = kernel.open(&attr, scope, opened.first());
-        opened.push(result.map_err(|errno| Refusal { event: event.name.clone(), attr, scope, errno })?);
-    }
-    Ok(opened)
-}
 
 /// When events start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

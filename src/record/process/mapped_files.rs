@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
@@ -17,7 +17,6 @@ use nix::sys::stat::Mode;
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::time::ClockId;
 
-use super::unwind::Tables;
 use crate::machine::field;
 use crate::processes;
 
@@ -31,13 +30,6 @@ const CLOCK_SLACK: Duration = Duration::from_millis(20);
 pub struct MappedFile {
     pub file: File,
     modified: Option<SystemTime>,
-    tables: OnceLock<Option<Tables>>,
-}
-
-impl MappedFile {
-    pub fn unwinding_tables(&self) -> Option<&Tables> {
-        self.tables.get_or_init(|| Tables::read(&self.file)).as_ref()
-    }
 }
 
 /// Where a process would write the names of its generated code.
@@ -79,14 +71,14 @@ impl MappedFiles {
                 .extend(build_id_of(&file).map(|build_id| Sideband::BuildId { file: map.file.clone(), build_id }));
         }
         let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-        let held = Arc::new(MappedFile { file, modified, tables: OnceLock::new() });
+        let held = Arc::new(MappedFile { file, modified });
         self.held.insert(map.file.clone(), (self.held.len() < MAX_HELD).then(|| held.clone()));
         Some(held)
     }
 }
 
 fn open_mapped(map: &MmapRecord, offered: Option<&File>) -> Option<File> {
-    let mapped_at = SystemTime::now() - Duration::from_nanos(super::now().saturating_sub(map.time));
+    let mapped_at = SystemTime::now() - Duration::from_nanos(crate::record::clock::now().saturating_sub(map.time));
     let is_the_one = |metadata: &Metadata| {
         // A file written since may have been given the inode of the one that was mapped. A time in the future is a skewed clock.
         let is_newer =

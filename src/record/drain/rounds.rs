@@ -16,14 +16,14 @@ use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::model::topology::Topology;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::address_spaces::AddressSpaces;
 use super::drainer::{Drainer, Tally};
-use super::heap::Heap;
-use super::mapped_files::MappedFiles;
-use super::now;
-use super::plan::Plan;
-use super::ring::Ring;
 use crate::numa;
+use crate::record::clock::now;
+use crate::record::heap::Heap;
+use crate::record::process::address_spaces::AddressSpaces;
+use crate::record::process::mapped_files::MappedFiles;
+use crate::record::setup::plan::Plan;
+use crate::record::setup::ring::Ring;
 
 pub struct Rounds<'a> {
     /// One for each drainer. A single one needs none: waking a thread would cost as much as its work.

@@ -8,15 +8,15 @@ use anyhow::{Context, Result};
 use memlat_analysis::model::header::{EventInfo, Header, Rate, Source};
 use memlat_analysis::model::ids::{CpuId, Nanos, PAGE_BYTES};
 
-use super::file;
 use super::plan::{Plan, Planner};
-use super::sources::Request;
 use crate::count::Meter;
 use crate::events::EventsDir;
 use crate::kernel::{Linux, LinuxEvent};
 use crate::machine::{Folder, Machine};
 use crate::numa;
 use crate::output::say;
+use crate::rank;
+use crate::record::sources::Request;
 use crate::target::{Found, Target};
 
 /// What the kernel lets any user lock per CPU.
@@ -45,7 +45,7 @@ pub struct Config {
 
 impl Config {
     /// Finds the events to open, and says which source that is if the user left it open.
-    pub(super) fn plan(&self, machine: &Machine, target: &Found) -> Result<Plan> {
+    pub fn plan(&self, machine: &Machine, target: &Found) -> Result<Plan> {
         let planner = Planner { kernel: &Linux, machine, subject: target.subject() };
         if let Some(source) = self.source {
             return planner.fit(source, &self.request).map_err(|problem| {
@@ -70,7 +70,7 @@ impl Config {
         Ok(plan)
     }
 
-    pub(super) fn meter<'a>(
+    pub fn meter<'a>(
         &self,
         machine: &'a Machine,
         plan: &Plan,
@@ -89,21 +89,21 @@ impl Config {
         Ok(Some(meter))
     }
 
-    pub(super) fn ring_sizes(&self, machine: &Machine, plan: &Plan) -> Result<impl Fn(CpuId) -> u64 + use<>> {
+    pub fn ring_sizes(&self, machine: &Machine, plan: &Plan) -> Result<impl Fn(CpuId) -> u64 + use<>> {
         let is_dense = plan.sampling_events().any(|event| matches!(event.attr.rate, Some(Rate::Period(_))))
             || self.request.call_stacks
             // First touches bring tens of MB a second while memory is being filled. Ranks cannot all have large rings.
-            || file::rank().is_none();
+            || rank::rank().is_none();
         let share = ALL_LARGE_RINGS_BYTES / (machine.topology.cpus.len() as u64).next_power_of_two();
         let usual = if is_dense { share.clamp(USUAL_RING_BYTES, LARGE_RING_BYTES) } else { USUAL_RING_BYTES };
         let bytes = self.ring_bytes.unwrap_or(usual);
         // Each rank has a recorder, and they share one user's locked memory. A rank rarely leaves the CPUs that it was given.
-        let is_rank = file::rank().is_some() && matches!(self.target, Target::Command) && self.ring_bytes.is_none();
+        let is_rank = rank::rank().is_some() && matches!(self.target, Target::Command) && self.ring_bytes.is_none();
         let own_cpus = is_rank.then(numa::allowed_cpus).transpose()?;
         Ok(move |cpu| if own_cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)) { bytes } else { 2 * PAGE_BYTES })
     }
 
-    pub(super) fn header(&self, machine: &Machine, plan: &Plan, target: &Found, start: Nanos) -> Header {
+    pub fn header(&self, machine: &Machine, plan: &Plan, target: &Found, start: Nanos) -> Header {
         let events = plan.sampling_events().filter_map(|event| {
             Some(EventInfo { name: event.name.clone(), config: event.attr.encoding.config, rate: event.attr.rate? })
         });
@@ -118,8 +118,8 @@ impl Config {
             from_perf: false,
             target: Some(target.describe(&self.command)),
             start: Some(start),
-            host: file::host(),
-            rank: file::rank(),
+            host: rank::host(),
+            rank: rank::rank(),
             kernel: live.text("proc/sys/kernel/osrelease"),
             processor: machine.processor.clone(),
             topology: machine.topology.clone(),

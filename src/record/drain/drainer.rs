@@ -10,14 +10,14 @@ use memlat_analysis::model::ids::{CpuId, NodeId, Pid, Tid};
 use memlat_analysis::model::sample::{Access, Batch, Column, Columns, to_id};
 use memlat_analysis::model::sideband::Sideband;
 
-use super::address_spaces::AddressSpaces;
 use super::duplicates::Duplicates;
 use super::first_touch::FirstTouches;
-use super::homes::{self, Lookups, Sighting};
-use super::plan::Plan;
-use super::ring::Buffer;
-use super::sources::{Interpreter, Role, STACK_POINTER};
 use crate::numa;
+use crate::record::process::address_spaces::AddressSpaces;
+use crate::record::process::homes::{self, Lookups, Sighting};
+use crate::record::setup::plan::Plan;
+use crate::record::setup::ring::Buffer;
+use crate::record::sources::{Interpreter, Role, STACK_POINTER};
 
 /// What a drainer has for the session after a round.
 #[derive(Default)]

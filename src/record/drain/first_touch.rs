@@ -1,23 +1,17 @@
-//! Samples page faults beside the main source, to learn which code placed each region of memory.
+//! Turns samples of page faults into the records that say which code placed each region of memory.
 
 use std::collections::VecDeque;
 
-use memlat_analysis::format::decode::{Variable, bits};
-use memlat_analysis::model::header::Rate;
+use memlat_analysis::format::decode::Variable;
 use memlat_analysis::model::ids::{CpuId, PAGE_BYTES};
 use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::Touch;
-use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN};
 
-use super::address_spaces::AddressSpaces;
-use super::sources::{Design, Group, Role, STACK_POINTER, Setting};
-use super::unwind::{Snapshot, Unwinder};
-use crate::kernel::{Attr, Encoding};
+use crate::record::process::address_spaces::AddressSpaces;
+use crate::record::setup::first_touch::{FRAME_POINTER, INSTRUCTION_POINTER, PERIOD};
+use crate::record::sources::STACK_POINTER;
+use crate::record::unwind::{Snapshot, Unwinder};
 
-/// Short, since 64 MiB of huge pages take only 32 faults, and a fault costs more the shorter it is.
-/// A frequency would miss them all: after a burst of small faults the kernel sits out the long period that it has chosen.
-/// A prime sees every array of a loop that fills several.
-const PERIOD: u64 = 23;
 /// A stored touch stands for up to about this many faults.
 const MAX_MERGED: u64 = 250;
 /// Between two samples of a loop that fills in order.
@@ -26,26 +20,6 @@ const LONGEST_STEP: u64 = 2 * PERIOD * PAGE_BYTES;
 const LONGEST_LOOP: u64 = 256;
 /// How many arrays a thread can fill side by side and still have its touches merged.
 const MAX_STRETCHES: usize = 16;
-const FRAME_POINTER: u32 = 6;
-const INSTRUCTION_POINTER: u32 = 8;
-const STACK_BYTES: u32 = 1024;
-
-pub fn group(setting: Setting, design: &Design) -> Group {
-    let after_fault = Encoding::software(PERF_COUNT_SW_PAGE_FAULTS_MIN);
-    // Two events on one software counter share a sample's data in the kernel, and garble each other's records.
-    let is_taken = design.groups.iter().flat_map(|group| &group.events).any(|event| {
-        event.attr.encoding.kind == after_fault.kind && event.attr.encoding.config[0] == after_fault.config[0]
-    });
-    let mut attr = Attr {
-        rate: Some(Rate::Period(PERIOD)),
-        sample_regs_user: 1 << FRAME_POINTER | 1 << STACK_POINTER | 1 << INSTRUCTION_POINTER,
-        sample_stack_user: STACK_BYTES,
-        ..setting.base_attr(if is_taken { Encoding::software(PERF_COUNT_SW_PAGE_FAULTS) } else { after_fault })
-    };
-    attr.sample_type |= bits::ADDR | bits::REGS_USER | bits::STACK_USER;
-    attr.sample_type |= if setting.abilities.page_sizes && !is_taken { bits::DATA_PAGE_SIZE } else { 0 };
-    setting.alone("first touches", attr, Role::FirstTouches)
-}
 
 /// Turns fault samples into notes. Each draining thread has its own.
 #[derive(Default)]

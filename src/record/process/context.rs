@@ -11,9 +11,10 @@ use memlat_analysis::model::ids::{CpuId, NodeId, Pid};
 use memlat_analysis::model::quantity;
 use memlat_analysis::model::sideband::{Count, Origin, Placement, Residency, Sideband};
 
-use super::{existing, now};
+use super::existing;
 use crate::machine::{Folder, field};
 use crate::processes;
+use crate::record::clock::now;
 
 const COUNT_INTERVAL: Duration = Duration::from_secs(1);
 const KERNEL_COUNTERS: [&str; 3] = ["numa_hint_faults", "numa_pages_migrated", "pgmigrate_success"];

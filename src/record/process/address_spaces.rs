@@ -64,7 +64,7 @@ pub struct AddressSpaces {
 /// What became of the memory at a sampled address.
 pub enum Fate<'a> {
     /// It is still the memory that was sampled, as is the rest of the range.
-    Mapped(&'a Range<u64>, &'a Region),
+    Mapped(&'a Range<u64>),
     /// The process has since mapped something else there, or run another program.
     Replaced,
     /// No known mapping holds it.
@@ -142,7 +142,7 @@ impl AddressSpaces {
         match self.space(pid, time).and_then(|space| space.regions.get_key_value(&address)) {
             _ if self.current_since(pid) > time => Fate::Replaced,
             Some((_, region)) if region.since > time => Fate::Replaced,
-            Some((range, region)) => Fate::Mapped(range, region),
+            Some((range, _)) => Fate::Mapped(range),
             None => Fate::Unexplained,
         }
     }

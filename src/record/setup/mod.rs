@@ -1,0 +1,9 @@
+//! Everything before the first sample: `config` is what the user asked for, `plan` fits it to the kernel, and `events`
+//! opens the plan on the target, with one `ring` per CPU.
+
+pub mod config;
+pub mod events;
+pub mod first_touch;
+pub mod group;
+pub mod plan;
+pub mod ring;
