@@ -9,8 +9,8 @@
 //!
 //! # let path = tempfile::NamedTempFile::new()?;
 //! # memlat_fixtures::Solver { samples: 1000, ..Default::default() }.write(path.as_file());
-//! let recordings = [Recording::open(path)?];
-//! let slow = Scan { filter: ["latency>300".parse()?].into_iter().collect(), ..Scan::new(&recordings) };
+//! let recording = Recording::open(path)?;
+//! let slow = Scan { filter: ["latency>300".parse()?].into_iter().collect(), ..Scan::of(&recording) };
 //! let by_home = Breakdown::new(&slow, &[Key::MemNode], None);
 //! for (keys, sums, _) in by_home.rows() {
 //!     println!("node {}: {} loads", keys[0], sums.samples);
@@ -37,4 +37,4 @@ pub mod resolve;
 mod tests;
 
 pub use format::error::Error;
-pub use recording::Recording;
+pub use recording::{Dataset, Recording};

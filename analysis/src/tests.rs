@@ -36,8 +36,6 @@ pub fn all_samples(recording: &Recording) -> Batch {
         Ok::<(), ()>(())
     };
     let append = |part: &mut Batch, batch: &Batch, _: &[u32]| part.append(batch, 0..batch.len);
-    Scan::new(std::slice::from_ref(recording))
-        .in_order(Columns::STORED, Batch::default, append, |part| part, gather)
-        .unwrap();
+    Scan::of(recording).in_order(Columns::STORED, Batch::default, append, |part| part, gather).unwrap();
     all
 }

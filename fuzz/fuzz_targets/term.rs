@@ -10,7 +10,7 @@ const SEEDS: &[&str] =
 libfuzzer_sys::fuzz_target!(init: memlat_fuzz::seed("term", SEEDS), |text: &str| {
     match text.parse::<Term>() {
         Ok(term) => {
-            let scan = Scan { filter: [term].into_iter().collect(), ..Scan::new(std::slice::from_ref(&STORY)) };
+            let scan = Scan { filter: [term].into_iter().collect(), ..Scan::of(&STORY) };
             assert!(Breakdown::new(&scan, &[Key::Op], None).total.samples <= STORY.samples());
         }
         Err(error) => assert!(!error.to_string().is_empty()),

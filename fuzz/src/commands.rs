@@ -38,7 +38,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
         Ok(_) => return,
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
-    let scan = &Scan::new(slice::from_ref(&recording));
+    let scan = &Scan::of(&recording);
     let page = &mut Page::new([None, Some(60), Some(1)][choice as usize / 256 % 3]);
     let keys: Vec<Key> = Key::names().split(", ").map(|name| name.parse().unwrap()).collect();
     let key = keys[choice as usize / 16 % keys.len()];
@@ -50,7 +50,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
         10 | 11 => plot(scan, key),
         12 => web_page(scan),
         13 => {
-            let story = Scan::new(slice::from_ref(&STORY));
+            let story = Scan::of(&STORY);
             let diff = if choice & 16 == 0 { Diff::new(&story, scan) } else { Diff::new(scan, scan) };
             text::diff::write(page, &diff, 6);
             charts::draw(&diff.chart());

@@ -116,7 +116,7 @@ static DESCRIPTION: LazyLock<(Header, Vec<Sideband>)> = LazyLock::new(|| {
 
 static SAMPLES: LazyLock<Batch> = LazyLock::new(|| {
     let append = |all: &mut Batch, batch: &Batch, _: &[u32]| all.append(batch, 0..batch.len);
-    Scan::new(slice::from_ref(&STORY)).fold(Columns::STORED, Batch::default, append).remove(0)
+    Scan::of(&STORY).fold(Columns::STORED, Batch::default, append).remove(0)
 });
 
 /// The file that these edits make, unless one gives a field a value that its type cannot hold.

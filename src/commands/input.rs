@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use memlat_analysis::Recording;
 use memlat_analysis::model::quantity;
-use memlat_analysis::query::{self, Key, Scan, Term};
+use memlat_analysis::query::{Key, Scan, Term};
 use memlat_analysis::resolve::symbols::ByBuildId;
+use memlat_analysis::{Dataset, Recording};
 use rayon::prelude::*;
 
 use crate::cli::Misuse;
@@ -99,12 +99,11 @@ impl Selection {
 
     /// See [`InputArgs::with_scan`].
     pub fn with_scan<T>(&self, files: &[PathBuf], command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
-        let recordings = self.open(files)?;
-        query::check_alike(&recordings)?;
-        let mut scan = Scan { filter: self.terms.iter().cloned().collect(), ..Scan::new(&recordings) };
+        let dataset = Dataset::new(self.open(files)?)?;
+        let mut scan = Scan { filter: self.terms.iter().cloned().collect(), ..Scan::new(&dataset) };
         scan.interval = self.step().unwrap_or(scan.interval);
         let result = command(&scan);
-        for (path, recording) in files.iter().zip(&recordings) {
+        for (path, recording) in files.iter().zip(dataset.recordings()) {
             recording
                 .defects()
                 .iter()

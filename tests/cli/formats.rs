@@ -1,18 +1,49 @@
 //! Recordings of every released format still open, whole, and say what they said.
 
+use std::sync::Arc;
+
+use itertools::Itertools;
+use memlat_analysis::Recording;
+use memlat_analysis::query::{Breakdown, Key, Scan};
+use memlat_analysis::resolve::symbols::{Binaries, Binary, Module};
+
 use crate::support::{Sandbox, project};
+
+const KEYS: [&str; 4] =
+    ["op", "cpu-node,mem-node,level,tlb,page-size", "thread,mapping,time", "function,source-line,object"];
+
+/// Leaves a recording with the names that it holds itself. A binary on this machine could add others.
+struct NoBinaries;
+
+impl Binaries for NoBinaries {
+    fn open(&self, _: &Module) -> Option<Binary> {
+        None
+    }
+}
+
+/// The first rows of a table, with the figures that come straight from the file.
+fn table(recording: &Recording, keys: &str) -> String {
+    let parsed: Vec<Key> = keys.split(',').map(|key| key.parse().unwrap()).collect();
+    let breakdown = Breakdown::new(&Scan::of(recording), &parsed, Some(6));
+    let mut rows = breakdown.rows().map(|(values, sums, _)| {
+        let values = values.iter().join(" | ");
+        format!("  {values}: {} samples, weight {}, latency {}\n", sums.samples, sums.weight, sums.latency)
+    });
+    format!("{keys}\n{}", rows.join(""))
+}
+
+fn check_files_of(version: u32) {
+    let sandbox = Sandbox::new();
+    for source in ["pebs", "ibs", "timer", "faults"] {
+        let file = project(&format!("fixtures/format-{version}/{source}.mlat"));
+        let about = &sandbox.json(&["report", file.to_str().unwrap()])["recording"];
+        assert_eq!((about["source"].as_str(), about["complete"].as_bool()), (Some(source), Some(true)));
+        let recording = Recording::open(file).unwrap().with_binaries(Arc::new(NoBinaries));
+        insta::assert_snapshot!(format!("{version}_{source}"), KEYS.map(|keys| table(&recording, keys)).concat());
+    }
+}
 
 #[test]
 fn files_of_format_1_read_as_they_did() {
-    let sandbox = Sandbox::new();
-    for source in ["pebs", "ibs", "timer", "faults"] {
-        let file = project(&format!("fixtures/format-1/{source}.mlat"));
-        let file = file.to_str().unwrap();
-        let about = &sandbox.json(&["report", file])["recording"];
-        assert_eq!((about["source"].as_str(), about["complete"].as_bool()), (Some(source), Some(true)));
-        let tables =
-            ["op", "cpu-node,mem-node,level,tlb,page-size", "thread,mapping,time", "function,source-line,object"]
-                .map(|keys| sandbox.text(&["report", file, "--by", keys, "--limit", "6", "--format", "csv"]));
-        insta::assert_snapshot!(source, tables.concat());
-    }
+    check_files_of(1);
 }

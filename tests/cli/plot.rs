@@ -58,7 +58,7 @@ fn words(sandbox: &Sandbox, arguments: &[&str]) -> String {
 }
 
 fn chart(sandbox: &Sandbox, name: &str, plot: impl FnOnce(&Scan) -> Chart) -> Chart {
-    plot(&Scan::new(&[Recording::open(sandbox.path(name)).unwrap()]))
+    plot(&Scan::of(&Recording::open(sandbox.path(name)).unwrap()))
 }
 
 #[test]

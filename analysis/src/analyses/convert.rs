@@ -10,7 +10,7 @@ use crate::recording::Recording;
 
 /// Resolves every name that a report on the recording can show, and returns them as notes to store.
 pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
-    let scan = Scan::new(std::slice::from_ref(recording));
+    let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
     if scan
         .fold(Columns::of(&[Column::Function, Column::Object, Column::StackDepth]), || false, has_stacks)
@@ -26,7 +26,7 @@ pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, &recording.header)?;
     writer
         .notes(recording.notes().iter().filter(|note| !matches!(note, Sideband::Names(_) | Sideband::Defect { .. })))?;
-    Scan::new(std::slice::from_ref(recording)).in_order(
+    Scan::of(recording).in_order(
         Columns::STORED,
         <(Encoder, Vec<_>)>::default,
         |(encoder, blocks), batch, _| encoder.push(batch, blocks),

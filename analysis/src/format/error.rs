@@ -2,9 +2,12 @@
 
 use std::io;
 
+use crate::model::limits::Exceeded;
+
 /// Why a file cannot be read as a recording. Damage that leaves something to read is not an error: see
 /// [`Recording::defects`](crate::Recording::defects).
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The system refused.
     #[error(transparent)]
@@ -34,4 +37,10 @@ pub enum Error {
         if .0.is_empty() { "none".to_owned() } else { .0.join(", ") }
     )]
     NoMemorySamples(Vec<String>),
+}
+
+impl From<Exceeded> for Error {
+    fn from(exceeded: Exceeded) -> Self {
+        Self::TooLarge(exceeded.to_string())
+    }
 }

@@ -42,7 +42,32 @@ impl Source {
         }
     }
 
-    /// Whether its samples can have a latency and a level.
+    /// Whether a sample can have a latency.
+    pub fn tells_latency(self) -> bool {
+        self.is_hardware()
+    }
+
+    /// Whether a sample can say which cache or memory served it, and whether it missed the TLB.
+    pub fn tells_level(self) -> bool {
+        self.is_hardware()
+    }
+
+    /// Whether a sample can say that its line came from another core.
+    pub fn tells_snoop(self) -> bool {
+        self.is_hardware()
+    }
+
+    /// Whether samples show how data is used. A page fault shows only where it was placed.
+    pub fn tells_use(self) -> bool {
+        self != Self::Faults
+    }
+
+    /// Whether a sample's period is CPU time in nanoseconds, so that the samples account for all of the run.
+    pub fn measures_cpu_time(self) -> bool {
+        self == Self::Timer
+    }
+
+    /// Whether a PMU takes the samples.
     pub fn is_hardware(self) -> bool {
         matches!(self, Self::Pebs | Self::Ibs)
     }

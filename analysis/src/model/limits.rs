@@ -1,6 +1,5 @@
 //! The largest inputs that memlat accepts. They bound what a damaged file can make it allocate.
 
-use crate::Error;
 use crate::model::quantity::count;
 
 /// CPU ids are below this. The kernel's own limit is 8,192.
@@ -42,15 +41,14 @@ pub struct Allowance {
     pub per_byte: u64,
 }
 
+/// Compressed data that holds more than its [`Allowance`].
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("it unpacks to more than {} {} plus {} for each stored byte", count(.0.free), .0.what, .0.per_byte)]
+pub(crate) struct Exceeded(Allowance);
+
 impl Allowance {
-    pub(crate) fn check(self, found: u64, stored_bytes: u64) -> Result<(), Error> {
-        let Self { what, free, per_byte } = self;
-        if found <= stored_bytes.saturating_mul(per_byte).saturating_add(free) {
-            return Ok(());
-        }
-        Err(Error::TooLarge(format!(
-            "it unpacks to more than {} {what} plus {per_byte} for each stored byte",
-            count(free)
-        )))
+    pub(crate) fn check(self, found: u64, stored_bytes: u64) -> Result<(), Exceeded> {
+        let allowed = stored_bytes.saturating_mul(self.per_byte).saturating_add(self.free);
+        if found <= allowed { Ok(()) } else { Err(Exceeded(self)) }
     }
 }

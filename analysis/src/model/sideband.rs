@@ -1,5 +1,8 @@
-//! Everything in a recording that is not a sample. A `.mlat` file stores notes as JSON, so the names here are part
-//! of the format: add new ones with a default, and change none.
+//! Side-band records: everything in a recording that is not a sample.
+//!
+//! A `.mlat` file stores them as JSON, so the names here are part of the format. A reader skips the kinds and fields
+//! that it does not know, so add a variant, or a field with a default. To change what exists, teach
+//! `format/mlat/version_1.rs` the old form.
 #![allow(missing_docs)]
 
 use std::collections::BTreeMap;
@@ -9,14 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
 
-/// Notes are in no particular order. Time 0 means before the recording.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Records are in no particular order. Time 0 means before the recording.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
 pub enum Sideband {
-    #[serde(rename = "map")]
+    #[serde(alias = "map")]
     Mmap(MmapRecord),
     /// A thread took a name. With `exec`, its process also got a new address space.
-    #[serde(rename = "name")]
+    #[serde(alias = "name")]
     Comm {
         time: Nanos,
         pid: Pid,
@@ -78,7 +83,7 @@ pub enum Sideband {
         nanos: u64,
     },
     /// A ring was full. The kernel counts records of every kind here.
-    #[serde(rename = "overflow")]
+    #[serde(alias = "overflow")]
     Lost {
         records: u64,
     },
@@ -166,15 +171,25 @@ pub struct Touch {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleNames {
     pub file: FileId,
-    /// What `code` refers to, counted from 1.
+    /// What `code` refers to.
     pub strings: Vec<String>,
     pub code: Vec<NamedCode>,
     pub globals: Vec<Global>,
 }
 
-/// An instruction's file offset (its address, for the kernel and generated code); its function, source line and chain of
-/// inlined functions among the strings, or 0; and whether it belongs to an allocator or a standard library.
-pub type NamedCode = (u64, [u32; 3], bool);
+/// The names of one instruction, as indices into [`ModuleNames::strings`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamedCode {
+    /// Into the file. For the kernel and generated code, the address.
+    pub offset: u64,
+    pub function: Option<u32>,
+    /// `file:line`.
+    pub line: Option<u32>,
+    /// The chain of inlined functions, outermost first and joined by `;`.
+    pub inlined: Option<u32>,
+    /// Whether it belongs to an allocator or a standard library.
+    pub is_runtime: bool,
+}
 
 /// A variable, placed relative to the start of its binary's image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

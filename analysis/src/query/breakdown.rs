@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
+use crate::model::name::Names;
 use crate::model::sample::Column;
 use crate::query::ObjectUse;
 use crate::query::table::{Field, Table, Unit, Value};
@@ -48,6 +49,7 @@ pub struct Breakdown {
     /// Each with the position of its column in a group's key.
     parts: Vec<(Part, usize)>,
     groups: Groups,
+    names: Names,
     /// The leading groups, in order.
     ranked: Vec<GroupId>,
     /// With the key `object`: where that column is, and what is known about each name.
@@ -102,7 +104,7 @@ impl Breakdown {
                 let (a, b) = (groups.key(a), groups.key(b));
                 let differing = parts.iter().filter(|&&(_, at)| a[at] != b[at]);
                 differing
-                    .map(|&(part, at)| (part.value)(a[at]).order(&(part.value)(b[at])))
+                    .map(|&(part, at)| part.value(a[at], scan.names).order(&part.value(b[at], scan.names)))
                     .find(|order| order.is_ne())
                     .unwrap_or(Ordering::Equal)
             })
@@ -120,6 +122,7 @@ impl Breakdown {
             ranked: ranked.into_iter().map(|(_, group)| group).collect(),
             parts,
             groups,
+            names: scan.names.clone(),
             objects: None,
             total,
             is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
@@ -135,7 +138,7 @@ impl Breakdown {
     pub fn rows(&self) -> impl Iterator<Item = (Vec<Value>, &Sums, &Spread)> {
         self.ranked.iter().map(|&group| {
             let mut values = Vec::with_capacity(self.parts.len() + FIGURES.len());
-            values.extend(self.parts.iter().map(|&(part, at)| (part.value)(self.groups.key(group)[at])));
+            values.extend(self.parts.iter().map(|&(part, at)| part.value(self.groups.key(group)[at], &self.names)));
             (values, self.groups.sums(group), self.groups.spread(group))
         })
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashSet;
 
 use crate::model::memo::Memo;
+use crate::model::name::Names;
 use crate::model::sample::{Batch, Column};
 use crate::model::vector::vectorized;
 
@@ -21,8 +22,10 @@ enum Test {
     /// One bit for each accepted value below 64.
     Mask(u64),
     Range(RangeInclusive<u64>),
-    Function(Arc<dyn Fn(u64) -> bool + Send + Sync>),
+    Function(Arc<Predicate>),
 }
+
+type Predicate = dyn Fn(u64, &Names) -> bool + Send + Sync;
 
 impl Condition {
     /// The column has one of these values.
@@ -46,6 +49,11 @@ impl Condition {
 
     /// The column passes a test, whose answers are remembered.
     pub fn satisfying(column: Column, test: impl Fn(u64) -> bool + Send + Sync + 'static) -> Self {
+        Self::with_names(column, move |value, _| test(value))
+    }
+
+    /// The same, for a test that needs the text of a name.
+    pub fn with_names(column: Column, test: impl Fn(u64, &Names) -> bool + Send + Sync + 'static) -> Self {
         Self { column, test: Test::Function(Arc::new(test)) }
     }
 }
@@ -104,16 +112,19 @@ impl RowMask {
 }
 
 /// Applies conditions for one thread.
-pub(super) struct Selector<'a>(Vec<(&'a Condition, Option<Memo<bool>>)>);
+pub(super) struct Selector<'a> {
+    conditions: Vec<(&'a Condition, Option<Memo<bool>>)>,
+    names: &'a Names,
+}
 
 impl<'a> Selector<'a> {
-    pub fn new(conditions: &'a [Condition]) -> Self {
-        Self(conditions.iter().map(|condition| (condition, None)).collect())
+    pub fn new(conditions: &'a [Condition], names: &'a Names) -> Self {
+        Self { conditions: conditions.iter().map(|condition| (condition, None)).collect(), names }
     }
 
     /// Those of the `rows` that meet every condition.
     pub fn select(&mut self, batch: &Batch, mut rows: RowMask) -> RowMask {
-        for (condition, memo) in &mut self.0 {
+        for (condition, memo) in &mut self.conditions {
             let values = &batch[condition.column];
             match &condition.test {
                 _ if rows.is_empty() => break,
@@ -125,7 +136,7 @@ impl<'a> Selector<'a> {
                 }
                 Test::Function(test) => {
                     let memo = memo.get_or_insert_default();
-                    rows.keep(values, |value| memo.get(value, || test(value)));
+                    rows.keep(values, |value| memo.get(value, || test(value, self.names)));
                 }
             }
         }

@@ -122,9 +122,9 @@ fn equality(key: Key, values: &str, wanted: bool) -> Result<Condition, BadTerm> 
     // A C++ name can hold commas itself.
     patterns.extend(Pattern::new(key, values).ok().filter(|pattern| matches!(pattern, Pattern::Text(..))));
     let column = key.parts()[0].column;
-    Ok(Condition::satisfying(column, move |raw| {
+    Ok(Condition::with_names(column, move |raw, names| {
         let mut values =
-            key.parts().iter().filter(|part| part.column == column).map(|part| (part.value)(raw)).enumerate();
+            key.parts().iter().filter(|part| part.column == column).map(|part| part.value(raw, names)).enumerate();
         // A thread without a name is not an unknown thread.
         wanted
             == values.any(|(at, value)| {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::group_table::GroupTable;
-use super::{Condition, Spread, Sums};
+use super::{Condition, GroupKey, Spread, Sums};
 use crate::model::sample::{Column, Columns};
 
 /// What to group by, and which samples.
@@ -20,6 +21,17 @@ impl Query {
     /// Sums every sample by these columns.
     pub fn by(columns: &[Column]) -> Self {
         Self { columns: columns.to_vec(), conditions: Vec::new(), keeps_spread: false }
+    }
+
+    /// Sums every sample by the columns of a typed key.
+    pub fn of<K: GroupKey>() -> Self {
+        Self::by(&[]).and_by(&K::columns())
+    }
+
+    /// Groups by these columns too, unless it does already.
+    pub fn and_by(mut self, columns: &[Column]) -> Self {
+        self.columns = self.columns.iter().chain(columns).copied().unique_by(|&column| column as u32).collect();
+        self
     }
 
     /// Takes only the samples that meet `condition`.
@@ -41,6 +53,7 @@ impl Query {
 
 /// The result of a [`Query`]. The order of the groups depends on thread timing, so sort before showing them.
 pub struct Groups {
+    pub(super) columns: Vec<Column>,
     /// At least one. No key is in two of them.
     pub(super) tables: Vec<GroupTable>,
 }
@@ -57,7 +70,7 @@ impl Groups {
     pub fn coarsened(&self, columns: usize) -> Self {
         let mut coarse = GroupTable::new(columns, self.tables[0].keeps_spread);
         self.tables.iter().for_each(|table| coarse.absorb(table));
-        Self { tables: vec![coarse] }
+        Self { columns: self.columns[..columns].to_vec(), tables: vec![coarse] }
     }
 
     /// These samples and those of `finer`, whose columns start with the same ones.
@@ -114,6 +127,30 @@ impl Groups {
         self.ids().map(|group| (self.key(group), self.sums(group)))
     }
 
+    /// Reads a typed key from any group. The key may name the query's columns in any order, and need not name all.
+    /// A column that the query did not group by is unknown.
+    pub fn key_reader<K: GroupKey>(&self) -> impl Fn(GroupId) -> K + Clone {
+        let position = |wanted: &Column| self.columns.iter().position(|column| column == wanted);
+        let positions = K::columns().iter().map(position).collect_vec();
+        move |group| {
+            let values = self.key(group);
+            let mut positions = positions.iter();
+            K::read(&mut || positions.next().copied().flatten().map_or(0, |at| values[at]))
+        }
+    }
+
+    /// Each group's [typed key](Self::key_reader) and sums. A key with fewer columns than the query can repeat.
+    pub fn typed<K: GroupKey>(&self) -> impl Iterator<Item = (K, &Sums)> + Clone {
+        let read = self.key_reader();
+        self.ids().map(move |group| (read(group), self.sums(group)))
+    }
+
+    /// Merges the groups whose typed keys `coarser` maps to the same value, and drops those that it maps to none.
+    pub fn merge_by<K: GroupKey, C: Ord>(&self, coarser: impl Fn(K) -> Option<C>) -> BTreeMap<C, (Sums, Spread)> {
+        let read = self.key_reader();
+        self.merge(|group| coarser(read(group)))
+    }
+
     /// The sums of all groups.
     pub fn total(&self) -> Sums {
         self.tables.par_iter().map(|table| table.sums.iter().sum()).collect::<Vec<Sums>>().iter().sum()
@@ -121,9 +158,13 @@ impl Groups {
 
     /// Merges the groups that `coarser` maps to the same key, and drops those that it maps to none.
     pub fn roll_up<K: Ord>(&self, coarser: impl Fn(&[u64]) -> Option<K>) -> BTreeMap<K, (Sums, Spread)> {
+        self.merge(|group| coarser(self.key(group)))
+    }
+
+    fn merge<K: Ord>(&self, coarser: impl Fn(GroupId) -> Option<K>) -> BTreeMap<K, (Sums, Spread)> {
         let mut merged: BTreeMap<K, (Sums, Spread)> = BTreeMap::new();
         for group in self.ids() {
-            let Some(key) = coarser(self.key(group)) else { continue };
+            let Some(key) = coarser(group) else { continue };
             let (sums, spread) = merged.entry(key).or_default();
             *sums += self.sums(group);
             if self.tables[0].keeps_spread {

@@ -5,15 +5,16 @@ use std::str::FromStr;
 use itertools::Itertools;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use crate::model::name::Name;
-use crate::model::sample::{Column, Level, Op, Reach, Snoop, Tlb, to_id};
+use super::table::Unit;
+use super::{FromColumn, Part, Shape};
+use crate::model::sample::{Column, Columns, Level, Op, Reach, Snoop, Tlb};
 use crate::model::topology::Locality;
-use crate::query::table::{Field, Unit, Value};
 
 /// Something to group or select samples by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter)]
 #[strum(serialize_all = "kebab-case")]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Key {
     CpuNode,
     MemNode,
@@ -40,71 +41,34 @@ pub enum Key {
     Rank,
 }
 
-/// One column of a table that a key adds.
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    /// The column's name in JSON and CSV.
-    pub name: &'static str,
-    /// The batch column that it shows.
-    pub column: Column,
-    /// What a value of that column is called.
-    pub value: fn(u64) -> Value,
-    /// What kind of value that is.
-    pub unit: Unit,
+/// The word for a value of a column that holds a `T`.
+fn word<T: Into<&'static str>>(raw: u64) -> Option<&'static str>
+where
+    Option<T>: FromColumn,
+{
+    Option::<T>::from_column(raw).map(Into::into)
 }
 
-impl Part {
-    const fn new(name: &'static str, column: Column, value: fn(u64) -> Value) -> Self {
-        Self { name, column, value, unit: Unit::Label }
-    }
-
-    /// Its column head.
-    pub fn field(&self) -> Field {
-        Field::new(self.name, self.unit)
-    }
-}
-
-fn id(value: u64) -> Value {
-    to_id(value).into()
-}
-
-fn name(value: u64) -> Value {
-    Name::from_column(value).into()
-}
-
-fn word(word: Option<impl Into<&'static str>>) -> Value {
-    word.map(Into::into).into()
-}
-
-fn address(value: u64) -> Value {
-    if value == 0 { Value::Null } else { Value::Hex(value) }
-}
-
-/// A page or a line.
-fn unit_start(value: u64) -> Value {
-    value.checked_sub(1).map_or(Value::Null, Value::Hex)
-}
-
-fn number(value: u64) -> Value {
-    Some(value).filter(|&value| value > 0).into()
-}
-
-fn seconds(elapsed: u64) -> Value {
-    elapsed.checked_sub(1).map(|nanos| nanos as f64 / 1e9).into()
-}
-
-const PROCESS: Part = Part::new("process", Column::Process, |value| id(value >> 32));
-const PROCESS_NAME: Part = Part::new("process_name", Column::Process, name);
+const PROCESS: Part = Part::new("process", Column::Process, Shape::HighId);
+const PROCESS_NAME: Part = Part::new("process_name", Column::Process, Shape::Name);
 
 impl Key {
     /// What an export of single samples has beside the keys' own parts. Its `time` replaces the key's steps.
     pub const SAMPLE_PARTS: [Part; 5] = [
-        Part { unit: Unit::Seconds, ..Part::new("time", Column::Elapsed, seconds) },
-        Part { unit: Unit::Cycles, ..Part::new("latency", Column::Latency, number) },
-        Part { unit: Unit::Number, ..Part::new("period", Column::Period, number) },
-        Part::new("address", Column::Address, address),
-        Part::new("ip", Column::Ip, address),
+        Part::new("time", Column::Elapsed, Shape::Seconds).in_unit(Unit::Seconds),
+        Part::new("latency", Column::Latency, Shape::Number).in_unit(Unit::Cycles),
+        Part::new("period", Column::Period, Shape::Number).in_unit(Unit::Number),
+        Part::new("address", Column::Address, Shape::Address),
+        Part::new("ip", Column::Ip, Shape::Address),
     ];
+
+    /// The columns of a table with one row for each sample: [`Self::SAMPLE_PARTS`], then those of every key.
+    pub fn parts_of_samples() -> (Vec<Part>, Columns) {
+        let all = Self::SAMPLE_PARTS.iter().chain(Self::iter().flat_map(Self::parts));
+        let parts = all.unique_by(|part| part.name).copied().collect_vec();
+        let columns = parts.iter().map(|part| part.column).collect();
+        (parts, columns)
+    }
 
     /// The table columns that it adds. `--where` tests the batch column of the first.
     pub fn parts(self) -> &'static [Part] {
@@ -112,38 +76,36 @@ impl Key {
             ($($part:expr),+) => { const { &[$($part),+] } };
         }
         match self {
-            Self::CpuNode => parts![Part::new("cpu_node", Column::CpuNode, id)],
-            Self::MemNode => parts![Part::new("mem_node", Column::Home, id)],
-            Self::Level => parts![Part::new("level", Column::Level, |value| word(Level::from_repr(value)))],
-            Self::Locality => parts![Part::new("locality", Column::Locality, |value| word(
-                to_id(value).and_then(|id| Locality::from_repr(id as usize))
-            ))],
-            Self::Reach => parts![Part::new("reach", Column::Reach, |value| word(Reach::from_repr(value)))],
-            Self::Op => parts![Part::new("op", Column::Op, |value| word(Op::from_repr(value)))],
-            Self::Snoop => parts![Part::new("snoop", Column::Snoop, |value| word(Snoop::from_repr(value)))],
-            Self::Tlb => parts![Part::new("tlb", Column::Tlb, |value| word(Tlb::from_repr(value)))],
-            Self::PageSize => parts![Part { unit: Unit::Bytes, ..Part::new("page_size", Column::PageSize, number) }],
-            Self::Cpu => parts![Part::new("cpu", Column::Cpu, id)],
-            Self::Command => parts![Part::new("command", Column::Command, name)],
+            Self::CpuNode => parts![Part::new("cpu_node", Column::CpuNode, Shape::Id)],
+            Self::MemNode => parts![Part::new("mem_node", Column::Home, Shape::Id)],
+            Self::Level => parts![Part::new("level", Column::Level, Shape::Word(word::<Level>))],
+            Self::Locality => parts![Part::new("locality", Column::Locality, Shape::Word(word::<Locality>))],
+            Self::Reach => parts![Part::new("reach", Column::Reach, Shape::Word(word::<Reach>))],
+            Self::Op => parts![Part::new("op", Column::Op, Shape::Word(word::<Op>))],
+            Self::Snoop => parts![Part::new("snoop", Column::Snoop, Shape::Word(word::<Snoop>))],
+            Self::Tlb => parts![Part::new("tlb", Column::Tlb, Shape::Word(word::<Tlb>))],
+            Self::PageSize => parts![Part::new("page_size", Column::PageSize, Shape::Number).in_unit(Unit::Bytes)],
+            Self::Cpu => parts![Part::new("cpu", Column::Cpu, Shape::Id)],
+            Self::Command => parts![Part::new("command", Column::Command, Shape::Name)],
             Self::Process => parts![PROCESS, PROCESS_NAME],
             Self::Thread => parts![
-                Part::new("thread", Column::Thread, |value| id(value >> 32)),
-                Part::new("thread_name", Column::Thread, name)
+                Part::new("thread", Column::Thread, Shape::HighId),
+                Part::new("thread_name", Column::Thread, Shape::Name)
             ],
-            Self::Module => parts![Part::new("module", Column::Module, name)],
-            Self::Function => parts![Part::new("function", Column::Function, name)],
-            Self::SourceLine => parts![Part::new("source_line", Column::SourceLine, name)],
+            Self::Module => parts![Part::new("module", Column::Module, Shape::Name)],
+            Self::Function => parts![Part::new("function", Column::Function, Shape::Name)],
+            Self::SourceLine => parts![Part::new("source_line", Column::SourceLine, Shape::Name)],
             Self::Mapping => parts![
-                Part::new("mapping", Column::MappingName, name),
-                Part::new("start", Column::MappingStart, address),
-                Part::new("end", Column::MappingEnd, address)
+                Part::new("mapping", Column::MappingName, Shape::Name),
+                Part::new("start", Column::MappingStart, Shape::Address),
+                Part::new("end", Column::MappingEnd, Shape::Address)
             ],
-            Self::Object => parts![Part::new("object", Column::ObjectName, name)],
-            Self::Page => parts![Part::new("page", Column::Page, unit_start), PROCESS, PROCESS_NAME],
-            Self::Line => parts![Part::new("line", Column::Line, unit_start), PROCESS, PROCESS_NAME],
-            Self::Time => parts![Part { unit: Unit::Seconds, ..Part::new("time", Column::Interval, seconds) }],
-            Self::Host => parts![Part::new("host", Column::Host, name)],
-            Self::Rank => parts![Part::new("rank", Column::Rank, id)],
+            Self::Object => parts![Part::new("object", Column::ObjectName, Shape::Name)],
+            Self::Page => parts![Part::new("page", Column::Page, Shape::UnitStart), PROCESS, PROCESS_NAME],
+            Self::Line => parts![Part::new("line", Column::Line, Shape::UnitStart), PROCESS, PROCESS_NAME],
+            Self::Time => parts![Part::new("time", Column::Interval, Shape::Seconds).in_unit(Unit::Seconds)],
+            Self::Host => parts![Part::new("host", Column::Host, Shape::Name)],
+            Self::Rank => parts![Part::new("rank", Column::Rank, Shape::Id)],
         }
     }
 

@@ -13,32 +13,17 @@ use crate::format::store::ChunkReader;
 use crate::model::header::Source;
 use crate::model::ids::Nanos;
 use crate::model::limits;
+use crate::model::name::Names;
 use crate::model::sample::{Batch, Column, Columns, Op};
-use crate::recording::Recording;
-
-/// Recordings whose figures do not mean the same.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the recordings are not alike: one has {0} and another {1}")]
-pub struct Mismatch(String, String);
-
-/// Checks that the recordings have one source, threshold and kind of latency, so that they can be added or compared.
-pub fn check_alike<'a>(recordings: impl IntoIterator<Item = &'a Recording>) -> Result<(), Mismatch> {
-    let traits = recordings.into_iter().map(|Recording { header, .. }| {
-        [
-            format!("the source {}", header.source),
-            header.ldlat.map_or("no latency threshold".to_owned(), |cycles| format!("a threshold of {cycles} cycles")),
-            format!("latency in {}", header.latency_meaning().unwrap_or_default()),
-        ]
-    });
-    let differing = traits.tuple_windows().flat_map(|(a, b)| a.into_iter().zip(b)).find(|(a, b)| a != b);
-    differing.map_or(Ok(()), |(a, b)| Err(Mismatch(a, b)))
-}
+use crate::recording::{Dataset, Recording};
 
 /// The samples of some recordings that a filter leaves.
 #[derive(Clone)]
 pub struct Scan<'a> {
-    /// The recordings, which should be [alike](check_alike).
+    /// One recording, or some of one [`Dataset`].
     pub recordings: &'a [Recording],
+    /// The texts of the names in their columns.
+    pub names: &'a Names,
     /// The user's `--where` terms.
     pub filter: Filter,
     /// The step of [`Column::Interval`].
@@ -74,9 +59,18 @@ impl<'a> Worker<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// Every sample of these recordings, with time in steps of a second.
-    pub fn new(recordings: &'a [Recording]) -> Self {
-        Self { recordings, filter: Filter::default(), interval: 1_000_000_000 }
+    /// Every sample of a dataset, with time in steps of a second.
+    pub fn new(dataset: impl Into<Self>) -> Self {
+        dataset.into()
+    }
+
+    /// Every sample of one recording, with time in steps of a second.
+    pub fn of(recording: &'a Recording) -> Self {
+        Self::over(std::slice::from_ref(recording), recording.names())
+    }
+
+    fn over(recordings: &'a [Recording], names: &'a Names) -> Self {
+        Self { recordings, names, filter: Filter::default(), interval: 1_000_000_000 }
     }
 
     /// What took the samples.
@@ -103,8 +97,9 @@ impl<'a> Scan<'a> {
     pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
         let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
         let shared = queries.each_ref().map(Shared::new);
-        let start =
-            || -> [_; N] { std::array::from_fn(|at| (Selector::new(&queries[at].conditions), shared[at].tally())) };
+        let start = || -> [_; N] {
+            std::array::from_fn(|at| (Selector::new(&queries[at].conditions, self.names), shared[at].tally()))
+        };
         let parts = self.fold_masks(columns, start, |states, batch, rows| {
             let buffer = &mut [0; Batch::ROWS];
             for (selector, tally) in states {
@@ -193,6 +188,18 @@ impl<'a> Scan<'a> {
     }
 
     fn worker(&self, columns: Columns) -> Worker<'_> {
-        Worker { scan: self, columns, selector: Selector::new(&self.filter.conditions), current: None }
+        Worker { scan: self, columns, selector: Selector::new(&self.filter.conditions, self.names), current: None }
+    }
+}
+
+impl<'a> From<&'a Dataset> for Scan<'a> {
+    fn from(dataset: &'a Dataset) -> Self {
+        Self::over(dataset.recordings(), dataset.names())
+    }
+}
+
+impl<'a> From<&'a [Recording; 1]> for Scan<'a> {
+    fn from([recording]: &'a [Recording; 1]) -> Self {
+        Self::of(recording)
     }
 }

@@ -101,6 +101,7 @@ impl<'a> Shared<'a> {
                 larger
             };
             return Groups {
+                columns: self.query.columns.clone(),
                 tables: vec![tallies.into_par_iter().map(|tally| tally.own).reduce(|| self.empty_table(), merge)],
             };
         }
@@ -111,7 +112,7 @@ impl<'a> Shared<'a> {
             }
         });
         let take = |number| std::mem::replace(&mut *self.table(number), self.empty_table());
-        Groups { tables: (0..SHARED_TABLES).map(take).collect() }
+        Groups { columns: self.query.columns.clone(), tables: (0..SHARED_TABLES).map(take).collect() }
     }
 }
 

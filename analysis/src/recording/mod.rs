@@ -1,13 +1,20 @@
 //! An opened recording, whichever format it came in.
 
+mod dataset;
+mod memory;
 mod open;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+pub use dataset::{Dataset, Mismatch};
+use memory::MemoryStore;
+
 use crate::format::store::{Contents, Store};
 use crate::model::header::Header;
 use crate::model::losses::Losses;
+use crate::model::name::Names;
+use crate::model::sample::Batch;
 use crate::model::sideband::Sideband;
 
 use crate::model::ids::Nanos;
@@ -26,6 +33,7 @@ pub struct Recording {
     pub(crate) store: Box<dyn Store>,
     unreadable_chunks: Mutex<BTreeSet<usize>>,
     binaries: Arc<dyn Binaries>,
+    names: Names,
     timeline: OnceLock<Timeline>,
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
@@ -41,6 +49,7 @@ impl Recording {
             store,
             unreadable_chunks: Mutex::default(),
             binaries: Arc::new(ByBuildId::new(Vec::new())),
+            names: Names::default(),
             timeline: OnceLock::new(),
             symbols: OnceLock::new(),
             objects: OnceLock::new(),
@@ -48,9 +57,33 @@ impl Recording {
         }
     }
 
+    /// A recording that is no file. It copies the batches, which must have every stored column.
+    pub fn in_memory<'a>(
+        header: Header,
+        sideband: Vec<Sideband>,
+        batches: impl IntoIterator<Item = &'a Batch>,
+    ) -> Self {
+        Self::new(Contents { header, notes: sideband, store: Box::new(MemoryStore::new(batches)) })
+    }
+
     /// Looks in `binaries` for names that the recording does not hold. The default is [`ByBuildId`] with no folders.
     pub fn with_binaries(self, binaries: Arc<dyn Binaries>) -> Self {
-        Self { binaries, ..self }
+        Self { binaries, ..self.without_resolvers() }
+    }
+
+    fn with_names(self, names: &Names) -> Self {
+        Self { names: names.clone(), ..self.without_resolvers() }
+    }
+
+    /// Forgets all that was resolved, which depends on the binaries and on the table of names.
+    fn without_resolvers(self) -> Self {
+        let Self { header, notes, store, binaries, names, .. } = self;
+        Self { binaries, names, ..Self::new(Contents { header, notes, store }) }
+    }
+
+    /// The texts of the names in its columns and objects.
+    pub fn names(&self) -> &Names {
+        &self.names
     }
 
     /// Everything but the samples, by time.
@@ -60,11 +93,12 @@ impl Recording {
 
     /// Threads and mappings over time.
     pub(crate) fn timeline(&self) -> &Timeline {
-        self.timeline.get_or_init(|| Timeline::new(&self.notes))
+        self.timeline.get_or_init(|| Timeline::new(&self.notes, &self.names))
     }
 
     pub(crate) fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| Symbols::new(&self.timeline().modules, &self.notes, self.binaries.clone()))
+        self.symbols
+            .get_or_init(|| Symbols::new(&self.timeline().modules, &self.notes, self.binaries.clone(), &self.names))
     }
 
     pub(crate) fn objects(&self) -> &Objects {

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use memlat_analysis::model::name::Names;
 use memlat_analysis::model::sample::Batch;
 use memlat_analysis::query::table::Value;
-use memlat_analysis::query::{Part, Scan, ValueKind};
+use memlat_analysis::query::{Key, Part, Scan, ValueKind};
 
 /// Lines being written by one thread.
 struct Lines {
@@ -17,27 +18,29 @@ struct Lines {
 
 /// Every selected sample, of every operation.
 pub fn csv(out: &mut dyn Write, scan: &Scan) -> io::Result<()> {
-    let (parts, columns) = Part::of_samples();
+    let (parts, columns) = Key::parts_of_samples();
     writeln!(out, "{}", parts.iter().map(|part| part.name).join(","))?;
     scan.in_order(
         columns,
         || Lines { bytes: Vec::new(), names: vec![HashMap::default(); parts.len()] },
-        |lines, batch, rows| lines.add(&parts, batch, rows),
+        |lines, batch, rows| lines.add(&parts, scan.names, batch, rows),
         |lines| lines.bytes,
         |bytes| out.write_all(&bytes),
     )
 }
 
 impl Lines {
-    fn add(&mut self, parts: &[Part], batch: &Batch, rows: &[u32]) {
-        let columns = parts.iter().map(|part| (part.value, part.kind(), &batch[part.column])).collect_vec();
+    fn add(&mut self, parts: &[Part], texts: &Names, batch: &Batch, rows: &[u32]) {
+        let columns = parts.iter().map(|part| (part, part.kind(), &batch[part.column])).collect_vec();
         for &row in rows {
-            for ((value, kind, column), names) in columns.iter().zip(&mut self.names) {
+            for ((part, kind, column), names) in columns.iter().zip(&mut self.names) {
                 let raw = column[row as usize];
                 if *kind == ValueKind::Text {
-                    self.bytes.extend_from_slice(names.entry(raw).or_insert_with(|| crate::csv::field(&value(raw))));
+                    self.bytes.extend_from_slice(
+                        names.entry(raw).or_insert_with(|| crate::csv::field(&part.value(raw, texts))),
+                    );
                 } else {
-                    push_number(&mut self.bytes, &value(raw));
+                    push_number(&mut self.bytes, &part.value(raw, texts));
                 }
                 self.bytes.push(b',');
             }

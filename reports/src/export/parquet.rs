@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use memlat_analysis::query::{Part, Scan, ValueKind};
+use memlat_analysis::query::{Key, Part, Scan, ValueKind};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
@@ -23,7 +23,7 @@ pub fn parquet(out: &mut (dyn Write + Send), scan: &Scan) -> io::Result<()> {
 }
 
 fn write(out: &mut (dyn Write + Send), scan: &Scan) -> Result<()> {
-    let (parts, columns) = Part::of_samples();
+    let (parts, columns) = Key::parts_of_samples();
     let schema =
         Arc::new(parse_message_type(&format!("message samples {{{}}}", parts.iter().map(declaration).join("")))?);
     let mut file = SerializedFileWriter::new(out, schema, Arc::new(properties(scan)))?;
@@ -34,7 +34,7 @@ fn write(out: &mut (dyn Write + Send), scan: &Scan) -> Result<()> {
         |chunks, batch, rows| {
             for (part, chunk) in parts.iter().zip(chunks) {
                 let column = &batch[part.column];
-                chunk.extend(rows.iter().map(|&row| column[row as usize]));
+                chunk.extend(rows.iter().map(|&row| column[row as usize]), scan.names);
             }
         },
         |chunks| {

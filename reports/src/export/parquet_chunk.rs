@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use memlat_analysis::model::name::Names;
 use memlat_analysis::model::sample::Column;
 use memlat_analysis::query::Part;
 use memlat_analysis::query::table::Value;
@@ -43,8 +44,9 @@ impl Chunk {
     }
 
     /// Adds values of the part's batch column.
-    pub fn extend(&mut self, raw: impl Iterator<Item = u64>) {
-        let value = self.part.value;
+    pub fn extend(&mut self, raw: impl Iterator<Item = u64>, names: &Names) {
+        let part = self.part;
+        let value = |raw| part.value(raw, names);
         if SCATTERED.contains(&self.part.column) {
             return self.is_known.extend(raw.map(|raw| push_plain(&mut self.values, &value(raw))));
         }
@@ -166,7 +168,7 @@ mod tests {
         let schema = Arc::new(parse_message_type("message m { optional int64 value; }").unwrap());
         let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
         let mut chunk = Chunk::new(part);
-        raw.chunks(999).for_each(|batch| chunk.extend(batch.iter().copied()));
+        raw.chunks(999).for_each(|batch| chunk.extend(batch.iter().copied(), &Names::default()));
         let (bytes, closed) = chunk.finish(&file.schema_descr().column(0)).unwrap();
         let mut group = file.next_row_group().unwrap();
         group.append_column(&bytes, closed).unwrap();

@@ -18,8 +18,9 @@ use strum::{Display, EnumString, IntoStaticStr};
 use crate::analyses::plots::{caption, counted_loads};
 use crate::analyses::remote::Counted;
 use crate::model::header::Source;
+use crate::model::sample::Level;
 use crate::query::table::{Field, Table, Unit, Value};
-use crate::query::{Key, Scan, Sums};
+use crate::query::{Scan, Sums};
 
 /// The mean latency of a part is compared if the part has this much of the cost in either run.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -131,7 +132,7 @@ impl Subject {
         match self {
             Self::Overall => {}
             &Self::Nodes(from, home) => (values[0], values[1]) = (from.into(), home.into()),
-            &Self::Level(level) => values[2] = (Key::Level.parts()[0].value)(level),
+            &Self::Level(level) => values[2] = Level::from_repr(level).map(<&str>::from).into(),
             Self::Object(name) => values[3] = name.clone().into(),
             Self::Function(name) => values[4] = name.clone().into(),
         }

@@ -44,9 +44,10 @@ impl Run {
         let latencies = (0..steps.len()).map(|block| by_block.remove(&block).unwrap_or_default()).collect();
         let has_levels = levels.iter().any(|(key, _)| key[0] != 0);
         let mut parts = in_blocks(&steps, &levels, |key| has_levels.then_some(Subject::Level(key[0])));
-        let object = |key: &[u64]| Name::from_column(key[0]).map(stable_name::object);
+        let text = |raw| scan.names.text_of(Name::from_column(raw));
+        let object = |key: &[u64]| text(key[0]).as_deref().map(stable_name::object);
         parts.extend(in_blocks(&steps, &objects, |key| Some(Subject::Object(object(key)))));
-        let function = |key: &[u64]| stable_name::code(Name::from_column(key[0]), Name::from_column(key[1]));
+        let function = |key: &[u64]| stable_name::code(text(key[0]).as_deref(), text(key[1]).as_deref());
         parts.extend(in_blocks(&steps, &functions, |key| Some(Subject::Function(function(key)))));
         Self { steps, latencies, nodes, parts, total: whole.total() }
     }

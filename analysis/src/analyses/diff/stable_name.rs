@@ -1,24 +1,21 @@
 //! What is left of a name when a rebuild or another run has changed all that it can.
 
-use crate::model::name::Name;
-
 pub const FIRST_TOUCH: &str = " first touched by ";
 const BY_CODE: [&str; 2] = [FIRST_TOUCH, " allocated by "];
 /// A longer number in the name of a file is taken for a process id or the like.
 const LONGEST_KEPT_NUMBER: usize = 3;
 
 /// The function, or else `[module]`.
-pub fn code(function: Option<Name>, module: Option<Name>) -> Option<String> {
-    let unnamed = || Some(format!("[{}]", module?.text().trim_matches(['[', ']'])));
-    function.map(|name| name.to_string()).or_else(unnamed)
+pub fn code(function: Option<&str>, module: Option<&str>) -> Option<String> {
+    let unnamed = || Some(format!("[{}]", module?.trim_matches(['[', ']'])));
+    function.map(str::to_owned).or_else(unnamed)
 }
 
 /// Without folders, line numbers, offsets, thread ids and inodes.
-pub fn object(name: Name) -> String {
-    let name = name.text();
+pub fn object(name: &str) -> String {
     match BY_CODE.iter().find_map(|by| Some((name.split_once(by)?, by))) {
         Some(((place, code), by)) => format!("{}{by}{}", mapping(place), caller(code)),
-        None => mapping(&name),
+        None => mapping(name),
     }
 }
 
@@ -68,8 +65,8 @@ mod tests {
             ("table2", "table2"),
         ];
         for (name, stable) in cases {
-            assert_eq!(object(Name::new(name)), stable);
+            assert_eq!(object(name), stable);
         }
-        assert_eq!(code(None, Some(Name::new("libc.so.6"))).unwrap(), "[libc.so.6]");
+        assert_eq!(code(None, Some("libc.so.6")).unwrap(), "[libc.so.6]");
     }
 }

@@ -7,6 +7,7 @@ use super::context::Rules;
 use super::placement::Case;
 use crate::model::id_list;
 use crate::model::ids::NodeId;
+use crate::model::name::Names;
 use crate::model::quantity::size;
 use crate::resolve::objects::{Object, ObjectKind};
 
@@ -19,10 +20,10 @@ fn on(nodes: &[NodeId]) -> String {
 }
 
 /// How a sentence names an object.
-pub fn subject(object: Option<Object>) -> String {
+pub fn subject(names: &Names, object: Option<Object>) -> String {
     match object {
-        Some(Object { name, bytes: Some(bytes), .. }) => format!("`{name}` ({})", size(bytes)),
-        Some(Object { name, .. }) => format!("`{name}`"),
+        Some(Object { name, bytes: Some(bytes), .. }) => format!("`{}` ({})", names.text(name), size(bytes)),
+        Some(Object { name, .. }) => format!("`{}`", names.text(name)),
         None => "unnamed data".to_owned(),
     }
 }
@@ -47,10 +48,11 @@ fn cause(case: &Case) -> Option<String> {
     }
 }
 
-pub fn summary(case: &Case) -> String {
+pub fn summary(names: &Names, case: &Case) -> String {
     let Case { home, users, others, .. } = case;
-    let reading = case.function.map(|function| format!(" in {function}")).unwrap_or_default();
-    let (data, cause) = (subject(case.object), cause(case).map(|cause| format!(", {cause},")).unwrap_or_default());
+    let reading = case.function.map(|function| format!(" in {}", names.text(function))).unwrap_or_default();
+    let (data, cause) =
+        (subject(names, case.object), cause(case).map(|cause| format!(", {cause},")).unwrap_or_default());
     let chain = match case.kind {
         Kind::WanderingThread => {
             let thread = case.tid.map(|tid| tid.to_string()).unwrap_or_default();

@@ -212,7 +212,7 @@ pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> 
     let costliest = readers
         .iter()
         .map(|(key, sums)| ((key[2] as usize, key[3]), (sums.cost(&whole.loads), Name::from_column(key[0]))));
-    let costliest = costliest.into_grouping_map().max_by_key(|_, &(cost, name)| (cost, name.map(Name::text)));
+    let costliest = costliest.into_grouping_map().max_by_key(|_, &(cost, name)| (cost, whole.scan.names.text_of(name)));
     let inquiry = Inquiry {
         recordings,
         processes: recordings.iter().map(|_| OnceCell::new()).collect(),
@@ -249,8 +249,9 @@ pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> 
     );
 
     // Every rank of a job, or every worker of a pool, has the same problem once.
-    let subject =
-        |case: &Case| case.object.filter(|_| case.kind != Kind::WanderingThread).map(|object| object.name.text());
+    let subject = |case: &Case| {
+        case.object.filter(|_| case.kind != Kind::WanderingThread).map(|object| whole.scan.names.text(object.name))
+    };
     let alike: BTreeMap<(Kind, Option<Arc<str>>), Vec<Case>> = grouped(cases, |case| (case.kind, subject(case)));
     let merged = alike.into_values().filter_map(|cases| {
         let (affected, all) = (cases.iter().map(|case| &case.affected).sum(), cases.iter().map(|case| &case.all).sum());
@@ -276,9 +277,9 @@ fn grouped<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<T
 impl Case {
     fn finding(&self, whole: &Whole, local_latency: Option<f64>) -> Finding {
         let facts = Facts {
-            object: self.object.map(|object| object.name.to_string()),
+            object: self.object.map(|object| whole.scan.names.text(object.name).to_string()),
             process: self.pid,
-            function: self.function.map(|name| name.to_string()),
+            function: self.function.map(|name| whole.scan.names.text(name).to_string()),
             first_touch: self.filling.as_ref().and_then(|filling| filling.code.clone()),
             home_node: Some(self.home),
             reader_nodes: Some(self.users.clone()),
@@ -297,7 +298,7 @@ impl Case {
         );
         whole.finding(
             self.kind,
-            [advice::summary(self), evidence, advice::change(self)],
+            [advice::summary(whole.scan.names, self), evidence, advice::change(self)],
             whole.saving(&self.affected, local_latency),
             facts,
         )

@@ -27,7 +27,7 @@ pub fn findings(whole: &Whole, misses: &Groups) -> Vec<Finding> {
         let is_large = |object: &Object| object.kind != ObjectKind::File && object.bytes >= Some(SMALLEST_OBJECT);
         let Some(object) = whole.scan.recordings[key[0] as usize].object(key[1]).filter(is_large) else { continue };
         let (merged, total) =
-            by_name.entry(object.name.text()).or_insert((object.with_bytes(Some(0)), Sums::default()));
+            by_name.entry(whole.scan.names.text(object.name)).or_insert((object.with_bytes(Some(0)), Sums::default()));
         merged.bytes = merged.bytes.zip(object.bytes).map(|(a, b)| a.saturating_add(b));
         *total += sums;
     }
@@ -37,7 +37,10 @@ pub fn findings(whole: &Whole, misses: &Groups) -> Vec<Finding> {
 }
 
 fn finding(whole: &Whole, object: Object, misses: &Sums) -> Finding {
-    let facts = Facts { object: Some(object.name.to_string()), ..Facts::measuring(misses, &whole.loads) };
+    let facts = Facts {
+        object: Some(whole.scan.names.text(object.name).to_string()),
+        ..Facts::measuring(misses, &whole.loads)
+    };
     let saving = whole.saving(misses, None);
     let mode = whole.scan.recordings[0].header.huge_pages.as_deref();
     let change = match (object.kind, mode) {
@@ -50,7 +53,7 @@ fn finding(whole: &Whole, object: Object, misses: &Sums) -> Finding {
         _ => "Call madvise(MADV_HUGEPAGE) on it before filling it, or run with GLIBC_TUNABLES=glibc.malloc.hugetlb=1.",
     };
     let words = [
-        format!("Loads of {} miss the TLB.", advice::subject(Some(object))),
+        format!("Loads of {} miss the TLB.", advice::subject(whole.scan.names, Some(object))),
         format!("They are {} of all sampled loads, and {} of their cost.", facts.measure(), percent(saving)),
         format!(
             "{}{change}",

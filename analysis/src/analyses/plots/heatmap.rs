@@ -58,7 +58,7 @@ pub fn heatmap(scan: &Scan, key: Option<Key>, interval: Option<Nanos>) -> Result
     let mut categories = Vec::new();
     if let Some(part) = part {
         let costs = cells.iter().map(|(&(.., raw), sums)| (raw, sums.cost(&total))).into_grouping_map().sum();
-        let by_value = |a: &u64, b: &u64| (part.value)(*a).order(&(part.value)(*b));
+        let by_value = |a: &u64, b: &u64| part.value(*a, scan.names).order(&part.value(*b, scan.names));
         let known = costs.keys().copied().filter(|&raw| raw != 0).sorted_by(by_value);
         categories = known.sorted_by_key(|raw| Reverse(costs[raw])).take(MAX_CATEGORIES).sorted_by(by_value).collect();
     }
@@ -88,7 +88,7 @@ pub fn heatmap(scan: &Scan, key: Option<Key>, interval: Option<Nanos>) -> Result
     let colour = key.map_or(format!("Colour is a cell's share of all {cost}."), |key| {
         format!("Colour is the {key} with most of a cell's {cost}.")
     });
-    let name = |raw| part.map(|part| series_name([part.field()].into_iter(), &[(part.value)(raw)]));
+    let name = |raw| part.map(|part| series_name([part.field()].into_iter(), &[part.value(raw, scan.names)]));
     Ok(Chart::Heatmap(Heatmap {
         labels: Labels {
             title: "The costliest objects, by address and time".to_owned(),
@@ -138,7 +138,7 @@ fn strips(scan: &Scan, steps: u64) -> (Vec<Strip>, Sums) {
     let objects = addressed.map(|((key, ..), extent)| (key, extent)).into_group_map();
     let mut strips = objects.into_iter().map(|(key, extents)| Strip::new(key, extents, steps)).collect_vec();
     strips.sort_by_cached_key(|Strip { key: [recording, process, name], sums, .. }| {
-        let text = |raw: u64| Name::from_column(raw).map(Name::text);
+        let text = |raw: u64| scan.names.text_of(Name::from_column(raw));
         (Reverse(sums.cost(&total)), *recording, process >> 32, text(*process), text(*name))
     });
     let notable = strips.iter().take_while(|strip| strip.sums.cost_share(&total) >= MIN_SHARE).count();
@@ -200,7 +200,7 @@ impl Strip {
     /// It names the process too, if `all` are not of one.
     fn name(&self, scan: &Scan, all: &[Self], total: &Sums) -> String {
         let [recording, process, object] = self.key;
-        let mut name = Name::from_column(object).map_or("unknown".to_owned(), |name| name.to_string());
+        let mut name = Name::from_column(object).map_or("unknown".to_owned(), |name| scan.names.text(name).to_string());
         if let Some(rank) = scan.recordings[recording as usize].header.rank {
             name += &format!(", rank {rank}");
         } else if let Some(pid) = to_id(process >> 32).filter(|_| !all.iter().map(|strip| &strip.key[..2]).all_equal())

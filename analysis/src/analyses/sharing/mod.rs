@@ -18,7 +18,7 @@ pub use verdict::Verdict;
 
 use crate::model::header::Source;
 use crate::model::ids::{Nanos, Pid, VirtAddr};
-use crate::model::name::Name;
+use crate::model::name::{Name, Names};
 use crate::model::sample::{Access, Column, Level, Op, Snoop, to_id};
 use crate::query::table::{Field, Table, Unit, Value};
 use crate::query::{Condition, Groups, Query, Scan, Sums};
@@ -43,7 +43,7 @@ pub struct Line {
     /// The process with that address.
     pub process: Option<Pid>,
     /// Its name.
-    pub process_name: Option<Name>,
+    pub process_name: Option<Arc<str>>,
     /// The objects that the contended loads were in.
     pub objects: BTreeSet<Arc<str>>,
     /// The loads that got it from another core. Timer: the atomic instructions at it while another CPU was too.
@@ -97,7 +97,7 @@ impl Sharing {
         let candidates =
             contended(source, by_line(&[Column::Line, Column::Process, Column::ObjectName, Column::Access]));
         let [candidates] = scan.run([only.into_iter().fold(candidates, Query::only)]);
-        let mut lines = Line::all(&candidates);
+        let mut lines = Line::all(&candidates, scan.names);
         rank(&mut lines);
 
         let at = |lines: &[Line]| Condition::one_of(Column::OwnedLine, lines.iter().map(|line| line.id[2]));
@@ -115,7 +115,7 @@ impl Sharing {
                 details.iter().map(|(key, sums)| (line_id(key), (&key[LINE_ID.len()..], sums))).into_group_map();
             lines[..detailed]
                 .iter_mut()
-                .for_each(|line| line.offsets = Offset::all(details.remove(&line.id).unwrap_or_default()));
+                .for_each(|line| line.offsets = Offset::all(details.remove(&line.id).unwrap_or_default(), scan.names));
         }
         lines.retain(|line| line.contended.samples > 0);
         rank(&mut lines);
@@ -157,7 +157,7 @@ impl Sharing {
                 line.threads.into(),
                 line.contended.mean().into(),
                 line.process.into(),
-                line.process_name.into(),
+                line.process_name.clone().into(),
                 line.object_names().into(),
             ]
         };
@@ -187,7 +187,7 @@ fn rank(lines: &mut [Line]) {
 }
 
 impl Line {
-    fn all(candidates: &Groups) -> Vec<Self> {
+    fn all(candidates: &Groups, names: &Names) -> Vec<Self> {
         let mut lines: HashMap<LineId, Self> = HashMap::default();
         for (key, sums) in candidates.iter() {
             let (address, process, access) = (VirtAddr(key[3].wrapping_sub(1)), to_id(key[4] >> 32), Access(key[6]));
@@ -195,7 +195,7 @@ impl Line {
                 id: line_id(key),
                 address,
                 process,
-                process_name: Name::from_column(key[4]),
+                process_name: names.text_of(Name::from_column(key[4])),
                 objects: BTreeSet::new(),
                 contended: Sums::default(),
                 hitm: [0; 2],
@@ -206,9 +206,10 @@ impl Line {
                 offsets: Vec::new(),
             });
             if (address, process) < (line.address, line.process) {
-                (line.address, line.process, line.process_name) = (address, process, Name::from_column(key[4]));
+                (line.address, line.process, line.process_name) =
+                    (address, process, names.text_of(Name::from_column(key[4])));
             }
-            line.objects.extend(Name::from_column(key[5]).map(Name::text));
+            line.objects.extend(names.text_of(Name::from_column(key[5])));
             line.contended += sums;
             if access.snoop() == Some(Snoop::Hitm) {
                 line.hitm[usize::from(matches!(access.level(), Some(Level::RemoteCache | Level::RemoteDram)))] +=

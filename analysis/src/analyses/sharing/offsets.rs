@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::verdict::writes;
 use crate::model::ids::{LINE_BYTES, Tid};
-use crate::model::name::Name;
+use crate::model::name::{Name, Names};
 use crate::model::sample::{Access, Column, Op, Snoop, to_id};
 use crate::query::Sums;
 use crate::query::table::{Field, Unit, Value};
@@ -68,7 +68,7 @@ impl Offset {
     ];
 
     /// From one line's groups by [`Self::COLUMNS`].
-    pub(super) fn all(groups: Vec<(&[u64], &Sums)>) -> Vec<Self> {
+    pub(super) fn all(groups: Vec<(&[u64], &Sums)>, names: &Names) -> Vec<Self> {
         let mut offsets: BTreeMap<u64, Self> = BTreeMap::new();
         for (key, sums) in groups {
             let (offset, thread, access) = (key[0] % LINE_BYTES, to_id(key[1]), Access(key[2]));
@@ -81,8 +81,8 @@ impl Offset {
             entry.writers.extend(thread.filter(|_| writes(access)));
             entry.cpu_nodes.extend(to_id(key[3]));
             entry.mem_nodes.extend(to_id(key[4]));
-            entry.objects.extend(Name::from_column(key[5]).map(Name::text));
-            if let Some(place) = place(&key[6..]) {
+            entry.objects.extend(names.text_of(Name::from_column(key[5])));
+            if let Some(place) = place(&key[6..], names) {
                 *entry.places.entry(place).or_default() += sums.samples;
             }
         }
@@ -114,7 +114,7 @@ impl Offset {
 }
 
 /// From the values of function, source line and module.
-fn place(names: &[u64]) -> Option<String> {
-    let (function, line, module) = names.iter().map(|&name| Name::from_column(name)).collect_tuple()?;
-    function.map(|function| crate::model::name::code_place(function, line)).or(module.map(|module| module.to_string()))
+fn place(values: &[u64], names: &Names) -> Option<String> {
+    let (function, line, module) = values.iter().map(|&name| Name::from_column(name)).collect_tuple()?;
+    function.map(|function| names.code_place(function, line)).or(module.map(|module| names.text(module).to_string()))
 }

@@ -83,8 +83,8 @@ pub struct Bin {
     pub share: f64,
 }
 
-fn text(name: u64) -> Option<Arc<str>> {
-    Name::from_column(name).map(Name::text)
+fn text(scan: &Scan, name: u64) -> Option<Arc<str>> {
+    scan.names.text_of(Name::from_column(name))
 }
 
 impl Summary {
@@ -116,7 +116,7 @@ impl Summary {
             cpu_nanos: cpu_time.map(|time| time.nanos),
         };
         let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
-        let code = top_code(by_code.iter(), &loads, TOP);
+        let code = top_code(scan, by_code.iter(), &loads, TOP);
         Self {
             about: About::new(scan),
             residencies: Residencies::new(scan.recordings),
@@ -175,12 +175,18 @@ fn top_objects<'a>(
     loads: &Sums,
     most: usize,
 ) -> Vec<(Option<Arc<str>>, ObjectUse)> {
-    let objects = ObjectUse::by_name(scan.recordings, groups).into_iter().map(|(name, used)| (text(name), used));
+    let objects = ObjectUse::by_name(scan.recordings, groups).into_iter().map(|(name, used)| (text(scan, name), used));
     objects.k_smallest_by_key(most, |(name, used)| (Reverse(used.sums.cost(loads)), name.clone())).collect()
 }
 
-fn top_code<'a>(groups: impl Iterator<Item = (&'a [u64], &'a Sums)>, loads: &Sums, most: usize) -> Vec<CodeRow> {
-    let rows = groups.map(|(key, sums)| CodeRow { function: text(key[0]), module: text(key[1]), sums: *sums });
+fn top_code<'a>(
+    scan: &Scan,
+    groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
+    loads: &Sums,
+    most: usize,
+) -> Vec<CodeRow> {
+    let rows =
+        groups.map(|(key, sums)| CodeRow { function: text(scan, key[0]), module: text(scan, key[1]), sums: *sums });
     let order = |a: &CodeRow, b: &CodeRow| {
         (b.sums.cost(loads), &a.function, &a.module).cmp(&(a.sums.cost(loads), &b.function, &b.module))
     };

@@ -55,7 +55,7 @@ impl Slice {
         let cost = |sums: &Sums| Reverse(sums.cost(&summary.loads));
         let pairs = summary.matrix.cells.iter().k_smallest_by_key(MAX_PAIRS, |(pair, (sums, _))| (cost(sums), **pair));
         let pairs = pairs.map(|(&(from, home), _)| (Choice::Nodes(from, home), vec![from_id(from), from_id(home)]));
-        let name = |name: &Option<Arc<str>>| Name::to_column(name.as_deref().map(Name::new));
+        let name = |name: &Option<Arc<str>>| Name::to_column(name.as_deref().map(|name| scan.names.intern(name)));
         let objects = summary.objects.iter().map(|(object, _)| (Choice::Object(object.clone()), vec![name(object)]));
 
         let in_matrix = summary.matrix.counted().condition();
@@ -89,7 +89,7 @@ impl Slice {
                 loads: sums(0).map(|(_, sums)| sums).sum(),
                 levels: levels.collect(),
                 objects: top_objects(scan, sums(1), &summary.loads, TOP),
-                code: top_code(sums(2), &summary.loads, TOP),
+                code: top_code(scan, sums(2), &summary.loads, TOP),
             }
         };
         choices.into_iter().map(slice).collect()

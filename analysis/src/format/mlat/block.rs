@@ -1,5 +1,8 @@
 //! The frame around every block. It has a checksum of its own, so that a reader can find the next block after damage.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
 use strum::FromRepr;
 
 use crate::format::bytes::Bytes;
@@ -12,7 +15,7 @@ pub(super) const FRAME_BYTES: usize = 24;
 #[repr(u32)]
 pub(super) enum Kind {
     Header = 1,
-    Notes = 2,
+    Sideband = 2,
     Samples = 3,
     End = 4,
 }
@@ -40,6 +43,25 @@ impl Frame {
 
     pub fn matches(&self, payload: &[u8]) -> bool {
         crc32fast::hash(payload) == self.checksum
+    }
+}
+
+/// A block in a file, whose frame is sound.
+pub(super) struct Located {
+    pub frame: Frame,
+    pub payload_at: u64,
+}
+
+impl Located {
+    pub fn read(&self, file: &File, payload: &mut Vec<u8>) -> Option<()> {
+        payload.resize(self.frame.payload_bytes, 0);
+        file.read_exact_at(payload, self.payload_at).ok().filter(|()| self.frame.matches(payload))
+    }
+
+    pub fn json(&self, file: &File) -> Option<String> {
+        let mut payload = Vec::new();
+        self.read(file, &mut payload)?;
+        String::from_utf8(zstd::bulk::decompress(&payload, self.frame.count as usize).ok()?).ok()
     }
 }
 

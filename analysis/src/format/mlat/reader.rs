@@ -1,4 +1,4 @@
-//! Opens a `.mlat` file: hops over the frames, reads the notes, and leaves the samples for the queries.
+//! Opens a `.mlat` file: hops over the frames, reads the side-band records, and leaves the samples for the queries.
 
 use std::fs::File;
 use std::io;
@@ -6,65 +6,48 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
-use zstd::bulk::Decompressor;
+use serde_json::Value;
+use strum::VariantNames;
 
-use super::block::{FRAME_BYTES, Frame, Kind, MARK};
-use super::codec::Unpacked;
-use super::{MAGIC, VERSION};
+use super::block::{FRAME_BYTES, Frame, Kind, Located, MARK};
+use super::sample_reader::MlatStore;
+use super::{MAGIC, VERSION, version_1};
 use crate::Error;
 use crate::format::bytes::Bytes;
-use crate::format::store::{ChunkReader, Contents, Store};
+use crate::format::store::Contents;
 use crate::model::header::Header;
 use crate::model::limits;
 use crate::model::quantity::counted;
-use crate::model::sample::{Batch, Column, Columns};
 use crate::model::sideband::Sideband;
 
 const SIGNATURE_BYTES: usize = MAGIC.len() + 4;
 const SEARCH_BYTES: usize = 1 << 12;
 
-/// A block whose frame is sound.
-struct Located {
-    frame: Frame,
-    payload_at: u64,
-}
-
-impl Located {
-    fn read(&self, file: &File, payload: &mut Vec<u8>) -> Option<()> {
-        payload.resize(self.frame.payload_bytes, 0);
-        file.read_exact_at(payload, self.payload_at).ok().filter(|()| self.frame.matches(payload))
-    }
-
-    fn json(&self, file: &File) -> Option<String> {
-        let mut payload = Vec::new();
-        self.read(file, &mut payload)?;
-        String::from_utf8(zstd::bulk::decompress(&payload, self.frame.count as usize).ok()?).ok()
-    }
-}
-
 pub fn read(file: File) -> Result<Contents, Error> {
     let mut signature = [0; SIGNATURE_BYTES];
     file.read_exact_at(&mut signature, 0).map_err(|_| Error::CutOff)?;
-    if let Some(version) = Bytes(&signature[MAGIC.len()..]).u32().filter(|&version| version != VERSION) {
-        return Err(Error::Unsupported(format!("it has format version {version}, and this memlat reads {VERSION}")));
+    let version = Bytes(&signature[MAGIC.len()..]).u32().ok_or(Error::CutOff)?;
+    if !(1..=VERSION).contains(&version) {
+        let text = format!("it has format version {version}, and this memlat reads versions 1 to {VERSION}");
+        return Err(Error::Unsupported(text));
     }
     let file_bytes = file.metadata()?.len();
     let (blocks, mut damaged) = locate_blocks(&file, file_bytes)?;
     let of_kind = |kind| blocks.iter().filter(move |block| block.frame.kind == Some(kind));
     let is_finished = of_kind(Kind::End).next().is_some();
     let total = |kind| of_kind(kind).map(|block| u64::from(block.frame.count)).sum::<u64>();
-    limits::EXPANDED_BYTES.check(total(Kind::Header) + total(Kind::Notes), file_bytes)?;
+    limits::EXPANDED_BYTES.check(total(Kind::Header) + total(Kind::Sideband), file_bytes)?;
 
     let headers: Vec<Option<Header>> =
         of_kind(Kind::Header).take(2).map(|block| serde_json::from_str(&block.json(&file)?).ok()).collect();
-    let note_blocks = read_notes(&file, file_bytes, &of_kind(Kind::Notes).collect::<Vec<_>>())?;
+    let sideband_blocks = read_sideband(&file, file_bytes, version, &of_kind(Kind::Sideband).collect::<Vec<_>>())?;
     damaged += headers.iter().filter(|header| header.is_none()).count() as u64;
-    damaged += note_blocks.iter().filter(|notes| notes.is_none()).count() as u64;
+    damaged += sideband_blocks.iter().filter(|notes| notes.is_none()).count() as u64;
     let missing = if damaged > 0 { Error::Damaged("both copies of its header are unreadable") } else { Error::CutOff };
     let header = headers.into_iter().flatten().next().ok_or(missing)?;
     check_header(&header)?;
 
-    let mut notes: Vec<Sideband> = note_blocks.into_iter().flatten().flatten().collect();
+    let mut notes: Vec<Sideband> = sideband_blocks.into_iter().flatten().flatten().collect();
     if damaged > 0 {
         notes.push(Sideband::Defect { text: format!("{} could not be read", counted(damaged, "damaged block")) });
     }
@@ -72,21 +55,44 @@ pub fn read(file: File) -> Result<Contents, Error> {
         let text = "the file has no end: it is cut off, or the recorder was killed or is still running".to_owned();
         notes.push(Sideband::Defect { text });
     }
-    let blocks: Vec<Located> = blocks.into_iter().filter(|block| block.frame.kind == Some(Kind::Samples)).collect();
-    let samples = blocks.iter().map(|block| block.frame.count).collect();
-    Ok(Contents { header, notes, store: Box::new(MlatStore { file, blocks, samples }) })
+    let blocks = blocks.into_iter().filter(|block| block.frame.kind == Some(Kind::Samples)).collect();
+    Ok(Contents { header, notes, store: Box::new(MlatStore::new(file, version, blocks)) })
 }
 
-/// Each block's notes, or `None` for a damaged one.
-fn read_notes(file: &File, file_bytes: u64, blocks: &[&Located]) -> Result<Vec<Option<Vec<Sideband>>>, Error> {
+/// Each block's records, or `None` for a damaged block.
+fn read_sideband(
+    file: &File,
+    file_bytes: u64,
+    version: u32,
+    blocks: &[&Located],
+) -> Result<Vec<Option<Vec<Sideband>>>, Error> {
     let found = AtomicU64::new(0);
     let read = |block: &&Located| {
         let Some(json) = block.json(file) else { return Ok(None) };
         let lines = json.lines().count() as u64;
         limits::EXPANDED_NOTES.check(found.fetch_add(lines, Ordering::Relaxed) + lines, file_bytes)?;
-        Ok(json.lines().map(|line| serde_json::from_str(line).ok()).collect())
+        let mut records = Vec::with_capacity(lines as usize);
+        for line in json.lines() {
+            let record = if version == 1 { version_1::sideband(line) } else { serde_json::from_str(line).ok() };
+            match record {
+                Some(record) => records.push(record),
+                None if version > 1 && is_of_a_later_kind(line) => {}
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(records))
     };
     blocks.par_iter().map(read).collect()
+}
+
+/// Whether a line is a sound record of a kind that a later release added.
+fn is_of_a_later_kind(line: &str) -> bool {
+    let is_new = |kind: &str| !Sideband::VARIANTS.contains(&kind);
+    match serde_json::from_str(line) {
+        Ok(Value::String(kind)) => is_new(&kind),
+        Ok(Value::Object(record)) => record.keys().all(|kind| is_new(kind)),
+        _ => false,
+    }
 }
 
 /// Holds a header to what the reader of perf.data guarantees too.
@@ -140,85 +146,5 @@ fn next_frame(file: &File, mut from: u64) -> io::Result<Option<u64>> {
             return Ok(None);
         }
         from += (SEARCH_BYTES - FRAME_BYTES) as u64;
-    }
-}
-
-struct MlatStore {
-    file: File,
-    blocks: Vec<Located>,
-    samples: Vec<u32>,
-}
-
-impl Store for MlatStore {
-    fn chunks(&self) -> &[u32] {
-        &self.samples
-    }
-
-    fn reader(&self) -> Box<dyn ChunkReader + '_> {
-        Box::new(Reader {
-            store: self,
-            payload: Vec::new(),
-            zstd: Decompressor::default(),
-            columns: Columns::STORED.iter().map(|_| Unpacked::default()).collect(),
-            frames: Unpacked::default(),
-            batch: Batch::default(),
-        })
-    }
-}
-
-struct Reader<'a> {
-    store: &'a MlatStore,
-    payload: Vec<u8>,
-    zstd: Decompressor<'static>,
-    columns: Vec<Unpacked>,
-    frames: Unpacked,
-    batch: Batch,
-}
-
-impl Reader<'_> {
-    /// Decompresses the wanted columns and steps over the others.
-    fn load(&mut self, rows: usize, columns: Columns) -> Option<()> {
-        let mut payload = Bytes(&self.payload);
-        for column in Columns::STORED.iter() {
-            let mut packed = Bytes(payload.sized()?);
-            if columns.contains(column) {
-                packed.u32().filter(|&count| count as usize == rows)?;
-                self.columns[column as usize].load(&mut packed, rows, &mut self.zstd)?;
-                self.columns[column as usize].confine(column.range());
-            }
-        }
-        if columns.contains(Column::StackDepth) {
-            let mut packed = Bytes(payload.sized()?);
-            let count =
-                packed.u32().map(|count| count as usize).filter(|&count| count <= rows * limits::STACK_FRAMES)?;
-            self.frames.load(&mut packed, count, &mut self.zstd)?;
-        }
-        Some(())
-    }
-}
-
-impl ChunkReader for Reader<'_> {
-    fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
-        let block = &self.store.blocks[chunk];
-        let rows = block.frame.count as usize;
-        block.read(&self.store.file, &mut self.payload)?;
-        self.load(rows, columns)?;
-        for start in (0..rows).step_by(Batch::ROWS) {
-            let batch = &mut self.batch;
-            batch.len = Batch::ROWS.min(rows - start);
-            for column in columns.stored().iter() {
-                self.columns[column as usize].take(batch.len, &mut batch[column]);
-            }
-            if columns.contains(Column::StackDepth) {
-                let frames = batch[Column::StackDepth].iter().sum::<u64>();
-                self.frames.take(frames as usize, &mut batch.frames);
-                if batch.frames.len() as u64 != frames {
-                    batch.frames.clear();
-                    batch[Column::StackDepth].fill(0);
-                }
-            }
-            each(batch);
-        }
-        Some(())
     }
 }

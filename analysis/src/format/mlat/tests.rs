@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
-use super::block::FRAME_BYTES;
+use super::block::{Block, FRAME_BYTES, Kind};
+use super::writer::json_block;
 use super::{Encoder, Writer};
 use crate::model::header::Header;
 use crate::model::sample::{Batch, Column, Columns};
@@ -104,4 +105,37 @@ fn a_file_opens_however_well_its_samples_compress() {
     batch.len = 3_000_000;
     Columns::STORED.iter().for_each(|column| batch[column] = vec![(column == Column::Period).into(); batch.len]);
     assert_eq!(open(&write(&[batch], &[]).0).unwrap().samples(), 3_000_000);
+}
+
+fn with_blocks(blocks: &[Block]) -> crate::Recording {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes, &Header::default()).unwrap();
+    blocks.iter().for_each(|block| writer.block(block).unwrap());
+    writer.finish().unwrap();
+    open(&bytes).unwrap()
+}
+
+#[test]
+fn records_fields_and_columns_of_a_later_release_are_skipped() {
+    let lines = br#"{"weather":{"rain":true}}
+"hiccup"
+{"clock":{"time":7,"zone":"UTC"}}"#;
+    let batch = random_batch(3, 100);
+    let mut encoder = Encoder::default();
+    encoder.push(&batch, &mut Vec::new());
+    let known = encoder.flush().unwrap();
+    let later_column = [12, 4000, 0xdead_beef, 0xdead_beef].map(u32::to_le_bytes);
+    let samples = Block::new(Kind::Samples, batch.len, |out| {
+        out.extend(later_column.as_flattened());
+        out.extend(&known.bytes[FRAME_BYTES..]);
+    });
+    let recording = with_blocks(&[json_block(Kind::Sideband, lines).unwrap(), samples]);
+    assert_eq!(recording.notes(), [Sideband::Clock { time: 7 }]);
+    assert!(all_samples(&recording) == batch && recording.defects().is_empty());
+}
+
+#[test]
+fn a_malformed_record_of_a_known_kind_is_damage() {
+    let recording = with_blocks(&[json_block(Kind::Sideband, br#"{"clock":{"time":"noon"}}"#).unwrap()]);
+    assert_eq!(recording.defects().len(), 1);
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::block::{Block, Kind};
 use super::codec::Packer;
-use super::{MAGIC, VERSION};
+use super::{FRAMES_ID, MAGIC, VERSION};
 use crate::model::header::Header;
 use crate::model::limits;
 use crate::model::sample::{Batch, Columns};
@@ -56,9 +56,15 @@ impl Encoder {
 
 fn pack(batch: &Batch, packer: &mut Packer) -> Block {
     Block::new(Kind::Samples, batch.len, |out| {
-        for values in Columns::STORED.iter().map(|column| &batch[column]).chain([&batch.frames]) {
+        let columns = Columns::STORED.iter().map(|column| (column as u32, &batch[column]));
+        for (id, values) in columns.chain([(FRAMES_ID, &batch.frames)]) {
+            // A reader takes a column that is left out for unknown.
+            if id != FRAMES_ID && values.iter().all(|&value| value == 0) {
+                continue;
+            }
             let start = out.len();
             out.extend([0; 4]);
+            out.extend(id.to_le_bytes());
             out.extend((values.len() as u32).to_le_bytes());
             packer.pack(values, out);
             let length = (out.len() - start - 4) as u32;
@@ -67,7 +73,7 @@ fn pack(batch: &Batch, packer: &mut Packer) -> Block {
     })
 }
 
-fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {
+pub(super) fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {
     let compressed = zstd::bulk::compress(lines, 1)?;
     Ok(Block::new(kind, lines.len(), |out| out.extend(compressed)))
 }
@@ -102,7 +108,7 @@ impl<W: Write> Writer<W> {
             serde_json::to_writer(&mut lines, note)?;
             lines.push(b'\n');
             if lines.len() >= NOTES_BYTES || notes.peek().is_none() {
-                self.block(&json_block(Kind::Notes, &lines)?)?;
+                self.block(&json_block(Kind::Sideband, &lines)?)?;
                 lines.clear();
             }
         }

@@ -61,13 +61,13 @@ fn a_file_that_shrinks_while_it_is_read_is_incomplete() {
 
 #[test]
 fn ibs_operations_that_touch_no_memory_stay_out_of_the_tables() {
-    let recordings = [generated(Format { event: ("ibs_op//", 11, 0, 0), ..Format::default() }, |file| {
+    let recording = generated(Format { event: ("ibs_op//", 11, 0, 0), ..Format::default() }, |file| {
         [source::NONE, source::L1, source::LOCAL_DRAM]
             .into_iter()
             .for_each(|source| file.sample(&Sample { source, ..Sample::default() }));
-    })];
-    assert_eq!((recordings[0].header.source, recordings[0].header.ldlat), (Source::Ibs, None));
-    assert_eq!(Breakdown::new(&Scan::new(&recordings), &[Key::Level], None).total.samples, 2);
+    });
+    assert_eq!((recording.header.source, recording.header.ldlat), (Source::Ibs, None));
+    assert_eq!(Breakdown::new(&Scan::of(&recording), &[Key::Level], None).total.samples, 2);
 }
 
 #[test]
@@ -99,9 +99,9 @@ proptest! {
         let bytes = Server { samples: 6000, mappings: 9, seed, ..Server::default() }.write(Cursor::new(Vec::new())).into_inner();
         let with_threads = |threads| {
             rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-                let recordings = [open(&bytes).unwrap()];
+                let recording = open(&bytes).unwrap();
                 let keys: [&[Key]; 3] = [&[Key::Level], &[Key::Thread, Key::Mapping], &[Key::Line]];
-                keys.map(|keys| Breakdown::new(&Scan::new(&recordings), keys, None).table().rows.collect::<Vec<_>>())
+                keys.map(|keys| Breakdown::new(&Scan::of(&recording), keys, None).table().rows.collect::<Vec<_>>())
             })
         };
         prop_assert!(with_threads(1) == with_threads(threads));

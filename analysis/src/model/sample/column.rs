@@ -7,6 +7,8 @@ use strum::{EnumCount, EnumIter, VariantArray};
 use crate::model::limits;
 
 /// A property of a sample. The first ones are stored; each of the rest derives from ones before it.
+///
+/// A stored column's position is its id in a `.mlat` file, so a new one goes after the last stored one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, VariantArray)]
 pub enum Column {
     /// Nanoseconds on the recording's clock.
@@ -105,13 +107,16 @@ pub enum Column {
 impl Column {
     /// The values that a stored column can have. The readers keep to this, so no query needs to check.
     pub fn range(self) -> RangeInclusive<u64> {
-        match self {
-            Self::Cpu | Self::Pid | Self::Tid | Self::Latency => 0..=u32::MAX.into(),
-            Self::Period => 1..=u32::MAX.into(),
-            Self::Home => 0..=limits::NODES.into(),
-            Self::StackDepth => 0..=limits::STACK_FRAMES as u64,
-            _ => 0..=u64::MAX,
-        }
+        const BOUNDED: [(Column, RangeInclusive<u64>); 7] = [
+            (Column::Cpu, 0..=u32::MAX as u64),
+            (Column::Pid, 0..=u32::MAX as u64),
+            (Column::Tid, 0..=u32::MAX as u64),
+            (Column::Latency, 0..=u32::MAX as u64),
+            (Column::Period, 1..=u32::MAX as u64),
+            (Column::Home, 0..=limits::NODES as u64),
+            (Column::StackDepth, 0..=limits::STACK_FRAMES as u64),
+        ];
+        BOUNDED.into_iter().find(|(column, _)| *column == self).map_or(0..=u64::MAX, |(_, range)| range)
     }
 }
 
@@ -129,7 +134,7 @@ pub fn to_id(value: u64) -> Option<u32> {
 
 /// A set of columns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Columns(u64);
+pub struct Columns(u128);
 
 impl Columns {
     /// The columns that a recording stores.

@@ -82,7 +82,7 @@ impl<'a> CodeColumns<'a> {
         let module = match (location, id) {
             // perf maps each of the kernel's modules under its own name.
             (Some(Location { module: ModuleId::KERNEL, .. }), Some(id)) => {
-                Some(Name::new(FileId::named(&timeline.mapping(id).name.text()).base_name()))
+                Some(timeline.names.intern(FileId::named(&timeline.names.text(timeline.mapping(id).name)).base_name()))
             }
             _ => location.map(|location| timeline.modules[location.module.index()].name),
         };
@@ -100,12 +100,13 @@ impl<'a> CodeColumns<'a> {
         if let Some(&name) = self.stacks.get(stack) {
             return name;
         }
+        let names = self.recording.names();
         let frame_name = |&code: &u64| match (self.site(code).inlined, self.known[code as usize].module) {
-            (Some(functions), _) => functions.to_string(),
-            (None, Some(module)) => format!("[{}]", module.text().trim_matches(['[', ']']).replace(';', ":")),
+            (Some(functions), _) => names.text(functions).to_string(),
+            (None, Some(module)) => format!("[{}]", names.text(module).trim_matches(['[', ']']).replace(';', ":")),
             (None, None) => "[unknown]".to_owned(),
         };
-        let name = Name::new(&stack.iter().map(frame_name).collect::<Vec<_>>().join(";"));
+        let name = names.intern(&stack.iter().map(frame_name).collect::<Vec<_>>().join(";"));
         *self.stacks.entry(stack.to_vec()).or_insert(name)
     }
 }

@@ -23,7 +23,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Elapsed => &[Time],
         Interval => &[Elapsed],
         Op | Level | Snoop | Tlb => &[Access],
-        Page | Line if source == Source::Timer => &[Address, Access],
+        Page | Line if source.measures_cpu_time() => &[Address, Access],
         Addressed | Page | Line => &[Address],
         CpuNode => &[Cpu],
         Locality => &[CpuNode, Home],
@@ -36,10 +36,11 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
         ObjectName => &[Object],
         LineBucket => &[Access, Mapping],
-        Reach if source == Source::Timer => &Footprint::COLUMNS,
+        Reach if source.measures_cpu_time() => &Footprint::COLUMNS,
         Reach => &[Level],
         HomeMatters => &[Access, Reach],
-        _ => &[],
+        Time | Cpu | Pid | Tid | Ip | Address | Latency | Period | Access | Home | PageSize | StackDepth => &[],
+        Recording | Host | Rank => &[],
     }
 }
 
@@ -51,7 +52,8 @@ fn with_inputs(wanted: Columns, source: Source) -> Columns {
 
 /// Runs the passes that some columns need beforehand. A thread of a scan must not start another.
 pub(super) fn prepare(recording: &Recording, columns: Columns) {
-    if with_inputs(columns, recording.header.source).contains(Column::Reach) && recording.header.source == Source::Timer
+    if with_inputs(columns, recording.header.source).contains(Column::Reach)
+        && recording.header.source.measures_cpu_time()
     {
         recording.footprint.get_or_init(|| Footprint::estimate(recording));
     }
@@ -110,7 +112,9 @@ impl<'a> Deriver<'a> {
         let (accesses, addresses) = (&batch[Column::Access], &batch[Column::Address]);
         match column {
             Column::Recording => constant(batch, out, self.index as u64),
-            Column::Host => constant(batch, out, Name::to_column(header.host.as_deref().map(Name::new))),
+            Column::Host => {
+                constant(batch, out, Name::to_column(header.host.as_deref().map(|host| recording.names().intern(host))))
+            }
             Column::Rank => constant(batch, out, from_id(header.rank)),
             Column::Elapsed => match header.start {
                 Some(start) => {
@@ -130,7 +134,7 @@ impl<'a> Deriver<'a> {
             Column::Page | Column::Line => {
                 let within = if column == Column::Page { PAGE_BYTES - 1 } else { LINE_BYTES - 1 };
                 map_into(addresses, out, move |address| if address == 0 { 0 } else { (address & !within) + 1 });
-                if header.source == Source::Timer {
+                if header.source.measures_cpu_time() {
                     vector::combine(out, accesses, |unit, access| if Access(access).is_base_only() { 0 } else { unit });
                 }
             }

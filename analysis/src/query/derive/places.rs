@@ -42,7 +42,7 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
         }
         Column::Mapping => find_mappings(timeline, questions(batch, [Column::Space], Column::Address), out),
         Column::MappingName => {
-            let kernel = Name::new(FileId::KERNEL);
+            let kernel = timeline.names.intern(FileId::KERNEL);
             each!(|id: Mapping, address: Address| {
                 Name::to_column(
                     mapping(id).map(|mapping| mapping.name).or(VirtAddr(address).is_kernel().then_some(kernel)),

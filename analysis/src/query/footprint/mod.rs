@@ -105,7 +105,7 @@ impl Footprint {
         let samples: u64 = recording.store.chunks().iter().map(|&samples| u64::from(samples)).sum();
         let one_in = samples.div_ceil(MAX_SAMPLES).max(1);
         let columns = Columns::of(&Self::COLUMNS) | Columns::of(&[Column::Time, Column::Tid]);
-        let parts = Scan::new(std::slice::from_ref(recording)).fold(columns, Vec::new, |visits, batch, _| {
+        let parts = Scan::of(recording).fold(columns, Vec::new, |visits, batch, _| {
             let times = batch[Column::Time].iter();
             let chosen = times.positions(|time| (time.wrapping_mul(SPREAD) >> 32).is_multiple_of(one_in));
             visits.extend(chosen.filter_map(|row| {

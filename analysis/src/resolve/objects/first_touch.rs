@@ -200,7 +200,11 @@ pub(super) fn regions(
             let by_function = runs(&faults, mapping).into_iter().into_group_map_by(|(_, run)| run[0].function());
             for runs in by_function.into_values().sorted_by_key(|runs| runs[0].1[0].address) {
                 let Some(caller) = commonest_caller(runs.iter().flat_map(|(_, run)| *run)) else { continue };
-                let name = Name::new(&format!("{} first touched by {}", mapping.name, caller.describe(timeline)));
+                let name = timeline.names.intern(&format!(
+                    "{} first touched by {}",
+                    timeline.names.text(mapping.name),
+                    caller.describe(timeline)
+                ));
                 let bytes = runs.iter().map(|(range, _)| range.end.saturating_sub(range.start)).sum();
                 let value = list.add_in(mapping, name, ObjectKind::FirstTouch, bytes);
                 spans.extend(runs.into_iter().map(|(range, run)| {

@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::{Caller, List, ObjectId, ObjectKind};
-use crate::model::name::Name;
 use crate::model::sideband::Sideband;
 use crate::recording::Recording;
 use crate::resolve::spaces::{SpaceId, Span, Spans};
@@ -33,7 +32,7 @@ pub(super) fn blocks(recording: &Recording, list: &mut List) -> Vec<Spans<Option
         let calls = frames.iter().map(|frame| frame.wrapping_sub(1));
         let caller = *callers.entry((space, frames)).or_insert_with(|| Caller::find(recording, space, time, calls));
         let object = caller.map(|caller| {
-            let name = || Name::new(&format!("[heap] allocated by {}", caller.describe(timeline)));
+            let name = || timeline.names.intern(&format!("[heap] allocated by {}", caller.describe(timeline)));
             let (id, allocated) =
                 sites.entry((space, caller)).or_insert_with(|| (list.add(name(), ObjectKind::Heap, None), 0));
             *allocated = allocated.saturating_add(size);

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use crate::model::ids::Nanos;
-use crate::model::name::{self, Name};
+use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, Sideband};
 use crate::recording::Recording;
 use crate::resolve::spaces::{Mapping, MappingId, SpaceId, Spans, Timeline, Window};
@@ -114,9 +114,14 @@ impl Caller {
 
     /// `init (grid.c:12)`, or `solver+0x1a2b` in a stripped binary.
     pub fn describe(&self, timeline: &Timeline) -> String {
-        let in_module =
-            || format!("{}+{:#x}", timeline.modules[self.location.module.index()].name, self.location.offset);
-        self.function.map_or_else(in_module, |function| name::code_place(function, self.line))
+        let in_module = || {
+            format!(
+                "{}+{:#x}",
+                timeline.names.text(timeline.modules[self.location.module.index()].name),
+                self.location.offset
+            )
+        };
+        self.function.map_or_else(in_module, |function| timeline.names.code_place(function, self.line))
     }
 }
 
@@ -124,7 +129,7 @@ impl Objects {
     pub fn new(recording: &Recording) -> Self {
         let timeline = recording.timeline();
         let mut list = List::default();
-        let kernel = list.add(Name::new("[kernel]"), ObjectKind::Kernel, None);
+        let kernel = list.add(timeline.names.intern("[kernel]"), ObjectKind::Kernel, None);
         let later_parts =
             timeline.mappings.iter().filter(|mapping| mapping.offset > 0 && mapping.protection.is_writable());
         let loaded =
@@ -132,7 +137,7 @@ impl Objects {
         let mut common =
             CommonObjects { loaded: loaded.map(|image| image.module).collect(), ..CommonObjects::default() };
         let mut whole: Vec<ObjectId> =
-            timeline.mappings.iter().map(|mapping| common.whole(mapping, &mut list)).collect();
+            timeline.mappings.iter().map(|mapping| common.whole(mapping, &mut list, &timeline.names)).collect();
         name_stacks(recording, &mut list, &mut whole);
         let is_stack = |mapping: MappingId| list.0[whole[mapping.index()] as usize - 1].kind == ObjectKind::Stack;
         let (claims, placed) = first_touch::sift(recording, is_stack);
@@ -175,7 +180,12 @@ impl Objects {
             0 => self.list.0.get(id.checked_sub(1)? as usize).copied(),
             module => {
                 let (name, bytes) = symbols.global(ModuleId(module as u32), id as u32);
-                Some(Object { name: Name::new(&name), kind: ObjectKind::Global, bytes: Some(bytes), place: None })
+                Some(Object {
+                    name: symbols.names.intern(&name),
+                    kind: ObjectKind::Global,
+                    bytes: Some(bytes),
+                    place: None,
+                })
             }
         }
     }
@@ -207,7 +217,7 @@ struct CommonObjects {
 
 impl CommonObjects {
     /// The object of whatever nothing else claims in a mapping.
-    fn whole(&mut self, mapping: &Mapping, list: &mut List) -> ObjectId {
+    fn whole(&mut self, mapping: &Mapping, list: &mut List, names: &Names) -> ObjectId {
         if mapping.is_anonymous() {
             let kind = if &*mapping.file.path == "[stack]" { ObjectKind::Stack } else { ObjectKind::Mapping };
             if mapping.bytes() >= SMALL_BYTES {
@@ -223,7 +233,7 @@ impl CommonObjects {
         let file = (mapping.shared, mapping.module.filter(|_| mapping.shared.is_none()));
         let id = *self.of_file.entry(file).or_insert_with(|| match mapping.shared {
             None => list.add(mapping.name, ObjectKind::File, None),
-            Some(_) => list.add(Name::new(&shared_name(&mapping.file)), ObjectKind::Shared, None),
+            Some(_) => list.add(names.intern(&shared_name(&mapping.file)), ObjectKind::Shared, None),
         });
         if mapping.offset > 0 || !file.1.is_some_and(|module| self.loaded.contains(&module)) {
             list.grow_to(id, mapping.offset.saturating_add(mapping.bytes()));
@@ -256,7 +266,7 @@ fn name_stacks(recording: &Recording, list: &mut List, whole: &mut [ObjectId]) {
             // The C library hands a finished thread's stack to the next one.
             let is_reused = *owners.entry(id).or_insert(tid) != tid;
             let name = if is_reused { "[thread stack]".to_owned() } else { format!("[stack of thread {tid}]") };
-            whole[id.index()] = list.add(Name::new(&name), ObjectKind::Stack, Some(mapping.bytes()));
+            whole[id.index()] = list.add(timeline.names.intern(&name), ObjectKind::Stack, Some(mapping.bytes()));
         }
     }
 }

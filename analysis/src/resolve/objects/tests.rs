@@ -8,7 +8,7 @@ use super::*;
 use crate::format::mlat::Writer;
 use crate::model::header::Header;
 use crate::model::ids::{CpuId, PAGE_BYTES};
-use crate::model::sideband::{MmapRecord, ModuleNames, Protection, Touch};
+use crate::model::sideband::{MmapRecord, ModuleNames, NamedCode, Protection, Touch};
 use crate::resolve::spaces::tests::{MIB, anonymous, fork, map};
 
 const SECOND: Nanos = 1_000_000_000;
@@ -22,7 +22,14 @@ fn recording(balances: bool, notes: impl IntoIterator<Item = Sideband>) -> Recor
     blank.sample(&Sample { address: 1, latency: 1, ..Sample::default() });
     let header =
         Header { numa_balancing: Some(balances.into()), ..Recording::from_file(blank.finish()).unwrap().header };
-    let code = (0..FUNCTIONS.len() as u32).map(|index| (index.into(), [index + 1, 0, 0], false)).collect();
+    let named = |index: u32| NamedCode {
+        offset: index.into(),
+        function: Some(index),
+        line: None,
+        inlined: None,
+        is_runtime: false,
+    };
+    let code = (0..FUNCTIONS.len() as u32).map(named).collect();
     let names = ModuleNames {
         file: FileId::named("/program"),
         strings: FUNCTIONS.map(str::to_owned).into(),
@@ -56,7 +63,11 @@ fn fillers<const N: usize>(recording: &Recording, time: Nanos, mibs: [u64; N]) -
     mibs.map(|mib| {
         let (space, address) = (timeline.tasks.space(1, time), mib * MIB + MIB / 2);
         let id = recording.object_at(space, address, time).unwrap();
-        recording.object(id).unwrap().name.text().trim_start_matches("[anon] first touched by ").to_owned()
+        recording
+            .names()
+            .text(recording.object(id).unwrap().name)
+            .trim_start_matches("[anon] first touched by ")
+            .to_owned()
     })
 }
 

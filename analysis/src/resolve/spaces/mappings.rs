@@ -11,7 +11,7 @@ use rangemap::RangeMap;
 
 use super::{SpaceId, Span, Spans};
 use crate::model::ids::Nanos;
-use crate::model::name::Name;
+use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, MmapRecord, Protection, Sideband};
 use crate::resolve::symbols::{Module, ModuleId};
 
@@ -106,6 +106,7 @@ impl Layout {
 }
 
 pub struct Mapper {
+    names: Names,
     mappings: Vec<Mapping>,
     modules: Vec<Module>,
     module_ids: HashMap<FileId, ModuleId>,
@@ -116,7 +117,7 @@ pub struct Mapper {
 }
 
 impl Mapper {
-    pub fn new(notes: &[Sideband]) -> Self {
+    pub fn new(notes: &[Sideband], names: &Names) -> Self {
         let build_ids: HashMap<_, _> = notes
             .iter()
             .filter_map(|note| {
@@ -127,8 +128,10 @@ impl Mapper {
                 }
             })
             .collect();
-        let kernel = Module::new(FileId::named(FileId::KERNEL), build_ids.get(&FileId::named(PERF_KERNEL)).cloned());
+        let kernel =
+            Module::new(FileId::named(FileId::KERNEL), build_ids.get(&FileId::named(PERF_KERNEL)).cloned(), names);
         Self {
+            names: names.clone(),
             mappings: Vec::new(),
             modules: vec![kernel],
             module_ids: HashMap::default(),
@@ -261,7 +264,7 @@ impl Mapper {
             range,
             offset: map.offset,
             file: map.file.clone(),
-            name: Name::new(name),
+            name: self.names.intern(name),
             space,
             since: map.time,
             protection: map.protection,
@@ -284,7 +287,7 @@ impl Mapper {
         };
         let id = *self.module_ids.entry(file).or_insert_with_key(|file| {
             let build_id = self.build_ids.get(file).or_else(|| self.build_ids.get(&FileId::named(&file.path)));
-            self.modules.push(Module::new(file.clone(), build_id.cloned()));
+            self.modules.push(Module::new(file.clone(), build_id.cloned(), &self.names));
             ModuleId(self.modules.len() as u32 - 1)
         });
         let known = &mut self.modules[id.index()].build_id;

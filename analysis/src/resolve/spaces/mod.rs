@@ -13,10 +13,12 @@ pub use tasks::{SpaceId, Tasks};
 pub use window::{Questions, Window};
 
 use crate::model::ids::{Nanos, VirtAddr};
+use crate::model::name::Names;
 use crate::model::sideband::{FileId, MmapRecord, Sideband};
 use crate::resolve::symbols::{Location, Module, ModuleId};
 
 pub struct Timeline {
+    pub names: Names,
     pub tasks: Tasks,
     /// By [`MappingId`].
     pub mappings: Vec<Mapping>,
@@ -31,9 +33,9 @@ pub struct Timeline {
 
 impl Timeline {
     /// From notes that are sorted by time.
-    pub fn new(notes: &[Sideband]) -> Self {
+    pub fn new(notes: &[Sideband], names: &Names) -> Self {
         let mut tasks = Tasks::default();
-        let mut mapper = Mapper::new(notes);
+        let mut mapper = Mapper::new(notes, names);
         let mut kernel = Layout::default();
         let mut layouts: HashMap<SpaceId, Layout> = HashMap::default();
         for note in notes {
@@ -51,7 +53,7 @@ impl Timeline {
                     {
                         mapper.end(layout);
                     }
-                    if let Some((child, parent)) = tasks.apply(note) {
+                    if let Some((child, parent)) = tasks.apply(note, names) {
                         layouts.insert(child, layouts.get(&parent).map(Layout::inherited).unwrap_or_default());
                     }
                 }
@@ -60,7 +62,7 @@ impl Timeline {
         let (layouts, reports) =
             tasks.spaces().map(|space| layouts.remove(&space).unwrap_or_default().finish()).unzip();
         let (mappings, modules) = mapper.finish();
-        Self { tasks, mappings, modules, layouts, reports, kernel: kernel.finish().0 }
+        Self { names: names.clone(), tasks, mappings, modules, layouts, reports, kernel: kernel.finish().0 }
     }
 
     #[inline]

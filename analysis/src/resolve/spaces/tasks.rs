@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Spans, Window};
 use crate::model::ids::{Nanos, Pid, Tid};
-use crate::model::name::Name;
+use crate::model::name::{Name, Names};
 use crate::model::sideband::Sideband;
 
 /// Memory is looked for in this many generations of forks without an exec.
@@ -85,10 +85,10 @@ impl Default for Tasks {
 
 impl Tasks {
     /// Takes in the next note. If it forks a process, returns the child's space and the parent's.
-    pub(super) fn apply(&mut self, note: &Sideband) -> Option<(SpaceId, SpaceId)> {
+    pub(super) fn apply(&mut self, note: &Sideband, names: &Names) -> Option<(SpaceId, SpaceId)> {
         match *note {
             Sideband::Comm { time, pid, tid, ref name, exec } => {
-                let name = Some(Name::new(name));
+                let name = Some(names.intern(name));
                 let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
                 self.threads.set(tid, time, Thread { identity, name });
                 self.final_names[identity] = name;

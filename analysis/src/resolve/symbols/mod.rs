@@ -18,8 +18,8 @@ use itertools::Itertools;
 pub use list::SymbolList;
 pub use runtime::is_runtime_library;
 
-use crate::model::name::Name;
-use crate::model::sideband::{FileId, Global, ModuleNames, Sideband};
+use crate::model::name::{Name, Names};
+use crate::model::sideband::{FileId, Global, ModuleNames, NamedCode, Sideband};
 
 /// An index into a recording's modules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,8 +47,8 @@ pub struct Module {
 }
 
 impl Module {
-    pub(crate) fn new(file: FileId, build_id: Option<String>) -> Self {
-        Self { name: Name::new(file.base_name()), file, build_id, kernel_text: None }
+    pub(crate) fn new(file: FileId, build_id: Option<String>, names: &Names) -> Self {
+        Self { name: names.intern(file.base_name()), file, build_id, kernel_text: None }
     }
 }
 
@@ -81,15 +81,15 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    fn new(frames: &[Frame]) -> Self {
+    fn new(frames: &[Frame], names: &Names) -> Self {
         let own = frames.iter().find(|frame| !runtime::is_runtime_frame(frame));
         let Some(frame) = own.or(frames.last()) else { return Self::default() };
         let inlined =
             frames.iter().rev().filter_map(|frame| Some(frame.function.as_ref()?.replace(';', ":"))).join(";");
         Self {
-            function: frame.function.as_deref().map(Name::new),
-            line: frame.file.as_ref().zip(frame.line).map(|(file, line)| Name::new(&format!("{file}:{line}"))),
-            inlined: (!inlined.is_empty()).then(|| Name::new(&inlined)),
+            function: frame.function.as_deref().map(|function| names.intern(function)),
+            line: frame.file.as_ref().zip(frame.line).map(|(file, line)| names.intern(&format!("{file}:{line}"))),
+            inlined: (!inlined.is_empty()).then(|| names.intern(&inlined)),
             is_runtime: own.is_none(),
         }
     }
@@ -98,25 +98,27 @@ impl Site {
         [self.function, self.line, self.inlined]
     }
 
-    fn load(stored: &ModuleNames) -> impl Iterator<Item = (u64, Self)> {
-        let names = stored.strings.iter().map(|text| Name::new(text)).collect_vec();
-        stored.code.iter().map(move |&(offset, numbers, is_runtime)| {
-            let [function, line, inlined] = numbers.map(|number| names.get((number as usize).wrapping_sub(1)).copied());
-            (offset, Self { function, line, inlined, is_runtime })
+    fn load(stored: &ModuleNames, names: &Names) -> impl Iterator<Item = (u64, Self)> {
+        let strings = stored.strings.iter().map(|text| names.intern(text)).collect_vec();
+        stored.code.iter().map(move |&NamedCode { offset, function, line, inlined, is_runtime }| {
+            let name = |index: Option<u32>| strings.get(index? as usize).copied();
+            (offset, Self { function: name(function), line: name(line), inlined: name(inlined), is_runtime })
         })
     }
 
-    fn store(file: &FileId, sites: &[(u64, Self)]) -> ModuleNames {
-        let mut names = IndexSet::new();
-        let mut number = |name: Option<Name>| name.map_or(0, |name| names.insert_full(name).0 as u32 + 1);
-        let code =
-            sites.iter().map(|(offset, site)| (*offset, site.names().map(&mut number), site.is_runtime)).collect();
-        ModuleNames {
-            file: file.clone(),
-            strings: names.iter().map(Name::to_string).collect(),
-            code,
-            globals: Vec::new(),
-        }
+    fn store(file: &FileId, sites: &[(u64, Self)], names: &Names) -> ModuleNames {
+        let mut strings = IndexSet::new();
+        let mut index = |name: Option<Name>| name.map(|name| strings.insert_full(name).0 as u32);
+        let named = |&(offset, Self { function, line, inlined, is_runtime }): &(u64, Self)| NamedCode {
+            offset,
+            function: index(function),
+            line: index(line),
+            inlined: index(inlined),
+            is_runtime,
+        };
+        let code = sites.iter().map(named).collect();
+        let strings = strings.iter().map(|&name| names.text(name).to_string()).collect();
+        ModuleNames { file: file.clone(), strings, code, globals: Vec::new() }
     }
 }
 
@@ -136,6 +138,7 @@ struct Code {
 }
 
 pub(crate) struct Symbols {
+    pub names: Names,
     modules: Vec<ModuleSymbols>,
     binaries: Arc<dyn Binaries>,
 }
@@ -147,7 +150,7 @@ impl ModuleSymbols {
 }
 
 impl Symbols {
-    pub fn new(modules: &[Module], notes: &[Sideband], binaries: Arc<dyn Binaries>) -> Self {
+    pub fn new(modules: &[Module], notes: &[Sideband], binaries: Arc<dyn Binaries>, names: &Names) -> Self {
         let mut stored: HashMap<&FileId, Vec<&ModuleNames>> = HashMap::default();
         for note in notes {
             if let Sideband::Names(names) = note {
@@ -156,7 +159,7 @@ impl Symbols {
         }
         let load = |module: &Module| {
             let stored = stored.get(&module.file);
-            let sites = stored.into_iter().flatten().flat_map(|names| Site::load(names)).collect();
+            let sites = stored.into_iter().flatten().flat_map(|part| Site::load(part, names)).collect();
             ModuleSymbols {
                 module: module.clone(),
                 is_library: &*module.file.path == FileId::KERNEL || is_runtime_library(&module.file),
@@ -165,7 +168,7 @@ impl Symbols {
                 globals: OnceLock::new(),
             }
         };
-        Self { modules: modules.iter().map(load).collect(), binaries }
+        Self { names: names.clone(), modules: modules.iter().map(load).collect(), binaries }
     }
 
     pub fn site(&self, location: Location) -> Site {
@@ -173,7 +176,7 @@ impl Symbols {
         let Code { sites, binary } = &mut *symbols.code();
         *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
-            binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset))).unwrap_or_default()
+            binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names)).unwrap_or_default()
         })
     }
 
@@ -242,15 +245,13 @@ impl Symbols {
                 .map(|(&at, &site)| (at, site))
                 .collect_vec();
             named.sort_unstable_by_key(|&(at, _)| at);
-            notes.extend(named.chunks(PER_NOTE).map(|sites| Sideband::Names(Site::store(file, sites))));
+            notes.extend(named.chunks(PER_NOTE).map(|sites| Sideband::Names(Site::store(file, sites, &self.names))));
             let used =
                 symbols.globals.get().into_iter().flatten().filter(|(_, is_used)| is_used.load(Ordering::Relaxed));
             let used = used.map(|(global, _)| global.clone()).collect_vec();
-            notes.extend(
-                used.chunks(PER_NOTE).map(|globals| {
-                    Sideband::Names(ModuleNames { globals: globals.to_vec(), ..Site::store(file, &[]) })
-                }),
-            );
+            notes.extend(used.chunks(PER_NOTE).map(|globals| {
+                Sideband::Names(ModuleNames { globals: globals.to_vec(), ..Site::store(file, &[], &self.names) })
+            }));
         }
         notes
     }
