@@ -12,7 +12,7 @@ use crate::kernel::{Attr, Linux, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
 use crate::record::setup::plan::{Plan, Planner};
-use crate::record::sources::{self, Abilities, Request};
+use crate::record::sources::{self, KernelSupport, Request};
 use crate::{count, numa};
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,7 +74,7 @@ fn check_source(planner: &Planner<Linux>, source: Source) -> Check {
     if machine.root.path() == Path::new("/") {
         return Check::new(source.into(), tried);
     }
-    match (sources::design(source, &request, machine, Abilities::ALL), forbidden(machine, 2), tried) {
+    match (sources::design(source, &request, machine, KernelSupport::ALL), forbidden(machine, 2), tried) {
         (Err(problem), ..) | (_, Some(problem), _) => Check::new(source.into(), Err(problem)),
         (Ok(design), None, Err(_)) => {
             let listed = format!("that machine has it, but this kernel is not its own: {}", describe(&design));
@@ -88,12 +88,12 @@ fn access(machine: &Machine, plan: Option<&Plan>) -> Vec<Check> {
     let unless_forbidden = |level, gives: &str| match (forbidden(machine, level), plan) {
         (Some(problem), _) => Err(problem),
         (None, None) => Err(Problem::new("no source works")),
-        (None, Some(plan)) if !plan.abilities.sees_kernel => {
+        (None, Some(plan)) if !plan.support.sees_kernel => {
             Err(Problem::new("the kernel refuses it").remedy("run memlat with sudo"))
         }
         (None, Some(_)) => Ok(gives.to_owned()),
     };
-    let has_physical = plan.is_some_and(|plan| plan.abilities.sees_kernel && plan.abilities.physical_addresses);
+    let has_physical = plan.is_some_and(|plan| plan.support.sees_kernel && plan.support.physical_addresses);
     let homes = match numa::page_nodes(numa::THIS_PROCESS, &[]) {
         _ if machine.topology.only_memory_node().is_some() => {
             Ok("one node has all the memory, so there is nothing to look up")

@@ -1,5 +1,6 @@
 //! The plain types that everything else is made of. Nothing here imports another layer.
 
+pub mod generation;
 pub mod header;
 pub mod id_list;
 pub mod ids;

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::generation::Generation;
+use crate::model::sample::Level;
+
 /// A processor as CPUID describes it. Other architectures have at most a name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Processor {
@@ -24,12 +27,6 @@ pub struct Signature {
     pub stepping: u32,
 }
 
-/// Family 6 models whose PEBS weight is the whole latency of the load: Nehalem to Ice Lake and its peers.
-const WHOLE_LATENCY_MODELS: &[u32] = &[
-    0x1a, 0x1e, 0x1f, 0x2e, 0x25, 0x2c, 0x2f, 0x2a, 0x2d, 0x3a, 0x3e, 0x3c, 0x3f, 0x45, 0x46, 0x3d, 0x47, 0x4f, 0x56,
-    0x4e, 0x5e, 0x55, 0x8e, 0x9e, 0xa5, 0xa6, 0x66, 0x6a, 0x6c, 0x7d, 0x7e, 0x8c, 0x8d, 0xa7,
-];
-
 impl Processor {
     /// Whether CPUID names Intel.
     pub fn is_intel(&self) -> bool {
@@ -41,14 +38,85 @@ impl Processor {
         self.signature.as_ref().is_some_and(|signature| signature.vendor == "AuthenticAMD")
     }
 
+    /// Its generation, if memlat knows the model.
+    pub fn generation(&self) -> Option<Generation> {
+        let Signature { family, model, .. } = *self.signature.as_ref()?;
+        if self.is_intel() {
+            Generation::of_intel(family, model)
+        } else if self.is_amd() {
+            Generation::of_amd(family, model)
+        } else {
+            None
+        }
+    }
+
+    /// Whether PEBS times the cache access and the whole instruction separately, as it does from Sapphire Rapids and
+    /// Alder Lake on. The threshold then tests the instruction's latency.
+    pub fn has_split_latency(&self) -> bool {
+        self.is_intel() && !self.generation().is_some_and(Generation::has_single_latency)
+    }
+
+    /// Whether any sample can be marked HITM. The kernel leaves the mark out on Zen 3, where it is not reliable.
+    pub fn reports_hitm(&self) -> bool {
+        self.generation() != Some(Generation::Zen3)
+    }
+
+    /// Whether a HITM sample that `level` served proves that another core had modified the line.
+    ///
+    /// Within the core's own L3 it often does not. Many Intel cores also mark a clean line that a neighbour forwarded,
+    /// and AMD marks any dirty line, even one that the thread wrote itself.
+    pub fn hitm_proves_write(&self, level: Option<Level>) -> bool {
+        matches!(level, Some(Level::NearCache | Level::RemoteCache))
+            || self.generation().is_some_and(Generation::has_exact_local_hitm)
+    }
+
     /// What the weight of a PEBS sample measures on this processor.
     pub fn pebs_latency_meaning(&self) -> &'static str {
         match self.signature.as_ref().filter(|_| self.is_intel()) {
-            Some(Signature { family: 6, model, .. }) if WHOLE_LATENCY_MODELS.contains(model) => {
+            Some(_) if !self.has_split_latency() => {
                 "core cycles from the load's dispatch until its data arrives, queueing included"
             }
             Some(_) => "core cycles of the cache access alone, so not comparable with Ice Lake and older",
             None => "core cycles, as the unidentified processor reported them",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn processor(vendor: &str, family: u32, model: u32) -> Processor {
+        Processor { name: None, signature: Some(Signature { vendor: vendor.to_owned(), family, model, stepping: 0 }) }
+    }
+
+    #[test]
+    fn a_local_hitm_proves_a_write_only_where_the_processor_tells_modified_from_forwarded() {
+        let cases = [
+            ("Skylake-SP", processor("GenuineIntel", 6, 0x55), true),
+            ("Ice Lake-SP", processor("GenuineIntel", 6, 0x6a), false),
+            ("Sapphire Rapids", processor("GenuineIntel", 6, 0x8f), false),
+            ("Meteor Lake", processor("GenuineIntel", 6, 0xaa), false),
+            ("Sierra Forest", processor("GenuineIntel", 6, 0xaf), true),
+            ("Genoa", processor("AuthenticAMD", 25, 0x11), false),
+            ("an unidentified processor", Processor::default(), false),
+        ];
+        for (name, processor, is_exact) in cases {
+            assert_eq!(processor.hitm_proves_write(Some(Level::L3)), is_exact, "{name}");
+            assert!(processor.hitm_proves_write(Some(Level::RemoteCache)), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_models_of_zen_3_and_zen_4_interleave() {
+        let reports_hitm =
+            [0x01, 0x11, 0x21, 0x50, 0x61].map(|model| processor("AuthenticAMD", 25, model).reports_hitm());
+        assert_eq!(reports_hitm, [false, true, false, false, true]);
+    }
+
+    #[test]
+    fn an_intel_model_that_is_too_new_to_be_listed_splits_its_latency() {
+        let is_split = [0x6a, 0x8f, 0xfe].map(|model| processor("GenuineIntel", 6, model).has_split_latency());
+        assert_eq!(is_split, [false, true, true]);
     }
 }

@@ -114,7 +114,7 @@ impl Config {
             source: plan.design.source,
             events: events.collect(),
             ldlat: plan.design.ldlat,
-            sampled_kernel: plan.abilities.sees_kernel,
+            sampled_kernel: plan.support.sees_kernel,
             from_perf: false,
             target: Some(target.describe(&self.command)),
             start: Some(start),

@@ -146,7 +146,7 @@ impl<'a> Events<'a> {
         let text =
             format!("{lost_records} records of mappings and threads were lost, so some names may be missing or stale");
         let notes = [
-            self.plan.abilities.lost_counts.then_some(Sideband::LostTotal { samples }),
+            self.plan.support.lost_counts.then_some(Sideband::LostTotal { samples }),
             // On a whole CPU the clock also counts idle time.
             (self.plan.design.source == Source::Timer && follows_threads).then_some(Sideband::CpuTime { nanos: count }),
             (lost_records > 0).then_some(Sideband::Remark { text }),

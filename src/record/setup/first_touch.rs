@@ -28,6 +28,6 @@ pub fn group(setting: Setting, design: &Design) -> Group {
         ..setting.base_attr(if is_taken { Encoding::software(PERF_COUNT_SW_PAGE_FAULTS) } else { after_fault })
     };
     attr.sample_type |= bits::ADDR | bits::REGS_USER | bits::STACK_USER;
-    attr.sample_type |= if setting.abilities.page_sizes && !is_taken { bits::DATA_PAGE_SIZE } else { 0 };
+    attr.sample_type |= if setting.support.page_sizes && !is_taken { bits::DATA_PAGE_SIZE } else { 0 };
     setting.alone("first touches", attr, Role::FirstTouches)
 }

@@ -10,13 +10,13 @@ use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
-use crate::record::sources::{self, Abilities, Design, PlannedEvent, Request, Role, Setting};
+use crate::record::sources::{self, Design, KernelSupport, PlannedEvent, Request, Role, Setting};
 
 /// Events that the kernel has accepted once.
 pub struct Plan {
     /// Its groups include the recorder's own events.
     pub design: Design,
-    pub abilities: Abilities,
+    pub support: KernelSupport,
 }
 
 impl Plan {
@@ -54,10 +54,10 @@ impl<K: Kernel> Planner<'_, K> {
 
     pub fn fit(&self, source: Source, request: &Request) -> Result<Plan, Problem> {
         let physical_addresses = self.machine.topology.only_memory_node().is_none();
-        let mut abilities = Abilities { physical_addresses, ..Abilities::ALL };
+        let mut support = KernelSupport { physical_addresses, ..KernelSupport::ALL };
         loop {
-            let mut design = sources::design(source, request, self.machine, abilities)?;
-            let setting = Setting { request, machine: self.machine, abilities };
+            let mut design = sources::design(source, request, self.machine, support)?;
+            let setting = Setting { request, machine: self.machine, support };
             let tasks = Attr {
                 track_tasks: true,
                 exclude_kernel: true,
@@ -66,10 +66,10 @@ impl<K: Kernel> Planner<'_, K> {
             };
             design.groups.push(first_touch::group(setting, &design));
             design.groups.push(setting.alone("task tracking", tasks, Role::Tasks));
-            let Err(refusal) = self.try_out(&design) else { return Ok(Plan { design, abilities }) };
+            let Err(refusal) = self.try_out(&design) else { return Ok(Plan { design, support }) };
 
-            let Abilities { sees_kernel, exact_ip, lost_counts, weight_struct, page_sizes, physical_addresses } =
-                &mut abilities;
+            let KernelSupport { sees_kernel, exact_ip, lost_counts, weight_struct, page_sizes, physical_addresses } =
+                &mut support;
             let suspects = match refusal.errno {
                 Errno::EACCES | Errno::EPERM => vec![sees_kernel],
                 Errno::EOPNOTSUPP => vec![exact_ip],

@@ -16,12 +16,12 @@ const SHORTEST_PERIOD: u64 = 0x90;
 const HARDWARE_THRESHOLDS: RangeInclusive<u64> = 128..=2048;
 
 pub fn design(setting: Setting) -> Result<Design, Problem> {
-    let Setting { request, machine, abilities } = setting;
+    let Setting { request, machine, support } = setting;
     let pmu = machine.pmu("ibs_op").ok_or_else(|| missing(setting))?;
     // A kernel that lacks this lacks the memory fields too, and would give samples with nothing in them.
     let is_too_frequent =
         matches!(request.rate, Some(asked @ Rate::Frequency(hertz)) if setting.frequency(hertz) != asked);
-    if !abilities.lost_counts && !is_too_frequent {
+    if !support.lost_counts && !is_too_frequent {
         return Err(Problem::new("this kernel refuses IBS or is too old for it: following a process needs Linux 6.2")
             .remedy("-a, if it is Linux 6.1"));
     }
@@ -51,7 +51,7 @@ pub fn design(setting: Setting) -> Result<Design, Problem> {
             .push("the threshold is applied in hardware, which on Zen 5 keeps only loads that miss the L3".to_owned());
     }
     // IBS cannot leave the kernel out. Only newer kernels do it in software; older ones need the right to see it.
-    let leaves_kernel_out = !abilities.sees_kernel && pmu.has_term("swfilt");
+    let leaves_kernel_out = !support.sees_kernel && pmu.has_term("swfilt");
     if leaves_kernel_out {
         pmu.set(&mut encoding, "swfilt", 1)?;
     }

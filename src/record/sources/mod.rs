@@ -33,7 +33,7 @@ pub struct Request {
 
 /// What the kernel and the user's rights are taken to allow. Each refusal clears one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Abilities {
+pub struct KernelSupport {
     /// Samples in the kernel, and physical addresses.
     pub sees_kernel: bool,
     /// The sample names its own instruction, not the next.
@@ -48,7 +48,7 @@ pub struct Abilities {
     pub physical_addresses: bool,
 }
 
-impl Abilities {
+impl KernelSupport {
     pub const ALL: Self = Self {
         sees_kernel: true,
         exact_ip: true,
@@ -112,8 +112,8 @@ pub struct Design {
     pub interpreter: Option<fn() -> Box<dyn Interpreter>>,
 }
 
-pub fn design(source: Source, request: &Request, machine: &Machine, abilities: Abilities) -> Result<Design, Problem> {
-    let setting = Setting { request, machine, abilities };
+pub fn design(source: Source, request: &Request, machine: &Machine, support: KernelSupport) -> Result<Design, Problem> {
+    let setting = Setting { request, machine, support };
     let mut design = match source {
         Source::Pebs => pebs::design(setting),
         _ if !request.events.is_empty() => Err(Problem::new("-e needs the pebs source, which samples precise events")),
@@ -131,7 +131,7 @@ pub fn design(source: Source, request: &Request, machine: &Machine, abilities: A
 pub struct Setting<'a> {
     pub request: &'a Request,
     pub machine: &'a Machine,
-    pub abilities: Abilities,
+    pub support: KernelSupport,
 }
 
 impl Setting<'_> {
@@ -146,9 +146,9 @@ impl Setting<'_> {
         Attr {
             encoding,
             sample_type: bits::IDENTIFIER | bits::TID | bits::TIME | bits::CPU,
-            read_format: if self.abilities.lost_counts { bits::FORMAT_LOST } else { 0 },
-            exclude_kernel: !self.abilities.sees_kernel,
-            exclude_hv: !self.abilities.sees_kernel,
+            read_format: if self.support.lost_counts { bits::FORMAT_LOST } else { 0 },
+            exclude_kernel: !self.support.sees_kernel,
+            exclude_hv: !self.support.sees_kernel,
             timestamps: true,
             ..Attr::default()
         }
@@ -170,7 +170,7 @@ impl Setting<'_> {
 
     /// The same, with the data's address and page.
     fn address_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
-        let Abilities { sees_kernel, physical_addresses, page_sizes, .. } = self.abilities;
+        let KernelSupport { sees_kernel, physical_addresses, page_sizes, .. } = self.support;
         let mut attr = self.sampling_attr(encoding, rate);
         attr.sample_type |= bits::ADDR;
         attr.sample_type |= if sees_kernel && physical_addresses { bits::PHYS_ADDR } else { 0 };
@@ -182,7 +182,7 @@ impl Setting<'_> {
     fn latency_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
         let mut attr = self.address_attr(encoding, rate);
         attr.sample_type |=
-            bits::DATA_SRC | if self.abilities.weight_struct { bits::WEIGHT_STRUCT } else { bits::WEIGHT };
+            bits::DATA_SRC | if self.support.weight_struct { bits::WEIGHT_STRUCT } else { bits::WEIGHT };
         attr
     }
 

@@ -86,7 +86,7 @@ fn custom_events(setting: Setting, pmu: &Pmu) -> Vec<PlannedEvent> {
 
 fn precise_attr(setting: Setting, pmu: &Pmu, encoding: Encoding) -> Attr {
     // 3 would need counter 0, on which the newer cores cannot count loads.
-    let precise_ip = if setting.abilities.exact_ip { pmu.max_precise().unwrap_or(2).min(2) } else { 1 };
+    let precise_ip = if setting.support.exact_ip { pmu.max_precise().unwrap_or(2).min(2) } else { 1 };
     Attr { precise_ip, ..setting.latency_attr(encoding, setting.request.rate.unwrap_or(setting.frequency(FREQUENCY))) }
 }
 
