@@ -1,5 +1,6 @@
-//! Says what an address meant at a given time: its address space and mapping, its symbol, and its object.
+//! Says what an address meant at a given time: its address space and mapping, its symbol, its object, and its code.
 
+pub mod code;
 pub mod objects;
 pub(crate) mod spaces;
 pub mod symbols;

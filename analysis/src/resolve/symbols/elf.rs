@@ -17,6 +17,7 @@ use super::Frame;
 use crate::format::bytes::{c_string, hex};
 use crate::model::ids::PAGE_BYTES;
 use crate::model::sideband::Global;
+use crate::resolve::code::Text;
 
 /// The file's build id in hexadecimal.
 pub fn build_id_of(file: &File) -> Option<String> {
@@ -47,6 +48,9 @@ pub struct Elf {
     functions: Vec<Symbol>,
     variables: Vec<Symbol>,
     dwarf: OnceLock<Option<Loader>>,
+    /// The binary itself, where `file` is its debug file.
+    stripped: Option<File>,
+    text: OnceLock<Option<Text>>,
 }
 
 impl Elf {
@@ -92,6 +96,8 @@ impl Elf {
             functions: symbols(elf::STT_FUNC),
             variables: symbols(elf::STT_OBJECT),
             dwarf: OnceLock::new(),
+            stripped: None,
+            text: OnceLock::new(),
             file,
         })
     }
@@ -99,7 +105,12 @@ impl Elf {
     /// This binary with the symbols and debug information of its debug file.
     pub(super) fn with_debug_file(self, debug: Self) -> Self {
         // A debug file's segments no longer say where the code lay in the binary.
-        Self { segments: self.segments, ..debug }
+        Self { segments: self.segments, stripped: Some(self.file), ..debug }
+    }
+
+    /// Its machine code, if that is x86-64.
+    pub fn text(&self) -> Option<&Text> {
+        self.text.get_or_init(|| Text::new(self.stripped.as_ref().unwrap_or(&self.file).try_clone().ok()?)).as_ref()
     }
 
     fn name(&self, symbol: &Symbol) -> String {

@@ -11,11 +11,10 @@ use memlat_analysis::format::decode::Variable;
 use memlat_analysis::model::ids::{Nanos, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Op, to_id};
 use memlat_analysis::model::sideband::Protection;
+use memlat_analysis::resolve::code::sampled::{Attribution, Process, Registers, SampleSite};
+use memlat_analysis::resolve::code::{Code, FAR, NEAR};
 
-use super::listing::{Code, FAR, NEAR};
 use super::process_memory::ProcessMemory;
-use super::site::{Process, Reading, Site};
-use super::values::Values;
 use crate::record::process::address_spaces::{AddressSpaces, Region};
 use crate::record::sources::{Interpreter, STACK_POINTER};
 
@@ -36,7 +35,7 @@ pub struct Timer {
 #[derive(Default)]
 struct Sites {
     fuses: bool,
-    known: HashMap<(u64, u64), Site>,
+    known: HashMap<(u64, u64), SampleSite>,
     hasher: RandomState,
     bytes: Vec<u8>,
 }
@@ -103,7 +102,7 @@ fn number_at(memory: &[u8], offset: u64, bytes: usize) -> Option<u64> {
 
 impl Sites {
     /// The site at an offset of a file, of which `mapped` is code.
-    fn find(&mut self, file: &File, mapped: Range<u64>, position: u64) -> Option<&Site> {
+    fn find(&mut self, file: &File, mapped: Range<u64>, position: u64) -> Option<&SampleSite> {
         let read_around = |reach: u64, bytes: &mut Vec<u8>| {
             let start = position.saturating_sub(reach).max(mapped.start);
             bytes.resize((position.saturating_add(reach).min(mapped.end).checked_sub(start)?) as usize, 0);
@@ -119,7 +118,7 @@ impl Sites {
             }
             // Part of a region of generated code may have been unmapped.
             let start = read_around(FAR, &mut self.bytes).or_else(|| read_around(NEAR, &mut self.bytes))?;
-            self.known.insert(key, Site::decode(Code { start, bytes: &self.bytes }, position, self.fuses));
+            self.known.insert(key, SampleSite::decode(Code { start, bytes: &self.bytes }, position, self.fuses));
         }
         self.known.get(&key)
     }
@@ -131,8 +130,8 @@ impl Timer {
         Box::new(Self { sites: Sites { fuses, ..Sites::default() } })
     }
 
-    /// The reading, with its position as an address. There is none for code that cannot be read or is not 64-bit.
-    fn read(&mut self, sample: &Sample) -> Option<Reading> {
+    /// The attribution, with its position as an address. There is none for code that cannot be read or is not 64-bit.
+    fn read(&mut self, sample: &Sample) -> Option<Attribution> {
         let Sample { pid, tid, ip, variable, .. } = *sample;
         let flags = variable.register(FLAGS)?;
         let (range, region) = sample.region(ip)?;
@@ -146,13 +145,13 @@ impl Timer {
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
-        let reading = site.read(&Values { general, flags, code_start, thread_pointer }, sample);
+        let attribution = site.read(&Registers { general, flags, code_start, thread_pointer }, sample);
         // A runtime with compressed pointers keeps their base in a page that nothing may touch.
         let is_forbidden =
             |address| sample.region(address).is_some_and(|(_, region)| region.protection == Protection::NONE);
-        let is_refuted = reading.access.is_inferred() && reading.address.is_some_and(is_forbidden);
-        let reading = if is_refuted { reading.without_address() } else { reading };
-        Some(Reading { position: reading.position.wrapping_add(code_start), ..reading })
+        let is_refuted = attribution.access.is_inferred() && attribution.address.is_some_and(is_forbidden);
+        let attribution = if is_refuted { attribution.without_address() } else { attribution };
+        Some(Attribution { position: attribution.position.wrapping_add(code_start), ..attribution })
     }
 }
 
@@ -162,12 +161,12 @@ impl Interpreter for Timer {
         for (row, variable) in variable.enumerate() {
             let [pid, tid, time, ip] =
                 [Column::Pid, Column::Tid, Column::Time, Column::Ip].map(|column| batch[column][row]);
-            let unread = |access| Reading { position: ip, access, address: None };
-            let reading = match to_id(pid).zip(to_id(tid)) {
+            let unread = |access| Attribution { position: ip, access, address: None };
+            let attribution = match to_id(pid).zip(to_id(tid)) {
                 _ if VirtAddr(ip).is_kernel() => Some(unread(Access::new(Op::Kernel))),
                 ids => ids.and_then(|(pid, tid)| self.read(&Sample { pid, tid, time, ip, variable, spaces, memory })),
             };
-            let Reading { position, access, address } = reading.unwrap_or(unread(Access::default()));
+            let Attribution { position, access, address } = attribution.unwrap_or(unread(Access::default()));
             batch[Column::Ip][row] = position;
             batch[Column::Access][row] = access.0;
             batch[Column::Address][row] = address.unwrap_or(0);

@@ -1,18 +1,10 @@
 //! The CPU clock, with each sample's data address computed from its registers. It needs no PMU.
 //!
 //! An interrupt is taken when the oldest instruction retires, so a sample lands just after the one that the core was
-//! waiting for. The `interpreter` reads the code around it, `listing` decodes that, and `site` finds the `instruction`.
-//! If that overwrote its own address, `values` or `feedback` recover it.
+//! waiting for. The `interpreter` reads the code around it and hands that to [`memlat_analysis::resolve::code::sampled`].
 
-mod feedback;
-mod instruction;
 mod interpreter;
-mod listing;
 mod process_memory;
-mod site;
-#[cfg(test)]
-mod tests;
-mod values;
 
 use memlat_analysis::format::decode::bits;
 use memlat_analysis::model::header::Source;

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
+use crate::model::sample::{Access, Op};
 use iced_x86::Register::{self, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
-use memlat_analysis::model::sample::{Access, Op};
 use proptest::prelude::*;
 
-use super::listing::Code;
-use super::site::{Process, Reading, Site};
-use super::values::Values;
+use super::registers::Registers;
+use super::site::{Attribution, Process, SampleSite};
+use crate::resolve::code::listing::Code;
+use crate::resolve::code::tests::{START, assemble};
 
-const START: u64 = 0x1000;
 const CODE_START: u64 = 0x5555_0000_0000;
 const ARRAY: u64 = 0x7f00_0000_0000;
 const ARRAY_BYTES: u64 = 1 << 30;
@@ -59,17 +59,8 @@ impl Process for Sample {
 }
 
 fn at(code: &str) -> Sample {
-    let mut sample = Sample::default();
-    for line in code.lines().map(str::trim).filter(|line| !line.is_empty()) {
-        if line.starts_with('>') {
-            sample.sampled = sample.bytes.len();
-        }
-        let digits = line.trim_start_matches(['>', ' ']).split(' ').next().unwrap();
-        sample
-            .bytes
-            .extend((0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()));
-    }
-    sample
+    let (bytes, sampled) = assemble(code);
+    Sample { bytes, sampled, ..Sample::default() }
 }
 
 /// A sample just after one instruction.
@@ -86,16 +77,17 @@ impl Sample {
         Self { fuses: true, ..self.clone() }
     }
 
-    fn read(&self, registers: &[(Register, u64)]) -> Reading {
+    fn read(&self, registers: &[(Register, u64)]) -> Attribution {
         let mut general = [Some(JUNK); 16];
         registers.iter().for_each(|&(register, value)| general[register.number()] = Some(value));
-        let site = Site::decode(Code { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
+        let site =
+            SampleSite::decode(Code { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
         let thread_pointer = site.is_thread_local().then_some(THREAD_POINTER);
-        site.read(&Values { general, flags: self.flags, code_start: CODE_START, thread_pointer }, self)
+        site.read(&Registers { general, flags: self.flags, code_start: CODE_START, thread_pointer }, self)
     }
 
     fn address(&self, registers: &[(Register, u64)]) -> Found {
-        let Reading { access, address, .. } = self.read(registers);
+        let Attribution { access, address, .. } = self.read(registers);
         address.map_or(Unknown, |address| match (access.is_inferred(), access.is_base_only()) {
             (false, _) => Exact(address),
             (true, false) => Inferred(address),
@@ -160,8 +152,8 @@ fn instructions_fall_into_classes() {
 #[test]
 fn the_sample_moves_to_the_load_even_after_bytes_that_are_no_code() {
     let sample = at(&format!("{} data\n8b07 mov (%rdi),%eax\n> c3", "48b8".repeat(300) + &"90".repeat(20)));
-    let reading = sample.read(&[(RDI, ARRAY)]);
-    assert_eq!((reading.position, reading.address), (START + 620, Some(ARRAY)));
+    let attribution = sample.read(&[(RDI, ARRAY)]);
+    assert_eq!((attribution.position, attribution.address), (START + 620, Some(ARRAY)));
     // The constant ends in the bytes of that load.
     assert_eq!(after("b800008b07 mov $0x078b0000,%eax").op(), Op::Other);
 }
@@ -375,8 +367,8 @@ proptest! {
     fn any_bytes_give_a_class_and_a_nearby_instruction(bytes in prop::collection::vec(any::<u8>(), 60), value: u64) {
         for sampled in 0..bytes.len() {
             let sample = Sample { bytes: bytes.clone(), sampled, flags: value, fuses: value % 2 == 0, ..Sample::default() };
-            let reading = sample.read(&[(RAX, value), (RCX, 0), (RDI, ARRAY)]);
-            prop_assert!(reading.access.op().is_some() && (START..START + 60).contains(&reading.position));
+            let attribution = sample.read(&[(RAX, value), (RCX, 0), (RDI, ARRAY)]);
+            prop_assert!(attribution.access.op().is_some() && (START..START + 60).contains(&attribution.position));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 
-use super::instruction::{falls_through, jump_target};
+use super::step::{falls_through, jump_target};
 
 /// How many bytes are decoded on each side of the sampled address. Short jumps reach a quarter as far.
 pub const NEAR: u64 = 512;
@@ -12,14 +12,29 @@ pub const FAR: u64 = 32 << 10;
 /// Some code, and the position of its first byte.
 #[derive(Clone, Copy)]
 pub struct Code<'a> {
+    /// An address or a file offset. Decoded instructions count their positions from it.
     pub start: u64,
+    /// x86-64 machine code.
     pub bytes: &'a [u8],
 }
 
 impl<'a> Code<'a> {
-    fn decode_from(self, position: u64) -> impl Iterator<Item = Instruction> + 'a {
-        let bytes = self.bytes.get((position - self.start) as usize..).unwrap_or_default();
+    pub(super) fn decode_from(self, position: u64) -> impl Iterator<Item = Instruction> + 'a {
+        let bytes = self.bytes.get(position.wrapping_sub(self.start) as usize..).unwrap_or_default();
         Decoder::with_ip(64, bytes, position, DecoderOptions::NONE).into_iter()
+    }
+
+    /// The instructions within `reach` bytes of `known`, at which one is known to begin.
+    pub(super) fn decode_around(self, known: u64, reach: u64) -> Vec<Instruction> {
+        // A decoder that starts inside an instruction falls into step within a few more. Only data between functions
+        // makes it miss the known one, so then it starts nearer.
+        let mut instructions = (known.saturating_sub(reach).max(self.start)..known)
+            .step_by(13)
+            .map(|start| self.decode_from(start).take_while(|found| found.ip() < known).collect::<Vec<_>>())
+            .find(|before| before.last().is_some_and(|last| last.next_ip() == known))
+            .unwrap_or_default();
+        instructions.extend(self.decode_from(known).take_while(|found| found.ip() < known.saturating_add(reach)));
+        instructions
     }
 }
 
@@ -32,17 +47,8 @@ pub struct Listing {
 impl Listing {
     /// `sampled` is the one position at which an instruction is known to begin.
     pub fn around(code: Code, sampled: u64) -> Self {
-        let near = sampled.saturating_sub(NEAR).max(code.start)..sampled + NEAR;
-        // A decoder that starts inside an instruction falls into step within a few more. Only data between functions
-        // makes it miss the sampled address, so then it starts nearer.
-        let mut instructions = (near.start..sampled)
-            .step_by(13)
-            .map(|start| code.decode_from(start).take_while(|found| found.ip() < sampled).collect::<Vec<_>>())
-            .find(|before| before.last().is_some_and(|last| last.next_ip() == sampled))
-            .unwrap_or_default();
-        instructions.extend(code.decode_from(sampled).take_while(|found| found.ip() < near.end));
-
-        let decoded = instructions.first().map_or(sampled, Instruction::ip)..near.end;
+        let instructions = code.decode_around(sampled, NEAR);
+        let decoded = instructions.first().map_or(sampled, Instruction::ip)..sampled + NEAR;
         let mut jumps: Vec<_> = instructions.iter().copied().filter(|found| jump_target(found).is_some()).collect();
         // Bytes that only look like a jump cost an address at worst, and never make a wrong one.
         for offset in memchr::memchr2_iter(0xe9, 0x0f, code.bytes) {

@@ -2,7 +2,7 @@
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
-use super::instruction::{Place, Step, slot};
+use crate::resolve::code::step::{Operand, Step, slot};
 
 const DIRECTION_FLAG: u64 = 1 << 10;
 const RAX: usize = 0;
@@ -12,8 +12,9 @@ const RBP: usize = 5;
 const RSI: usize = 6;
 const RDI: usize = 7;
 
+/// The registers at one point in the code. `None` is unknown.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Values {
+pub struct Registers {
     /// By [`slot`].
     pub general: [Option<u64>; 16],
     /// As sampled. Steps do not change them.
@@ -25,7 +26,7 @@ pub struct Values {
 }
 
 /// Reads a number at an operand's address.
-pub type Peek<'a> = &'a dyn Fn(&Place, u64) -> Option<u64>;
+pub type Peek<'a> = &'a dyn Fn(&Operand, u64) -> Option<u64>;
 
 /// What is known of memory.
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl<'a> Memory<'a> {
         Self { stored: Vec::new(), peek: Some(peek) }
     }
 
-    fn load(&self, place: &Place, address: u64) -> Option<u64> {
+    fn load(&self, place: &Operand, address: u64) -> Option<u64> {
         let stored = self.stored.iter().find(|&&(start, bytes, _)| (start, bytes) == (address, place.bytes));
         stored.map(|&(.., value)| value).or_else(|| self.peek?(place, address))
     }
@@ -71,8 +72,8 @@ fn operand_bytes(instruction: &Instruction, operand: u32) -> usize {
     }
 }
 
-impl Values {
-    pub fn get(&self, register: Register) -> Option<u64> {
+impl Registers {
+    pub(super) fn get(&self, register: Register) -> Option<u64> {
         match register {
             Register::None => Some(0),
             Register::RIP => Some(self.code_start),
@@ -83,7 +84,7 @@ impl Values {
         }
     }
 
-    pub fn address(&self, place: &Place) -> Option<u64> {
+    pub(super) fn address(&self, place: &Operand) -> Option<u64> {
         let segment = match place.segment {
             Register::FS => self.thread_pointer?,
             Register::GS => return None,
@@ -118,7 +119,7 @@ impl Values {
         let value = match instruction.mnemonic() {
             Mov | Movzx => right()?,
             Movsx | Movsxd => signed(right()?, operand_bytes(instruction, 1)) as u64,
-            Lea => self.address(&Place { segment: Register::None, ..Place::explicit(instruction) })?,
+            Lea => self.address(&Operand { segment: Register::None, ..Operand::explicit(instruction) })?,
             Xor | Sub if is_with_itself => 0,
             Add => left()?.wrapping_add(right()?),
             Sub => left()?.wrapping_sub(right()?),
@@ -155,7 +156,7 @@ impl Values {
     }
 
     /// What is known once `step` has run.
-    pub fn after(&self, step: &Step, memory: &mut Memory) -> Self {
+    pub(super) fn after(&self, step: &Step, memory: &mut Memory) -> Self {
         let instruction = &step.instruction;
         let mut after = self.without_results(step);
         let result = self.result(step, memory);
@@ -178,7 +179,7 @@ impl Values {
     }
 
     /// What is known of the moment before `step` ran.
-    pub fn before(&self, step: &Step) -> Self {
+    pub(super) fn before(&self, step: &Step) -> Self {
         let instruction = &step.instruction;
         let mut before = self.without_results(step);
         let mut undo =
@@ -225,7 +226,7 @@ impl Values {
     }
 
     /// The same, with more known from the steps that led here, the latest first. `memory` is as they left it.
-    pub fn completed_by(&self, history: &[Step], memory: &mut Memory) -> Self {
+    pub(super) fn completed_by(&self, history: &[Step], memory: &mut Memory) -> Self {
         let Some((step, earlier)) = history.split_first() else { return *self };
         // Before a store, memory may have held something else.
         let peek = memory.peek.take_if(|_| step.stores.is_some());

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
+use crate::model::sample::{Access, Op};
 use iced_x86::{Instruction, InstructionInfoFactory, Register};
 use itertools::Itertools;
-use memlat_analysis::model::sample::{Access, Op};
 
 use super::feedback::Feedback;
-use super::instruction::{Place, Step, is_taken, jump_target, repeats, slot};
-use super::listing::{Code, Listing};
-use super::values::{Memory, Values};
+use super::registers::{Memory, Registers};
+use crate::resolve::code::listing::{Code, Listing};
+use crate::resolve::code::step::{Operand, Step, is_taken, jump_target, repeats, slot};
 
 /// How many earlier instructions may help to recompute an address.
 const HISTORY: usize = 16;
@@ -21,10 +21,12 @@ const LARGEST_FRAME: u64 = 1 << 20;
 
 /// What a sample was at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
+pub struct Attribution {
     /// The instruction's position in the code.
     pub position: u64,
+    /// Its operation, and how its address was found.
     pub access: Access,
+    /// Its data's address.
     pub address: Option<u64>,
 }
 
@@ -41,7 +43,7 @@ pub trait Process {
 }
 
 /// An instruction that touches memory or spins.
-struct Suspect {
+struct Candidate {
     step: Step,
     access: Access,
     /// The instructions that must have run before it, the latest first. Only for one that overwrites its address.
@@ -53,24 +55,25 @@ struct Suspect {
 struct Way {
     /// The last instruction on it.
     from: Instruction,
-    suspect: Option<Box<Suspect>>,
+    candidate: Option<Box<Candidate>>,
 }
 
-pub struct Site {
+/// A sampled instruction address, decoded once for all the samples that land on it.
+pub struct SampleSite {
     position: u64,
     /// A `rep` instruction at the sampled address itself.
-    repeating: Option<Box<Suspect>>,
+    repeating: Option<Box<Candidate>>,
     /// The way from the instruction above comes first.
     ways: Vec<Way>,
 }
 
-impl Site {
+impl SampleSite {
     /// With `fuses`, a sample cannot fall between a comparison and its jump.
     pub fn decode(code: Code, position: u64, fuses: bool) -> Self {
         let listing = Listing::around(code, position);
         let factory = &mut InstructionInfoFactory::new();
         let repeating = listing.at(position).filter(repeats).map(|found| Step::new(found, factory));
-        let repeating = repeating.and_then(|step| Suspect::new(step, &listing, factory));
+        let repeating = repeating.and_then(|step| Candidate::new(step, &listing, factory));
         let mut ways = Vec::new();
         for from in listing.above(position).into_iter().chain(listing.jumps_to(position)) {
             let step = if fuses && from.is_jcc_short_or_near() {
@@ -78,26 +81,27 @@ impl Site {
             } else {
                 Some(Step::new(from, factory))
             };
-            ways.push(Way { from, suspect: step.and_then(|step| Suspect::new(step, &listing, factory)) });
+            ways.push(Way { from, candidate: step.and_then(|step| Candidate::new(step, &listing, factory)) });
         }
-        if ways.iter().all(|way| way.suspect.is_none()) {
+        if ways.iter().all(|way| way.candidate.is_none()) {
             ways = Vec::new();
         }
         Self { position, repeating, ways }
     }
 
-    /// Whether reading a sample takes [`Values::thread_pointer`].
+    /// Whether reading a sample takes [`Registers::thread_pointer`].
     pub fn is_thread_local(&self) -> bool {
-        let places = self.ways.iter().filter_map(|way| way.suspect.as_ref()?.step.place());
+        let places = self.ways.iter().filter_map(|way| way.candidate.as_ref()?.step.operand());
         places.map(|place| place.segment).contains(&Register::FS)
     }
 
-    pub fn read(&self, values: &Values, process: &dyn Process) -> Reading {
-        if let Some(suspect) = self.repeating.as_ref().filter(|_| values.get(Register::RCX) != Some(0)) {
-            let address = suspect.step.place().and_then(|place| values.address(&place));
-            return Reading {
+    /// Attributes one sample, given its registers.
+    pub fn read(&self, values: &Registers, process: &dyn Process) -> Attribution {
+        if let Some(candidate) = self.repeating.as_ref().filter(|_| values.get(Register::RCX) != Some(0)) {
+            let address = candidate.step.operand().and_then(|place| values.address(&place));
+            return Attribution {
                 address: address.filter(|address| USER_ADDRESSES.contains(address)),
-                ..suspect.unaddressed()
+                ..candidate.unaddressed()
             };
         }
         // A jump leaves the flags alone, so they show which jumps cannot have led here.
@@ -107,19 +111,20 @@ impl Site {
             is_taken(&way.from, values.flags).is_none_or(|is_taken| if is_taken { jumps_here } else { runs_on })
         };
         let open = || self.ways.iter().filter(is_open);
-        let reading = match open().exactly_one() {
-            Ok(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, process)),
+        let attribution = match open().exactly_one() {
+            Ok(way) => way.candidate.as_ref().map(|candidate| candidate.read(values, process)),
             // The head of a loop is reached from its end far more often than from above.
             Err(_) => match open().find(|way| way.from.is_jcc_short_or_near() && way.from.ip() >= self.position) {
-                Some(way) => way.suspect.as_ref().map(|suspect| suspect.read(values, process).doubted(process)),
-                None => open().find_map(|way| way.suspect.as_ref()).map(|suspect| suspect.unaddressed()),
+                Some(way) => way.candidate.as_ref().map(|candidate| candidate.read(values, process).doubted(process)),
+                None => open().find_map(|way| way.candidate.as_ref()).map(|candidate| candidate.unaddressed()),
             },
         };
-        reading.unwrap_or(Reading { position: self.position, access: Access::new(Op::Other), address: None })
+        attribution.unwrap_or(Attribution { position: self.position, access: Access::new(Op::Other), address: None })
     }
 }
 
-impl Reading {
+impl Attribution {
+    /// The same instruction and operation, at an unknown address.
     pub fn without_address(self) -> Self {
         Self { address: None, access: self.access.with_inferred(false).with_base_only(false), ..self }
     }
@@ -132,27 +137,27 @@ impl Reading {
     }
 }
 
-impl Suspect {
+impl Candidate {
     fn new(step: Step, listing: &Listing, factory: &mut InstructionInfoFactory) -> Option<Box<Self>> {
         let access = Some(step.access()).filter(|access| access.op() != Some(Op::Other))?;
-        let mut suspect = Self { step, access, history: Vec::new(), feedback: None };
-        if step.place().is_some_and(|place| place.registers().slots().any(|slot| step.written.contains(slot))) {
+        let mut candidate = Self { step, access, history: Vec::new(), feedback: None };
+        if step.operand().is_some_and(|place| place.registers().slots().any(|slot| step.written.contains(slot))) {
             let earlier = std::iter::successors(Some(step.instruction), |later| listing.only_before(later.ip()));
-            suspect.history = earlier.skip(1).take(HISTORY).map(|found| Step::new(found, factory)).collect();
-            suspect.feedback = Feedback::find(&step, listing, factory);
+            candidate.history = earlier.skip(1).take(HISTORY).map(|found| Step::new(found, factory)).collect();
+            candidate.feedback = Feedback::find(&step, listing, factory);
         }
-        Some(Box::new(suspect))
+        Some(Box::new(candidate))
     }
 
-    fn unaddressed(&self) -> Reading {
-        Reading { position: self.step.instruction.ip(), access: self.access, address: None }
+    fn unaddressed(&self) -> Attribution {
+        Attribution { position: self.step.instruction.ip(), access: self.access, address: None }
     }
 
     /// `after` are the registers once it has run.
-    fn read(&self, after: &Values, process: &dyn Process) -> Reading {
-        let Some(place) = self.step.place() else { return self.unaddressed() };
+    fn read(&self, after: &Registers, process: &dyn Process) -> Attribution {
+        let Some(place) = self.step.operand() else { return self.unaddressed() };
         let found = |address: u64, access: Access| match USER_ADDRESSES.contains(&address) {
-            true => Reading { address: Some(address), access, ..self.unaddressed() },
+            true => Attribution { address: Some(address), access, ..self.unaddressed() },
             false => self.unaddressed(),
         };
         let before = after.before(&self.step);
@@ -160,7 +165,7 @@ impl Suspect {
             return found(address, self.access);
         }
         let inferred = self.access.with_inferred(true);
-        let on_stack = |place: &Place, address| process.on_stack(address, place.bytes);
+        let on_stack = |place: &Operand, address| process.on_stack(address, place.bytes);
         let before = before.completed_by(&self.history, &mut Memory::seen_through(&on_stack));
         if let Some(address) = before.address(&place) {
             return found(address, inferred);
@@ -180,9 +185,9 @@ impl Suspect {
 
     /// Recomputes the address with what memory holds now, such as a table's pointer in a field. That may have changed,
     /// so the load must also give the value that it gave.
-    fn replayed(&self, before: &Values, after: &Values, process: &dyn Process) -> Option<u64> {
+    fn replayed(&self, before: &Registers, after: &Registers, process: &dyn Process) -> Option<u64> {
         let stack_pointer = after.get(Register::RSP)?;
-        let peek = |place: &Place, address: u64| {
+        let peek = |place: &Operand, address: u64| {
             let is_in_frame =
                 matches!(place.base, Register::RSP | Register::RBP) && address.abs_diff(stack_pointer) < LARGEST_FRAME;
             process.on_stack(address, place.bytes).or_else(|| match is_in_frame {
@@ -199,12 +204,12 @@ impl Suspect {
 }
 
 /// The operand's address with an index of 0, where the index is lost and the base is not.
-fn array_start(place: &Place, values: &Values) -> Option<u64> {
-    let without_index = || values.address(&Place { index: Register::None, ..*place });
+fn array_start(place: &Operand, values: &Registers) -> Option<u64> {
+    let without_index = || values.address(&Operand { index: Register::None, ..*place });
     if place.scale > 1 {
         return without_index();
     }
     // Without a scale, either register can be the pointer.
-    let without_base = || values.address(&Place { base: Register::None, ..*place });
+    let without_base = || values.address(&Operand { base: Register::None, ..*place });
     without_index().or_else(without_base).filter(|&start| start >= SURELY_A_POINTER && USER_ADDRESSES.contains(&start))
 }

@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 
 use iced_x86::{InstructionInfoFactory, Register};
 
-use super::instruction::{Place, Step, falls_through, jump_target};
-use super::listing::Listing;
-use super::values::{Memory, Values};
+use super::registers::{Memory, Registers};
+use crate::resolve::code::listing::Listing;
+use crate::resolve::code::step::{Operand, Step, falls_through, jump_target};
 
 /// How many instructions are looked at, over all paths.
 const BUDGET: usize = 600;
@@ -17,7 +17,7 @@ const BUDGET: usize = 600;
 /// The way from a load to its next turn, or to the next copy of it in an unrolled loop.
 pub struct Feedback {
     steps: Vec<Step>,
-    next: Place,
+    next: Operand,
 }
 
 /// How a value comes from the load's result.
@@ -32,19 +32,19 @@ enum Descent {
 struct Path {
     steps: Vec<Step>,
     registers: [Option<Descent>; 16],
-    variables: Vec<(Place, Descent)>,
+    variables: Vec<(Operand, Descent)>,
 }
 
 impl Path {
-    fn descent_of_address(&self, place: &Place) -> Option<Descent> {
+    fn descent_of_address(&self, place: &Operand) -> Option<Descent> {
         place.registers().slots().filter_map(|slot| self.registers[slot]).max()
     }
 
-    fn take(&mut self, step: Step, load: &Place) {
+    fn take(&mut self, step: Step, load: &Operand) {
         let computed = step.read.slots().filter_map(|slot| self.registers[slot]).max();
         let descent = match step.loads.map(|place| (place, self.descent_of_address(&place))) {
             Some((place, Some(descent))) => {
-                let has_own_base = |place: &Place| place.index != Register::None;
+                let has_own_base = |place: &Operand| place.index != Register::None;
                 let is_copy = (place.scale, place.displacement, place.bytes)
                     == (load.scale, load.displacement, load.bytes)
                     && has_own_base(&place) == has_own_base(load)
@@ -97,7 +97,7 @@ impl Feedback {
     }
 
     /// The next address, given the registers just after the load.
-    pub fn address(&self, values: &Values) -> Option<u64> {
+    pub fn address(&self, values: &Registers) -> Option<u64> {
         let mut memory = Memory::default();
         self.steps.iter().fold(*values, |values, step| values.after(step, &mut memory)).address(&self.next)
     }

@@ -1,10 +1,10 @@
 //! What one instruction does to memory and to the registers.
 
+use crate::model::sample::{Access, Op};
 use iced_x86::{
-    CodeSize, ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-    UsedMemory,
+    CodeSize, ConditionCode, FlowControl, Formatter, GasFormatter, Instruction, InstructionInfoFactory, Mnemonic,
+    OpAccess, OpKind, Register, UsedMemory,
 };
-use memlat_analysis::model::sample::{Access, Op};
 
 /// How the names of slow arithmetic begin, after any `V`. Such an instruction can be the last to finish with its operand
 /// long since loaded.
@@ -13,15 +13,24 @@ const SLOW_ARITHMETIC: [&str; 25] = [
     "maxs", "hadd", "dp", "fm", "fnm", "fadd", "fsub", "fdiv", "pclmul", "aes", "crc32",
 ];
 
+// The bits of RFLAGS that conditional jumps test.
+const CF: u64 = 1 << 0;
+const PF: u64 = 1 << 2;
+const ZF: u64 = 1 << 6;
+const SF: u64 = 1 << 7;
+const OF: u64 = 1 << 11;
+
 /// A set of general registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RegisterSet(u16);
 
 impl RegisterSet {
+    /// Whether it holds the register with this [`slot`].
     pub fn contains(self, slot: usize) -> bool {
         self.0 >> slot & 1 == 1
     }
 
+    /// The [`slot`] of each of its registers.
     pub fn slots(self) -> impl Iterator<Item = usize> {
         (0..16).filter(move |&slot| self.contains(slot))
     }
@@ -38,18 +47,24 @@ pub fn slot(register: Register) -> Option<usize> {
 
 /// A memory operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Operand {
+    /// `FS` for a thread-local variable.
     pub segment: Register,
     /// `RIP` says that the displacement is a position in the code.
     pub base: Register,
+    /// A general register, a vector register in a gather or scatter, or `None`.
     pub index: Register,
+    /// What the index is multiplied by.
     pub scale: u64,
+    /// In two's complement.
     pub displacement: u64,
+    /// How much is read or written. It is 0 for a repeated string instruction.
     pub bytes: usize,
+    /// The address is computed in 32 bits.
     pub is_32_bit: bool,
 }
 
-impl Place {
+impl Operand {
     /// The operand that is written out in the instruction.
     pub fn explicit(instruction: &Instruction) -> Self {
         let (base, index) = (instruction.memory_base(), instruction.memory_index());
@@ -77,6 +92,7 @@ impl Place {
         }
     }
 
+    /// The general registers that its address is made of.
     pub fn registers(&self) -> RegisterSet {
         RegisterSet::of([self.base, self.index].into_iter())
     }
@@ -85,15 +101,20 @@ impl Place {
 /// An instruction with its effects.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
+    /// As it was decoded.
     pub instruction: Instruction,
+    /// The general registers that it reads, those in its addresses included.
     pub read: RegisterSet,
+    /// The general registers that it may write. For a call, that leaves out what the callee writes.
     pub written: RegisterSet,
-    pub loads: Option<Place>,
-    pub stores: Option<Place>,
+    /// The memory that it reads or prefetches.
+    pub loads: Option<Operand>,
+    /// The memory that it writes.
+    pub stores: Option<Operand>,
 }
 
 impl Step {
-    pub fn new(instruction: Instruction, factory: &mut InstructionInfoFactory) -> Self {
+    pub(super) fn new(instruction: Instruction, factory: &mut InstructionInfoFactory) -> Self {
         use OpAccess::*;
         let reads = |access| matches!(access, Read | CondRead | ReadWrite | ReadCondWrite);
         let writes = |access| matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite);
@@ -104,7 +125,7 @@ impl Step {
         };
         let place = |is_wanted: &dyn Fn(OpAccess) -> bool| {
             let wanted = info.used_memory().iter().find(|memory| is_wanted(memory.access()));
-            wanted.map(|memory| Place::used(&instruction, memory))
+            wanted.map(|memory| Operand::used(&instruction, memory))
         };
         use Mnemonic::{Prefetch, Prefetchnta, Prefetcht0, Prefetcht1, Prefetcht2, Prefetchw};
         // A prefetch waits for the page tables, and for room among the misses in flight.
@@ -114,7 +135,7 @@ impl Step {
             instruction,
             read: registers(&reads),
             written: registers(&writes),
-            loads: place(&reads).or_else(|| prefetches.then(|| Place::explicit(&instruction))),
+            loads: place(&reads).or_else(|| prefetches.then(|| Operand::explicit(&instruction))),
             stores: place(&writes),
         }
     }
@@ -138,7 +159,7 @@ impl Step {
     }
 
     /// The operand whose address a sample here gets.
-    pub fn place(&self) -> Option<Place> {
+    pub fn operand(&self) -> Option<Operand> {
         use Mnemonic::{Bt, Btc, Btr, Bts};
         // A bit number in a register reaches beyond the operand, as an index that is not among its registers.
         let is_bit_string = matches!(self.instruction.mnemonic(), Bt | Btc | Btr | Bts)
@@ -146,8 +167,21 @@ impl Step {
         self.loads.or(self.stores).filter(|_| !is_bit_string)
     }
 
+    /// The instruction in AT&T syntax, as objdump and perf print it.
+    pub fn disassembly(&self) -> String {
+        let mut formatter = GasFormatter::new();
+        let options = formatter.options_mut();
+        options.set_uppercase_hex(false);
+        options.set_small_hex_numbers_in_decimal(false);
+        options.set_branch_leading_zeros(false);
+        options.set_rip_relative_addresses(true);
+        let mut text = String::new();
+        formatter.format(&self.instruction, &mut text);
+        text
+    }
+
     /// Whether an Intel core retires it as one with a conditional jump that follows.
-    pub fn fuses_with_a_jump(&self) -> bool {
+    pub(super) fn fuses_with_a_jump(&self) -> bool {
         use Mnemonic::{Add, And, Cmp, Sub, Test};
         let has_immediate = self.instruction.try_immediate(1).is_ok();
         matches!(self.instruction.mnemonic(), Cmp | Test | Add | Sub | And)
@@ -180,7 +214,7 @@ pub fn repeats(instruction: &Instruction) -> bool {
 /// Whether a conditional jump is taken under these flags, if they decide it.
 pub fn is_taken(jump: &Instruction, flags: u64) -> Option<bool> {
     use ConditionCode as C;
-    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+    let [carry, parity, zero, sign, overflow] = [CF, PF, ZF, SF, OF].map(|flag| flags & flag != 0);
     let (holds, is_negated) = match jump.condition_code() {
         _ if !jump.is_jcc_short_or_near() => return None,
         C::None => return None,

@@ -1,0 +1,17 @@
+//! Decodes x86-64 machine code. It needs no symbols, and serves the timer, access patterns, types and `annotate`.
+//!
+//! A binary's [`Text`], or any [`Code`] read from a process, decodes into a [`Function`]: [`Step`]s in basic blocks and
+//! loops. [`sampled`] works from a timer sample's registers.
+
+mod function;
+mod listing;
+pub mod sampled;
+mod step;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use function::{Block, Function, Loop};
+pub use listing::{Code, FAR, NEAR};
+pub use step::{Operand, RegisterSet, Step, jump_target, slot};
+pub use text::Text;

@@ -1,0 +1,13 @@
+//! Finds the instruction that a timer sample was waiting for, and its data's address, from the sampled registers.
+//!
+//! An interrupt is taken when the oldest instruction retires, so a sample lands just after the one that the core was
+//! waiting for. `site` finds that instruction. If it overwrote its own address, `registers` or `feedback` recover it.
+
+mod feedback;
+mod registers;
+mod site;
+#[cfg(test)]
+mod tests;
+
+pub use registers::Registers;
+pub use site::{Attribution, Process, SampleSite};
