@@ -1,15 +1,16 @@
 //! The arguments of every command that reads recordings.
 
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use memlat_analysis::model::quantity;
-use memlat_analysis::query::{Key, Scan, Term};
+use memlat_analysis::query::{Breakdown, Filter, Key, Scan, Term};
 use memlat_analysis::resolve::symbols::ByBuildId;
 use memlat_analysis::{Dataset, Recording};
 use rayon::prelude::*;
@@ -38,7 +39,7 @@ pub struct Selection {
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct InputArgs {
-    /// .mlat or perf.data files; - is standard input
+    /// .mlat or perf.data files, plain or under gzip or zstd; - is standard input
     #[arg(value_name = "FILE", default_value = DEFAULT_RECORDING)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -67,12 +68,21 @@ pub fn by_help(purpose: &str) -> String {
     format!("{purpose}: {}", Key::names())
 }
 
+/// What two names of one file or folder have in common. A pipe or a device has none.
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    path.metadata().ok().filter(|file| file.is_file() || file.is_dir()).map(|file| (file.dev(), file.ino()))
+}
+
+/// The files without those that were named before, as happens with overlapping wildcards and with links.
+pub fn distinct(files: &[PathBuf]) -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    files.iter().filter(|path| identity(path).is_none_or(|identity| seen.insert(identity))).cloned().collect()
+}
+
 /// Refuses an output that would replace one of the recordings.
 pub fn protect(recordings: &[PathBuf], output: &Path) -> Result<()> {
-    let identity =
-        |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let mut inputs = recordings.iter().map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-    if identity(output).is_some_and(|output| inputs.any(|input| identity(input) == Some(output))) {
+    if identity(output).is_some_and(|output| recordings.iter().any(|input| identity(input) == Some(output))) {
         bail!(Misuse(format!("{} is an input too, and would be lost; name another output", output.display())));
     }
     Ok(())
@@ -87,7 +97,34 @@ impl InputArgs {
 
     /// Opens the files, hands their samples to `command`, and then says what was missing from them.
     pub fn with_scan<T>(&self, command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
-        self.selection.with_scan(&self.files, command)
+        self.selection.with_scan(&distinct(&self.files), command)
+    }
+
+    /// The same for a command that needs one table, which can be ready by the time that the file is open.
+    pub fn with_breakdown<T>(
+        &self,
+        keys: &[Key],
+        limit: Option<usize>,
+        command: impl FnOnce(&Scan, Breakdown) -> Result<T>,
+    ) -> Result<T> {
+        let (files, selection) = (distinct(&self.files), &self.selection);
+        let ready = OnceLock::new();
+        let open = |path: &Path| {
+            if files.len() > 1 {
+                return Recording::open(path);
+            }
+            let (recording, groups) = Breakdown::open(path, keys, &selection.filter())?;
+            ready.get_or_init(|| groups);
+            Ok(recording)
+        };
+        let recordings = selection.open(&files, open)?;
+        selection.scan(&files, recordings, |scan| {
+            let breakdown = match ready.into_inner().flatten() {
+                Some(groups) => Breakdown::from_groups(scan, keys, groups, limit),
+                None => Breakdown::new(scan, keys, limit),
+            };
+            command(scan, breakdown)
+        })
     }
 }
 
@@ -99,8 +136,21 @@ impl Selection {
 
     /// See [`InputArgs::with_scan`].
     pub fn with_scan<T>(&self, files: &[PathBuf], command: impl FnOnce(&Scan) -> Result<T>) -> Result<T> {
-        let dataset = Dataset::new(self.open(files)?)?;
-        let mut scan = Scan { filter: self.terms.iter().cloned().collect(), ..Scan::new(&dataset) };
+        self.scan(files, self.open(files, |path| Recording::open(path))?, command)
+    }
+
+    fn filter(&self) -> Filter {
+        self.terms.iter().cloned().collect()
+    }
+
+    fn scan<T>(
+        &self,
+        files: &[PathBuf],
+        recordings: Vec<Recording>,
+        command: impl FnOnce(&Scan) -> Result<T>,
+    ) -> Result<T> {
+        let dataset = Dataset::new(recordings)?;
+        let mut scan = Scan { filter: self.filter(), ..Scan::new(&dataset) };
         scan.interval = self.step().unwrap_or(scan.interval);
         let result = command(&scan);
         for (path, recording) in files.iter().zip(dataset.recordings()) {
@@ -112,7 +162,7 @@ impl Selection {
         result
     }
 
-    fn open(&self, files: &[PathBuf]) -> Result<Vec<Recording>> {
+    fn open(&self, files: &[PathBuf], open_path: impl Fn(&Path) -> Opened + Sync) -> Result<Vec<Recording>> {
         if let Some(folder) = self.symbols.iter().find(|folder| !folder.is_dir()) {
             bail!("--symbols: {} is not a folder", folder.display());
         }
@@ -128,18 +178,21 @@ impl Selection {
             let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
         }
         let binaries = Arc::new(ByBuildId::new(self.symbols.clone()));
-        let open = |path: &PathBuf| open_one(path).with_context(|| format!("cannot read {}", path.display()));
+        let open =
+            |path: &PathBuf| open_one(path, &open_path).with_context(|| format!("cannot read {}", path.display()));
         let opened: Vec<Result<Recording>> = files.par_iter().map(open).collect();
         opened.into_iter().map(|recording| Ok(recording?.with_binaries(binaries.clone()))).collect()
     }
 }
 
-fn open_one(path: &Path) -> Result<Recording> {
+type Opened = Result<Recording, memlat_analysis::Error>;
+
+fn open_one(path: &Path, open_path: impl Fn(&Path) -> Opened) -> Result<Recording> {
     if path == Path::new("-") {
         return Ok(Recording::from_file(io::stdin().as_fd().try_clone_to_owned()?.into())?);
     }
     if path == Path::new(DEFAULT_RECORDING) && !path.exists() {
         bail!("there is no such file\n  try: memlat record -- COMMAND\n   or: name a .mlat or perf.data file");
     }
-    Ok(Recording::open(path)?)
+    Ok(open_path(path)?)
 }

@@ -56,13 +56,10 @@ pub fn run(args: &Args) -> Result<()> {
         ReportFormat::Html => bail!(Misuse("the HTML page has its own tables; drop --by, or use --format csv".into())),
     };
     let limit = args.limit.rows(format);
-    args.input.with_scan(|scan| {
-        if args.by.is_empty() {
-            summary(scan, sink, format, limit)
-        } else {
-            breakdown(scan, &args.by, sink, format, limit)
-        }
-    })
+    if args.by.is_empty() {
+        return args.input.with_scan(|scan| summary(scan, sink, format, limit));
+    }
+    args.input.with_breakdown(&args.by, limit, |scan, table| breakdown(scan, &table, sink, format))
 }
 
 pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {
@@ -97,12 +94,11 @@ fn html(scan: &Scan, sink: Sink, input: &InputArgs) -> Result<()> {
     sink.write(|out| out.write_all(page.as_bytes()))
 }
 
-fn breakdown(scan: &Scan, keys: &[Key], sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {
-    let breakdown = Breakdown::new(scan, keys, limit);
+fn breakdown(scan: &Scan, breakdown: &Breakdown, sink: Sink, format: Format) -> Result<()> {
     let about = About::new(scan);
     sink.emit(
         format,
-        |page| text::breakdown::write(page, &breakdown, &about),
+        |page| text::breakdown::write(page, breakdown, &about),
         || (breakdown.table(), vec![("recording", json!(about))]),
     )
 }

@@ -7,6 +7,7 @@ mod findings;
 mod formats;
 mod guest;
 mod html;
+mod inputs;
 mod install;
 mod limits;
 mod names;

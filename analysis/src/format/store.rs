@@ -17,6 +17,10 @@ pub(crate) trait ChunkReader {
     fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()>;
 }
 
+/// A query that may be answered while a file is first read. It is shown the samples and the machine, but no side-band
+/// records and no start. A reader returns its answer only if that is what the finished recording would give.
+pub(crate) type FirstPass<'a, T> = Option<&'a (dyn Fn(Contents) -> Option<T> + Sync)>;
+
 /// What a file format's reader finds.
 pub(crate) struct Contents {
     pub header: Header,

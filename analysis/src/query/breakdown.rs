@@ -2,16 +2,20 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use foldhash::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
+use super::leading::{self, Rest};
+use super::{Filter, GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
+use crate::format::error::Error;
 use crate::model::name::Names;
 use crate::model::sample::Column;
 use crate::query::ObjectUse;
 use crate::query::table::{Field, Table, Unit, Value};
+use crate::recording::Recording;
 
 /// The columns that follow the keys in every row.
 pub const FIGURES: [Field; 10] = [
@@ -49,6 +53,8 @@ pub struct Breakdown {
     /// Each with the position of its column in a group's key.
     parts: Vec<(Part, usize)>,
     groups: Groups,
+    /// What is not even among `groups`.
+    left_out: Rest,
     names: Names,
     /// The leading groups, in order.
     ranked: Vec<GroupId>,
@@ -74,11 +80,23 @@ fn parts_of(scan: &Scan, keys: &[Key]) -> (Vec<(Part, usize)>, Vec<Column>) {
     (keys.flat_map(|key| key.parts()).unique_by(|part| part.name).map(place).collect(), columns)
 }
 
+/// Numbers by size and names alphabetically, column by column.
+fn key_order(parts: &[(Part, usize)], names: &Names, a: &[u64], b: &[u64]) -> Ordering {
+    let differing = parts.iter().filter(|&&(_, at)| a[at] != b[at]);
+    let mut orders = differing.map(|&(part, at)| part.value(a[at], names).order(&part.value(b[at], names)));
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
 impl Breakdown {
     /// Groups by `keys`, and ranks the first `limit` rows, or all.
     pub fn new(scan: &Scan, keys: &[Key], limit: Option<usize>) -> Self {
         let query = Self::query(scan, keys);
         let Some(object_at) = parts_of(scan, keys).1.iter().position(|&column| column == Column::ObjectName) else {
+            let parts = parts_of(scan, keys).0;
+            let tie_break = |a: &[u64], b: &[u64]| key_order(&parts, scan.names, a, b);
+            if let Some((groups, rest)) = limit.and_then(|limit| leading::find(scan, &query, limit, &tie_break)) {
+                return Self::ranking(scan, keys, groups, None, rest);
+            }
             let [groups] = scan.run([query]);
             return Self::from_groups(scan, keys, groups, limit);
         };
@@ -98,16 +116,26 @@ impl Breakdown {
 
     /// The breakdown from the answer to [`Self::query`].
     pub fn from_groups(scan: &Scan, keys: &[Key], groups: Groups, limit: Option<usize>) -> Self {
-        let (parts, total) = (parts_of(scan, keys).0, groups.total());
+        Self::ranking(scan, keys, groups, limit, Rest::default())
+    }
+
+    /// Opens a file and groups its samples by `keys`. Where the keys and the filter need no mappings or names, that
+    /// takes one pass over a perf.data file, not two. Give the groups, if there are any, to [`Self::from_groups`].
+    pub fn open(path: &Path, keys: &[Key], filter: &Filter) -> Result<(Recording, Option<Groups>), Error> {
+        Recording::open_and_query(path, |samples| {
+            let scan = Scan { filter: filter.clone(), ..Scan::of(samples) };
+            let query = Some(Self::query(&scan, keys)).filter(|query| scan.needs_only_samples(query))?;
+            let [groups] = scan.run([query]);
+            Some(groups)
+        })
+    }
+
+    fn ranking(scan: &Scan, keys: &[Key], groups: Groups, limit: Option<usize>, left_out: Rest) -> Self {
+        let parts = parts_of(scan, keys).0;
+        let mut total = groups.total();
+        total += &left_out.sums;
         let order = |&(a_cost, a): &(u128, GroupId), &(b_cost, b): &(u128, GroupId)| {
-            b_cost.cmp(&a_cost).then_with(|| {
-                let (a, b) = (groups.key(a), groups.key(b));
-                let differing = parts.iter().filter(|&&(_, at)| a[at] != b[at]);
-                differing
-                    .map(|&(part, at)| part.value(a[at], scan.names).order(&part.value(b[at], scan.names)))
-                    .find(|order| order.is_ne())
-                    .unwrap_or(Ordering::Equal)
-            })
+            b_cost.cmp(&a_cost).then_with(|| key_order(&parts, scan.names, groups.key(a), groups.key(b)))
         };
         let with_cost = |group| (groups.sums(group).cost(&total), group);
         let mut ranked: Vec<_> = match limit.filter(|&limit| limit < groups.len()) {
@@ -123,6 +151,7 @@ impl Breakdown {
             parts,
             groups,
             names: scan.names.clone(),
+            left_out,
             objects: None,
             total,
             is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
@@ -159,7 +188,7 @@ impl Breakdown {
 
     /// How many groups were not ranked, and their sums and latencies together.
     pub fn rest(&self) -> Option<(usize, Sums, Spread)> {
-        let count = Some(self.groups.len() - self.ranked.len()).filter(|&count| count > 0)?;
+        let count = Some(self.groups.len() - self.ranked.len() + self.left_out.groups).filter(|&count| count > 0)?;
         let ranked: HashSet<GroupId> = self.ranked.iter().copied().collect();
         let add = |(mut sums, mut spread): (Sums, Spread), more_sums: &Sums, more_spread: &Spread| {
             sums += more_sums;
@@ -170,6 +199,67 @@ impl Breakdown {
         let (sums, spread) = (self.groups.parts())
             .fold(Default::default, |rest, part| part.filter(|group| !ranked.contains(group)).fold(rest, add_group))
             .reduce(Default::default, |rest, (sums, spread)| add(rest, &sums, &spread));
+        let (sums, spread) = add((sums, spread), &self.left_out.sums, &self.left_out.spread);
         Some((count, sums, spread))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use memlat_fixtures::{Format, Sample, Server, bits, source};
+
+    use super::*;
+
+    fn rows(breakdown: &Breakdown) -> Vec<Vec<Value>> {
+        let rest = breakdown.rest().map(|(groups, sums, spread)| {
+            [&[(groups as u64).into()][..], &figures(&sums, &spread, &breakdown.total)].concat()
+        });
+        breakdown.table().rows.chain(rest).collect()
+    }
+
+    fn with_whole_groups(scan: &Scan, keys: &[Key], limit: Option<usize>) -> Vec<Vec<Value>> {
+        let [groups] = scan.run([Breakdown::query(scan, keys)]);
+        rows(&Breakdown::from_groups(scan, keys, groups, limit))
+    }
+
+    #[test]
+    fn the_leading_rows_of_many_groups_are_those_of_the_whole_table() {
+        let server = Server { samples: 20_000, heap_bytes: 40 << 20, ..Server::default() };
+        let recording = crate::tests::open(server.write(Cursor::new(Vec::new())).get_ref()).unwrap();
+        let scan = Scan { filter: ["level!=l1".parse().unwrap()].into_iter().collect(), ..Scan::of(&recording) };
+        for (keys, limit) in [(&[Key::Page][..], 20), (&[Key::Line, Key::Level], 300), (&[Key::Line], 0)] {
+            let breakdown = Breakdown::new(&scan, keys, Some(limit));
+            assert!(breakdown.left_out.groups > 1000, "{keys:?} took the usual way");
+            assert_eq!(rows(&breakdown), with_whole_groups(&scan, keys, Some(limit)), "{keys:?}");
+        }
+    }
+
+    #[test]
+    fn one_pass_over_perf_data_gives_what_two_do() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        Server { samples: 5000, ..Server::default() }.write(file.as_file_mut());
+        let filter: Filter = ["latency>100".parse().unwrap()].into_iter().collect();
+        let keys = [Key::CpuNode, Key::MemNode, Key::Level];
+        let (recording, groups) = Breakdown::open(file.path(), &keys, &filter).unwrap();
+        let scan = Scan { filter: filter.clone(), ..Scan::of(&recording) };
+        let in_one_pass = Breakdown::from_groups(&scan, &keys, groups.unwrap(), None);
+        assert_eq!((rows(&in_one_pass), recording.samples()), (with_whole_groups(&scan, &keys, None), 5000));
+        assert!(Breakdown::open(file.path(), &[Key::Function], &filter).unwrap().1.is_none());
+    }
+
+    #[test]
+    fn a_wrong_guess_at_a_stripe_voids_the_first_pass() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let format = Format { sample_type: bits::USUAL | bits::CALLCHAIN, ..Format::default() };
+        let mut data = memlat_fixtures::PerfData::new(file.as_file_mut(), Server::default().machine, format);
+        // Each frame reads as a record of eight bytes.
+        let callers = [8 << 48 | 9; 100];
+        (1..=200)
+            .for_each(|time| data.sample(&Sample { time, source: source::L1, callers: &callers, ..Sample::default() }));
+        data.finish();
+        let (recording, groups) = Breakdown::open(file.path(), &[Key::Level], &Filter::default()).unwrap();
+        assert_eq!((recording.samples(), groups.is_none()), (200, true));
     }
 }

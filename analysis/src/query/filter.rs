@@ -54,6 +54,7 @@ impl fmt::Debug for Term {
 /// Why some text is not a [`Term`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum BadTerm {
     #[error("a term is KEY=VALUE, KEY!=VALUE, or a comparison such as 'latency>200' (quote it for the shell)")]
     Shape,
@@ -61,6 +62,8 @@ pub enum BadTerm {
     Key(#[from] UnknownKey),
     #[error(transparent)]
     Quantity(#[from] BadQuantity),
+    #[error("a comma lists values of one key; give {0:?} its own --where")]
+    Joined(String),
     #[error("only latency and time can be compared with < and >")]
     Unordered,
     #[error("{value:?} is not a value of {key}; it takes {expected}")]
@@ -140,14 +143,28 @@ fn latency_equality(values: &str, wanted: bool) -> Result<Condition, BadTerm> {
     Ok(Condition::satisfying(Column::Latency, move |latency| wanted == latencies.contains(&latency)))
 }
 
+const OPERATOR_STARTS: [char; 4] = ['=', '!', '<', '>'];
+
+/// Whether one of the values is a term itself. `line<int>` could be a C++ name, so only a key's `=` counts, or a
+/// comparison of what can be compared.
+fn is_term(value: &str) -> bool {
+    let Some((name, rest)) = value.find(OPERATOR_STARTS).map(|at| value.split_at(at)) else { return false };
+    let key = name.parse::<Key>().ok();
+    let is_ordered = key == Some(Key::Time) || name.trim().eq_ignore_ascii_case("latency");
+    is_ordered || key.is_some() && rest.starts_with(['=', '!'])
+}
+
 impl FromStr for Term {
     type Err = BadTerm;
 
     fn from_str(text: &str) -> Result<Self, BadTerm> {
-        let (name, rest) = text.split_at(text.find(['=', '!', '<', '>']).ok_or(BadTerm::Shape)?);
+        let (name, rest) = text.split_at(text.find(OPERATOR_STARTS).ok_or(BadTerm::Shape)?);
         let operators = ["!=", "==", "<=", ">=", "=", "<", ">"];
         let found = operators.into_iter().find_map(|operator| Some((operator, rest.strip_prefix(operator)?.trim())));
         let (operator, value) = found.filter(|(_, value)| !value.is_empty()).ok_or(BadTerm::Shape)?;
+        if let Some(second) = value.split(',').skip(1).find(|value| is_term(value)) {
+            return Err(BadTerm::Joined(second.trim().to_owned()));
+        }
         let key = if name.trim().eq_ignore_ascii_case("latency") { None } else { Some(name.parse()?) };
         let condition = match (operator, key) {
             ("=" | "==" | "!=", Some(key)) => equality(key, value, operator != "!=")?,
@@ -169,5 +186,18 @@ impl FromStr for Term {
             }
         };
         Ok(Self { text: text.to_owned(), condition })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_joined_by_a_comma_are_refused_and_names_with_commas_are_not() {
+        for (text, second) in [("process=1,cpu=0", "cpu=0"), ("function=a, latency>9", "latency>9")] {
+            assert_eq!(text.parse::<Term>().unwrap_err(), BadTerm::Joined(second.to_owned()));
+        }
+        assert!("function=map<int, line<int>>::operator=(a, b)".parse::<Term>().is_ok());
     }
 }

@@ -4,13 +4,15 @@ use hashbrown::HashTable;
 
 use super::{Spread, Sums};
 use crate::model::memo::SPREAD;
+use crate::model::sample::{Batch, Column};
+use crate::model::vector;
 
 /// The hash of a key without columns.
-pub const EMPTY_HASH: u64 = SPREAD;
+const EMPTY_HASH: u64 = SPREAD;
 
 /// The hash of a key with one more column.
 #[inline]
-pub fn mix(hash: u64, value: u64) -> u64 {
+fn mix(hash: u64, value: u64) -> u64 {
     let product = (hash ^ value).wrapping_mul(SPREAD);
     product ^ product >> 32
 }
@@ -20,7 +22,15 @@ pub fn hash(key: impl Iterator<Item = u64>) -> u64 {
     key.fold(EMPTY_HASH, mix)
 }
 
+/// Replaces `hashes` with the [`hash`] of each row's values in `columns`.
+pub fn hash_rows(batch: &Batch, columns: &[Column], hashes: &mut Vec<u64>) {
+    hashes.clear();
+    hashes.resize(batch.len, EMPTY_HASH);
+    columns.iter().for_each(|&column| vector::combine(hashes, &batch[column], mix));
+}
+
 /// Groups are numbered from 0, in the order in which they came.
+#[derive(Clone)]
 pub struct GroupTable {
     /// How many columns a key has.
     pub width: usize,

@@ -12,6 +12,7 @@ pub(crate) mod footprint;
 mod group_table;
 mod groups;
 mod key;
+mod leading;
 mod object_use;
 mod part;
 mod scan;

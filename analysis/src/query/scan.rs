@@ -112,6 +112,40 @@ impl<'a> Scan<'a> {
             .map(|shared| shared.finish(parts.iter_mut().filter_map(|part| Some(part.next()?.1)).collect()))
     }
 
+    /// Whether the query and the filter [need nothing but the samples](derive::needs_only_samples).
+    pub(super) fn needs_only_samples(&self, query: &Query) -> bool {
+        derive::needs_only_samples(self.with_filter(query.needs()), self.source())
+    }
+
+    /// Like [`Self::fold`], for the rows that a query selects, with the columns that it needs.
+    pub(super) fn fold_query<S: Send>(
+        &self,
+        query: &Query,
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
+    ) -> Vec<S> {
+        let start = || (Selector::new(&query.conditions, self.names), start());
+        let parts = self.fold_masks(query.needs(), start, |(selector, state), batch, rows| {
+            step(state, batch, selector.select(batch, rows).rows(&mut [0; Batch::ROWS]));
+        });
+        parts.into_iter().map(|(_, state)| state).collect()
+    }
+
+    /// Shows about this many of the first samples to `each`, whatever the filter says.
+    pub(super) fn peek(&self, columns: Columns, samples: usize, mut each: impl FnMut(&Batch)) {
+        let (columns, pieces) = self.prepare(columns);
+        let (mut worker, mut seen) = (self.worker(columns), 0);
+        for piece in pieces {
+            worker.read(piece, &mut |batch, _| {
+                seen += batch.len;
+                each(batch);
+            });
+            if seen >= samples {
+                break;
+            }
+        }
+    }
+
     /// Gives each thread a state, and steps it with each batch and the rows of it that the filter leaves.
     pub fn fold<S: Send>(
         &self,
@@ -178,8 +212,12 @@ impl<'a> Scan<'a> {
         built.into_iter().try_for_each(sink)
     }
 
+    fn with_filter(&self, wanted: Columns) -> Columns {
+        wanted | self.filter.conditions.iter().map(|condition| condition.column).collect()
+    }
+
     fn prepare(&self, wanted: Columns) -> (Columns, Vec<Piece>) {
-        let columns = wanted | self.filter.conditions.iter().map(|condition| condition.column).collect();
+        let columns = self.with_filter(wanted);
         self.recordings.iter().for_each(|recording| derive::prepare(recording, columns));
         let chunks = |(index, recording): (usize, &Recording)| {
             (0..recording.store.chunks().len()).map(move |chunk| (index, chunk))

@@ -10,10 +10,9 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::direct::{DirectIndex, UNSEEN};
-use super::group_table::{EMPTY_HASH, GroupTable, hash, mix};
+use super::group_table::{GroupTable, hash, hash_rows};
 use super::{Groups, Query};
 use crate::model::sample::{Batch, Column};
-use crate::model::vector;
 
 const MAX_OWN_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 15 };
 const SHARED_TABLES: usize = 512;
@@ -137,9 +136,7 @@ impl Tally<'_> {
             }));
             rows
         } else {
-            hashes.clear();
-            hashes.resize(batch.len, EMPTY_HASH);
-            columns.iter().for_each(|column| vector::combine(hashes, column, mix));
+            hash_rows(batch, &shared.query.columns, hashes);
             self.rows.clear();
             for &row in rows {
                 let hash = hashes[row as usize];

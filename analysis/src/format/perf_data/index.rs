@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -23,6 +24,8 @@ use crate::model::vector;
 const STRIPE_BYTES: u64 = if cfg!(test) { 1 << 12 } else { 8 << 20 };
 /// Small enough to stay in the second-level cache between the read and the decoding.
 const CHUNK_BYTES: usize = 256 << 10;
+/// The ids of 8,192 CPUs take half of this.
+const LEADING_BYTES: u64 = 512 << 10;
 /// So many plausible headers in a row are rarely chance.
 const CONVINCING_RUN: usize = 16;
 
@@ -52,33 +55,85 @@ pub struct Index {
     pub unreadable: u64,
 }
 
-impl Index {
-    pub fn build(file: &File, records: Range<u64>, decoder: &Decoder, events: usize) -> io::Result<Self> {
-        let stripes = records.clone().step_by(STRIPE_BYTES as usize).map(|at| at..records.end.min(at + STRIPE_BYTES));
-        let stripes = stripes.collect_vec();
-        let new_walker = || Walker::new(file, records.end, decoder, events);
-        let guess = |walker: &mut Walker, stripe: &Range<u64>| {
-            let start =
-                if stripe.start == records.start { Some(stripe.start) } else { walker.guess_start(stripe.start)? };
-            start.map(|start| walker.walk(start..stripe.end)).transpose()
-        };
-        let guesses: Vec<Option<Self>> = stripes.par_iter().map_init(new_walker, guess).collect::<io::Result<_>>()?;
+/// The records of a file, cut into stripes, with the index of each stripe that some thread has walked.
+pub struct Stripes {
+    file: File,
+    records: Range<u64>,
+    decoder: Decoder,
+    events: usize,
+    /// The inner `None` is a stripe in which no record seemed to start.
+    walked: Vec<OnceLock<Option<Index>>>,
+}
 
-        let mut index = Self { end: records.start, has_memory_samples: vec![false; events], ..Self::default() };
-        let mut walker = None;
-        for (stripe, guess) in stripes.into_iter().zip(guesses) {
-            let part = match guess.filter(|part| part.start == index.end) {
-                Some(part) => part,
-                None => walker.get_or_insert_with(new_walker).walk(index.end..stripe.end)?,
-            };
-            index.append(part);
-            if index.is_stuck {
-                break;
-            }
-        }
-        Ok(index)
+/// Takes the bytes of a chunk and the samples in them.
+pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], &mut Vec<Row>);
+
+impl Stripes {
+    pub fn new(file: File, records: Range<u64>, decoder: Decoder, events: usize) -> Self {
+        let count = (records.end - records.start).div_ceil(STRIPE_BYTES);
+        Self { file, records, decoder, events, walked: (0..count).map(|_| OnceLock::new()).collect() }
     }
 
+    pub fn count(&self) -> usize {
+        self.walked.len()
+    }
+
+    pub fn walker(&self) -> Walker<'_> {
+        Walker::new(&self.file, self.records.end, &self.decoder, self.events)
+    }
+
+    fn range(&self, stripe: usize) -> Range<u64> {
+        let start = self.records.start + stripe as u64 * STRIPE_BYTES;
+        start..self.records.end.min(start + STRIPE_BYTES)
+    }
+
+    /// Indexes a stripe from where its first record seems to start, and shows its samples to `visit` on the way.
+    pub fn walk(&self, walker: &mut Walker, stripe: usize, visit: Visitor) -> io::Result<()> {
+        let range = self.range(stripe);
+        let start = if stripe == 0 { Some(range.start) } else { walker.guess_start(range.start)? };
+        let index = start.map(|start| walker.walk(start..range.end, visit)).transpose()?;
+        self.walked[stripe].get_or_init(|| index);
+        Ok(())
+    }
+
+    /// The CPU of each id, which perf writes before the first sample.
+    pub fn leading_cpus_of_ids(&self) -> io::Result<Vec<(u64, CpuId)>> {
+        let end = self.records.end.min(self.records.start + LEADING_BYTES);
+        Ok(self.walker().walk(self.records.start..end, &mut |_, _| {})?.cpus_of_ids)
+    }
+
+    /// Walks the stripes that are left and joins all. The flag says whether earlier visitors saw exactly the samples
+    /// of the whole index: they walked every stripe, and every guess was right.
+    pub fn into_index(mut self) -> io::Result<(Index, bool)> {
+        let left = (0..self.count()).filter(|&stripe| self.walked[stripe].get().is_none()).collect_vec();
+        left.par_iter()
+            .try_for_each_init(|| self.walker(), |walker, &stripe| self.walk(walker, stripe, &mut |_, _| {}))?;
+        let mut was_visited = left.is_empty();
+
+        let has_memory_samples = vec![false; self.events];
+        let mut index = Index { end: self.records.start, has_memory_samples, ..Index::default() };
+        let mut walker = None;
+        for (stripe, guess) in std::mem::take(&mut self.walked).into_iter().enumerate() {
+            if index.is_stuck {
+                was_visited = false;
+                break;
+            }
+            let part = match guess.into_inner().flatten() {
+                Some(part) if part.start == index.end => part,
+                guess => {
+                    let walker = walker.get_or_insert_with(|| self.walker());
+                    let part = walker.walk(index.end..self.range(stripe).end, &mut |_, _| {})?;
+                    was_visited &= part.chunks.is_empty() && guess.is_none_or(|guess| guess.chunks.is_empty());
+                    part
+                }
+            };
+            index.append(part);
+        }
+        Ok((index, was_visited))
+    }
+}
+
+impl Index {
     fn append(&mut self, part: Self) {
         (self.end, self.is_stuck) = (part.end, part.is_stuck);
         self.chunks.extend(part.chunks);
@@ -107,7 +162,7 @@ impl Index {
 }
 
 /// One thread's buffers.
-struct Walker<'a> {
+pub struct Walker<'a> {
     file: &'a File,
     end: u64,
     decoder: &'a Decoder,
@@ -153,7 +208,7 @@ impl<'a> Walker<'a> {
     }
 
     /// Indexes the records that start within `range`.
-    fn walk(&mut self, range: Range<u64>) -> io::Result<Index> {
+    fn walk(&mut self, range: Range<u64>, visit: Visitor) -> io::Result<Index> {
         let has_memory_samples = vec![false; self.counts.len()];
         let mut index = Index { start: range.start, end: range.start, has_memory_samples, ..Index::default() };
         while index.end < range.end && !index.is_stuck {
@@ -166,6 +221,7 @@ impl<'a> Walker<'a> {
             if !self.rows.is_empty() {
                 let samples = self.survey(&mut index);
                 index.chunks.push(Chunk { start: index.end, bytes: loaded.min(split.next as usize), samples });
+                visit(&self.buffer, &mut self.rows);
             }
             index.end = index.end.saturating_add(split.next);
             index.is_stuck = split.is_corrupt || split.next == 0;

@@ -1,7 +1,7 @@
 //! Copies piped or compressed records to a plain temporary file, which can then be read in parallel.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use zstd::stream::raw::{Decoder, Operation};
@@ -15,45 +15,75 @@ use crate::model::limits;
 const UPDATE_NAME: u64 = 2;
 const INFLATE_BYTES: usize = 1 << 18;
 
-/// Returns the file and the range of its records. Records that describe the recording go to `description`.
-pub fn spool(mut input: impl BufRead, description: &mut Description) -> Result<(File, Range<u64>), Error> {
-    let in_temp = |error: io::Error| io::Error::new(error.kind(), format!("cannot spool it to TMPDIR: {error}"));
-    let mut out = BufWriter::with_capacity(INFLATE_BYTES, tempfile::tempfile().map_err(in_temp)?);
-    let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, notes: 0 };
-    let mut record = Vec::new();
-    let defect = loop {
-        if input.fill_buf()?.is_empty() {
-            break (!inflater.pending.is_empty()).then_some("the compressed data is cut off");
-        }
-        let Some(header) = read_record(&mut input, &mut record)? else {
-            break Some("the last record is cut off or damaged");
-        };
-        let mut body = Bytes(&record[RecordHeader::BYTES..]);
-        let is_valid = match header.kind {
-            record::COMPRESSED => inflater.inflate(body.0, &mut out)?,
-            record::COMPRESSED2 => match body.u64().and_then(|length| body.take(length)) {
-                Some(data) => inflater.inflate(data, &mut out)?,
-                None => false,
-            },
-            record::ATTR => event(body).map(|event| description.add_event(event)).transpose()?.is_some(),
-            record::FEATURE | record::BUILD_ID | record::EVENT_UPDATE => describe(&record, description).is_some(),
-            record::AUXTRACE | record::TRACING_DATA => {
-                let trailing = record::trailing_bytes(&record) as u64;
-                io::copy(&mut input.by_ref().take(trailing), &mut io::sink())? == trailing
-            }
-            _ => out.write_all(&record).map(|()| true).map_err(in_temp)?,
-        };
-        if !is_valid {
-            break Some("a record is damaged, and what follows it could not be read");
-        }
-    };
-    if description.events.is_empty() && defect.is_some() {
-        return Err(Error::CutOff);
+/// Plain records in an unnamed file.
+pub struct Spool {
+    out: BufWriter<File>,
+}
+
+fn in_temp(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot spool it to TMPDIR: {error}"))
+}
+
+impl Spool {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { out: BufWriter::with_capacity(INFLATE_BYTES, tempfile::tempfile().map_err(in_temp)?) })
     }
-    description.defects.extend(defect.map(str::to_owned));
-    let file = out.into_inner().map_err(|error| in_temp(error.into_error()))?;
-    let length = file.metadata()?.len();
-    Ok((file, 0..length))
+
+    /// Adds the records in a part of a file.
+    pub fn add_part(
+        &mut self,
+        mut file: &File,
+        records: Range<u64>,
+        description: &mut Description,
+    ) -> Result<(), Error> {
+        file.seek(SeekFrom::Start(records.start))?;
+        self.add(file.take(records.end - records.start), description)
+    }
+
+    /// Adds one stream of records. Those that describe the recording go to `description`.
+    pub fn add(&mut self, input: impl Read, description: &mut Description) -> Result<(), Error> {
+        let mut input = BufReader::with_capacity(INFLATE_BYTES, input);
+        let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, notes: 0 };
+        let mut record = Vec::new();
+        let defect = loop {
+            if input.fill_buf()?.is_empty() {
+                break (!inflater.pending.is_empty()).then_some("the compressed data is cut off");
+            }
+            let Some(header) = read_record(&mut input, &mut record)? else {
+                break Some("the last record is cut off or damaged");
+            };
+            let mut body = Bytes(&record[RecordHeader::BYTES..]);
+            let is_valid = match header.kind {
+                record::COMPRESSED => inflater.inflate(body.0, &mut self.out)?,
+                record::COMPRESSED2 => match body.u64().and_then(|length| body.take(length)) {
+                    Some(data) => inflater.inflate(data, &mut self.out)?,
+                    None => false,
+                },
+                record::ATTR => event(body).map(|event| description.add_event(event)).transpose()?.is_some(),
+                record::FEATURE | record::BUILD_ID | record::EVENT_UPDATE => describe(&record, description).is_some(),
+                record::AUXTRACE | record::TRACING_DATA => {
+                    let trailing = record::trailing_bytes(&record) as u64;
+                    io::copy(&mut input.by_ref().take(trailing), &mut io::sink())? == trailing
+                }
+                _ => self.out.write_all(&record).map(|()| true).map_err(in_temp)?,
+            };
+            if !is_valid {
+                break Some("a record is damaged, and what follows it could not be read");
+            }
+        };
+        if description.events.is_empty() && defect.is_some() {
+            return Err(Error::CutOff);
+        }
+        description.defects.extend(defect.map(str::to_owned));
+        Ok(())
+    }
+
+    /// The file and the range of its records.
+    pub fn finish(self) -> io::Result<(File, Range<u64>)> {
+        let file = self.out.into_inner().map_err(|error| in_temp(error.into_error()))?;
+        let length = file.metadata()?.len();
+        Ok((file, 0..length))
+    }
 }
 
 fn read_record(input: &mut impl Read, record: &mut Vec<u8>) -> io::Result<Option<RecordHeader>> {

@@ -50,6 +50,13 @@ fn with_inputs(wanted: Columns, source: Source) -> Columns {
     Column::iter().rev().fold(wanted, add)
 }
 
+/// Whether the columns follow from a sample and the machine alone: no side-band record, start or name decides them.
+pub(super) fn needs_only_samples(wanted: Columns, source: Source) -> bool {
+    let all = with_inputs(wanted, source);
+    let others = [Column::Host, Column::Elapsed, Column::Space, Column::Thread, Column::Command];
+    !others.into_iter().any(|column| all.contains(column))
+}
+
 /// Runs the passes that some columns need beforehand. A thread of a scan must not start another.
 pub(super) fn prepare(recording: &Recording, columns: Columns) {
     if with_inputs(columns, recording.header.source).contains(Column::Reach)
