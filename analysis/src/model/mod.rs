@@ -4,6 +4,7 @@ pub mod generation;
 pub mod header;
 pub mod id_list;
 pub mod ids;
+pub mod layout;
 pub mod limits;
 pub mod losses;
 pub(crate) mod memo;
