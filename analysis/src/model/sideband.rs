@@ -5,10 +5,13 @@
 //! `format/mlat/version_1.rs` the old form.
 #![allow(missing_docs)]
 
+mod small_blocks;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+pub use small_blocks::{SmallBlockStack, SmallBlocks};
 
 use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
 
@@ -66,6 +69,7 @@ pub enum Sideband {
         pid: Pid,
         address: u64,
     },
+    SmallBlocks(SmallBlocks),
     /// The build id of a mapped file. Without an inode it holds for every file of that path.
     BuildId {
         file: FileId,
@@ -168,7 +172,7 @@ pub struct Touch {
 }
 
 /// The names that were resolved in one binary.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleNames {
     pub file: FileId,
     /// What `code` refers to.
@@ -178,7 +182,7 @@ pub struct ModuleNames {
 }
 
 /// The names of one instruction, as indices into [`ModuleNames::strings`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamedCode {
     /// Into the file. For the kernel and generated code, the address.
     pub offset: u64,
@@ -236,6 +240,7 @@ impl Sideband {
         match self {
             Self::Mmap(MmapRecord { time, .. })
             | Self::Touch(Touch { time, .. })
+            | Self::SmallBlocks(SmallBlocks { time, .. })
             | Self::Placement(Placement { time, .. })
             | Self::Comm { time, .. }
             | Self::Fork { time, .. }

@@ -20,8 +20,8 @@ use crate::model::sideband::Sideband;
 use crate::model::ids::Nanos;
 use crate::model::quantity::counted;
 use crate::query::footprint::Footprint;
-use crate::resolve::objects::Objects;
-use crate::resolve::spaces::Timeline;
+use crate::resolve::objects::{Evidence, Object, ObjectId, Objects};
+use crate::resolve::spaces::{SpaceId, Timeline, Window};
 use crate::resolve::symbols::{Binaries, ByBuildId, Symbols};
 
 /// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
@@ -102,7 +102,25 @@ impl Recording {
     }
 
     pub(crate) fn objects(&self) -> &Objects {
-        self.objects.get_or_init(|| Objects::new(self))
+        self.objects.get_or_init(|| {
+            Objects::new(Evidence {
+                sideband: &self.notes,
+                timeline: self.timeline(),
+                symbols: self.symbols(),
+                balances_pages: self.header.balances_pages(),
+            })
+        })
+    }
+
+    /// The object at an address of a space.
+    pub(crate) fn object_at(&self, space: SpaceId, address: u64, time: Nanos) -> Option<ObjectId> {
+        let place = (space, self.timeline().mapping_at(space, address, time));
+        self.objects().within((self.timeline(), self.symbols()), place, address, time, &mut Window::default())
+    }
+
+    /// The object that a value of [`Column::Object`](crate::model::sample::Column::Object) stands for.
+    pub fn object(&self, id: u64) -> Option<Object> {
+        self.objects().get(self.symbols(), id)
     }
 
     pub(crate) fn mark_unreadable(&self, chunk: usize) {

@@ -91,11 +91,15 @@ impl<'a> Deriver<'a> {
             cpu_nodes.resize(cpu_nodes.len().max(cpu + 1), 0);
             cpu_nodes[cpu] = from_id(Some(node));
         }
+        let mut columns = with_inputs(wanted, recording.header.source);
+        if columns.contains(Column::Object) && recording.objects().depend_on_instruction() {
+            columns = columns | Columns::of(&[Column::Ip]);
+        }
         Self {
             recording,
             index,
             interval: interval.max(1),
-            columns: with_inputs(wanted, recording.header.source),
+            columns,
             cpu_nodes,
             localities: Memo::default(),
             object_names: Memo::default(),

@@ -58,6 +58,11 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
                 let place = (SpaceId(space as u32), to_id(id).map(MappingId));
                 objects.within(names, place, address, time, window).unwrap_or(0)
             });
+            if objects.depend_on_instruction() {
+                for (object, &space, &ip) in izip!(out, &batch[Column::Space], &batch[Column::Ip]) {
+                    *object = objects.used_by(SpaceId(space as u32), ip, *object);
+                }
+            }
         }
         Column::Owner => {
             each!(|pid: Pid, space: Space, id: Mapping, address: Address| owner(pid, space, mapping(id), address))

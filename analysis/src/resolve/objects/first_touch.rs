@@ -1,20 +1,28 @@
-//! Names anonymous memory by the code that first touched it.
+//! Decides which of the sampled faults placed a page. `regions` then names memory after those.
 //!
-//! Only some faults are sampled, so a region runs from one sampled fault of a function to its next. Not every fault places
-//! a page either: NUMA balancing and forks make placed pages fault again, and those must not rename anything.
+//! A page can fault more than once: after a fork when it is copied, and whenever NUMA balancing unmaps it to see who uses
+//! it. Such a repeat looks just like a first touch, and must not rename anything. The only evidence is what the earlier
+//! faults have claimed around the address:
+//!
+//! | The fault lies | Verdict |
+//! |---|---|
+//! | In memory from before the recording, and repeats are possible | A repeat |
+//! | Inside another function's finished region, which the kernel has since reported anew | The memory was replaced |
+//! | Inside such a region, with no such report | A repeat |
+//! | Inside a region without gaps, and repeats are possible | A repeat |
+//! | Next to another function's claim from before a fork, or from an earlier phase while pages are balanced | A repeat |
+//! | Anywhere else | It placed its page |
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use itertools::Itertools;
 
-use super::{Caller, List, ObjectId, ObjectKind};
+use super::caller::{Caller, Evidence};
 use crate::model::ids::{CpuId, Nanos, PAGE_BYTES, Tid};
 use crate::model::name::Name;
 use crate::model::sideband::{Sideband, Touch};
-use crate::recording::Recording;
-use crate::resolve::spaces::{Mapping, MappingId, SpaceId, Span, Spans, Timeline};
+use crate::resolve::spaces::{MappingId, SpaceId};
 use crate::resolve::symbols::ModuleId;
 
 /// How many times the expected distance two faults of one region may lie apart. In random order, one gap in 3,000 is longer.
@@ -42,7 +50,7 @@ pub(crate) struct Placed {
 
 impl Placed {
     /// Stripped code has no functions, so there the whole binary counts as one.
-    fn function(&self) -> Option<(ModuleId, Option<Name>)> {
+    pub(super) fn function(&self) -> Option<(ModuleId, Option<Name>)> {
         self.caller.map(|caller| (caller.location.module, caller.function))
     }
 
@@ -58,11 +66,11 @@ impl Placed {
         self.bytes().saturating_mul(GAP_FACTOR)
     }
 
-    fn is_near(&self, other: &Self) -> bool {
+    pub(super) fn is_near(&self, other: &Self) -> bool {
         self.address.abs_diff(other.address) <= self.reach().max(other.reach())
     }
 
-    fn page(&self) -> Range<u64> {
+    pub(super) fn page(&self) -> Range<u64> {
         let bytes = self.page_size.unwrap_or(0).max(PAGE_BYTES);
         let start = self.address - self.address % bytes;
         start..start.saturating_add(bytes)
@@ -72,8 +80,8 @@ impl Placed {
 /// One filling of a mapping.
 #[derive(Default)]
 pub(super) struct Claims {
-    since: Nanos,
-    by_address: BTreeMap<u64, Placed>,
+    pub since: Nanos,
+    pub by_address: BTreeMap<u64, Placed>,
 }
 
 /// Oldest first. A forked child fills its own copy of a mapping.
@@ -96,18 +104,18 @@ enum Verdict {
 }
 
 /// Keeps the faults that placed a page, for each mapping and as a list.
-pub(super) fn sift(recording: &Recording, is_stack: impl Fn(MappingId) -> bool) -> (Fillings, Vec<Placed>) {
-    let timeline = recording.timeline();
+pub(super) fn sift(evidence: Evidence, is_stack: impl Fn(MappingId) -> bool) -> (Fillings, Vec<Placed>) {
+    let timeline = evidence.timeline;
     let mut fillings = Fillings::new();
     let mut last_of_thread: HashMap<Tid, Placed> = HashMap::default();
     let mut kept = Vec::new();
-    for note in recording.notes() {
-        let Sideband::Touch(touch) = note else { continue };
-        let Some(fault) = resolve(recording, touch).filter(|fault| !is_stack(fault.mapping)) else { continue };
+    for record in evidence.sideband {
+        let Sideband::Touch(touch) = record else { continue };
+        let Some(fault) = resolve(evidence, touch).filter(|fault| !is_stack(fault.mapping)) else { continue };
         if fault.address.wrapping_sub(timeline.mapping(fault.mapping).range.start) < BLOCK_HEADER_BYTES {
             continue;
         }
-        let new_since = match judge(recording, &fillings, &fault, last_of_thread.get(&fault.tid)) {
+        let new_since = match judge(evidence, &fillings, &fault, last_of_thread.get(&fault.tid)) {
             Verdict::Placed => None,
             Verdict::Refilled(since) => Some(since),
             Verdict::Repeat => continue,
@@ -124,54 +132,60 @@ pub(super) fn sift(recording: &Recording, is_stack: impl Fn(MappingId) -> bool) 
     (fillings, kept)
 }
 
-/// `previous` is the last page that the same thread placed.
-fn judge(recording: &Recording, fillings: &Fillings, fault: &Placed, previous: Option<&Placed>) -> Verdict {
-    let timeline = recording.timeline();
-    let balances = recording.header.balances_pages();
+/// Applies the table at the top. `previous` is the last page that the same thread placed.
+fn judge(evidence: Evidence, fillings: &Fillings, fault: &Placed, previous: Option<&Placed>) -> Verdict {
+    let Evidence { timeline, balances_pages, .. } = evidence;
     let forked = timeline.tasks.last_fork(fault.space, fault.time);
-    // Nothing tells which pages of memory from before the recording were placed already.
-    if timeline.mapping(fault.mapping).since == 0 && (balances || forked > 0) {
+    if timeline.mapping(fault.mapping).since == 0 && (balances_pages || forked > 0) {
         return Verdict::Repeat;
     }
     let is_recent = |time: Nanos| fault.time - time < SAME_PHASE;
+    let is_rival = |claim: &Placed| claim.function() != fault.function();
     let mut verdict = Verdict::Placed;
+    // A forked child's pages may have been placed by any of its ancestors, up to the moment of each fork.
     for (space, until) in timeline.tasks.lineage(fault.space, fault.time) {
         let Some(claims) = fillings.get(&(space, fault.mapping)).and_then(|all| all.last()) else { continue };
         let [below, above] = claims.around(fault).map(|claim| claim.filter(|claim| claim.time <= until));
         let near = || below.into_iter().chain(above);
         let Some(latest) = near().map(|claim| claim.time).max() else { continue };
-        let is_rival = |claim: &Placed| claim.function() != fault.function();
+
+        // Claims of one function on both sides enclose the fault in that function's region.
         let region = below.zip(above).filter(|(below, above)| below.function() == above.function());
-        // Their loop left no page out between them.
-        let is_full = region.is_some_and(|(low, high)| high.address - low.address <= low.bytes().max(high.bytes()));
-        let is_in_rivals = region.is_some_and(|(below, _)| is_rival(&below));
-        let may_be_repeat = balances || near().any(|claim| claim.time < forked);
-        if is_in_rivals && (is_full || !is_recent(latest)) {
-            // Inside another's region only new memory faults first, and the kernel would have reported that.
+        // They are no further apart than their faults reach, so their loop left no page out between them.
+        let has_no_gaps = region.is_some_and(|(low, high)| high.address - low.address <= low.bytes().max(high.bytes()));
+        // While a region with gaps is still being filled, two functions may be filling it together.
+        let is_finished = has_no_gaps || !is_recent(latest);
+        let may_repeat = balances_pages || near().any(|claim| claim.time < forked);
+
+        if is_finished && region.is_some_and(|(below, _)| is_rival(&below)) {
+            let reported = timeline.last_reported(fault.space, fault.address, fault.time);
+            let Some(since) = reported.filter(|&since| since > latest) else { return Verdict::Repeat };
+            // The kernel also reports memory that only merged with a new neighbour. So where repeats are possible, the
+            // filling must start soon after the report, or go on from a page that it placed just now.
             let goes_on = previous.is_some_and(|last| !is_rival(last) && is_recent(last.time));
-            match timeline.last_reported(fault.space, fault.address, fault.time).filter(|&since| since > latest) {
-                Some(since) if !may_be_repeat || since > forked && (goes_on || is_recent(since)) => {
-                    verdict = Verdict::Refilled(since);
-                }
-                _ => return Verdict::Repeat,
+            let follows_report = since > forked && (goes_on || is_recent(since));
+            if may_repeat && !follows_report {
+                return Verdict::Repeat;
             }
-        } else if is_full && may_be_repeat
-            || near().filter(is_rival).any(|rival| rival.time < forked || balances && !is_recent(rival.time))
-        {
+            verdict = Verdict::Refilled(since);
+            continue;
+        }
+        let is_from_before = |rival: Placed| rival.time < forked || balances_pages && !is_recent(rival.time);
+        if has_no_gaps && may_repeat || near().filter(is_rival).any(is_from_before) {
             return Verdict::Repeat;
         }
     }
     verdict
 }
 
-fn resolve(recording: &Recording, touch: &Touch) -> Option<Placed> {
+fn resolve(evidence: Evidence, touch: &Touch) -> Option<Placed> {
     let &Touch { time, pid, tid, cpu, address, period, page_size, ref frames } = touch;
-    let timeline = recording.timeline();
+    let timeline = evidence.timeline;
     let space = timeline.tasks.space(pid, time);
     let mapping = timeline.mapping_at(space, address, time).filter(|&id| timeline.mapping(id).is_anonymous())?;
     // A return address is just past its call.
     let calls = frames.iter().enumerate().map(|(depth, frame)| frame.wrapping_sub((depth > 0).into()));
-    let caller = Caller::find(recording, space, time, calls);
+    let caller = Caller::all(evidence, space, time, calls).next();
     Some(Placed {
         space,
         mapping,
@@ -183,70 +197,4 @@ fn resolve(recording: &Recording, touch: &Touch) -> Option<Placed> {
         caller,
         page_size,
     })
-}
-
-/// Makes one object of what each function placed in each filling of a mapping.
-pub(super) fn regions(
-    timeline: &Timeline,
-    fillings: Fillings,
-    list: &mut List,
-) -> HashMap<(SpaceId, MappingId), Spans<ObjectId>> {
-    let mut regions = HashMap::default();
-    for ((space, id), fillings) in fillings {
-        let mapping = timeline.mapping(id);
-        let mut spans = Vec::new();
-        for Claims { since, by_address } in fillings {
-            let faults = by_address.into_values().collect_vec();
-            let by_function = runs(&faults, mapping).into_iter().into_group_map_by(|(_, run)| run[0].function());
-            for runs in by_function.into_values().sorted_by_key(|runs| runs[0].1[0].address) {
-                let Some(caller) = commonest_caller(runs.iter().flat_map(|(_, run)| *run)) else { continue };
-                let name = timeline.names.intern(&format!(
-                    "{} first touched by {}",
-                    timeline.names.text(mapping.name),
-                    caller.describe(timeline)
-                ));
-                let bytes = runs.iter().map(|(range, _)| range.end.saturating_sub(range.start)).sum();
-                let value = list.add_in(mapping, name, ObjectKind::FirstTouch, bytes);
-                spans.extend(runs.into_iter().map(|(range, run)| {
-                    // A child that was forked before the first of these faults has none of their pages.
-                    let first = run.iter().map(|fault| fault.time).min().unwrap_or(0);
-                    let forked = timeline.tasks.last_fork(space, first);
-                    Span { range, since: since.max(forked.saturating_add((forked > 0).into())), value }
-                }));
-            }
-        }
-        regions.insert((space, id), Spans::new(spans));
-    }
-    regions
-}
-
-/// The stretches that one function's faults cover.
-fn runs<'a>(faults: &'a [Placed], mapping: &Mapping) -> Vec<(Range<u64>, &'a [Placed])> {
-    let whole = &mapping.range;
-    let extent =
-        |run: &'a [Placed]| (run[0].page().start.max(whole.start)..run[run.len() - 1].page().end.min(whole.end), run);
-    let mut runs = faults.chunk_by(|a, b| a.function() == b.function() && a.is_near(b)).map(extent).collect_vec();
-    // A mapping that is one allocation was filled to its ends by whoever filled the part next to them.
-    if !mapping.is_arena {
-        // Huge and base pages can be mixed, so the last sample need not show how far the faults after it went.
-        let stride = |run: &[Placed]| run.iter().map(Placed::bytes).max().unwrap_or(0);
-        if let Some((range, _)) =
-            runs.first_mut().filter(|(range, run)| range.start.abs_diff(whole.start) <= stride(run))
-        {
-            range.start = whole.start;
-        }
-        if let Some((range, _)) = runs.last_mut().filter(|(range, run)| whole.end.abs_diff(range.end) <= stride(run)) {
-            range.end = whole.end;
-        }
-    }
-    runs
-}
-
-/// The call site behind the most faults.
-pub(crate) fn commonest_caller<'a>(faults: impl Iterator<Item = &'a Placed>) -> Option<Caller> {
-    let weights = faults.filter_map(|fault| Some((fault.caller?, fault.faults))).into_grouping_map().sum();
-    weights
-        .into_iter()
-        .max_by_key(|(caller, weight)| (*weight, caller.location.module.0, caller.location.offset))
-        .map(|(caller, _)| caller)
 }

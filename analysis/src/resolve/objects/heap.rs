@@ -1,49 +1,185 @@
 //! Names heap blocks by the code that allocated them.
+//!
+//! A call site's blocks are one object. But a wrapper, such as numpy's allocator or an `Allocate<T>`, is one site for all
+//! the arrays of a program. So large blocks are told apart: by the next call further out that differs, and then, among
+//! those that are live at one time, by a number.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
-use super::{Caller, List, ObjectId, ObjectKind};
+use super::caller::{Caller, Evidence};
+use super::label::{Base, CodeSite, Creator, Label};
+use super::list::{List, ObjectId};
+use crate::model::ids::Nanos;
 use crate::model::sideband::Sideband;
-use crate::recording::Recording;
-use crate::resolve::spaces::{SpaceId, Span, Spans};
+use crate::resolve::spaces::{SpaceId, Span, Spans, Window};
 
-/// For each space, which call site's block an address was in. `None` marks freed memory.
-/// A forked child has notes of its own for the blocks that it inherits.
-pub(super) fn blocks(recording: &Recording, list: &mut List) -> Vec<Spans<Option<ObjectId>>> {
-    let timeline = recording.timeline();
-    let mut spans: HashMap<SpaceId, Vec<Span<Option<ObjectId>>>> = HashMap::default();
-    let mut callers: HashMap<(SpaceId, &[u64]), Option<Caller>> = HashMap::default();
-    // Each site's object, and how much its sampled blocks hold now.
-    let mut sites: HashMap<(SpaceId, Caller), (ObjectId, u64)> = HashMap::default();
-    let mut live: HashMap<(SpaceId, u64), (u64, Option<Caller>)> = HashMap::default();
-    for note in recording.notes() {
-        let (Sideband::Allocate { time, pid, address, .. } | Sideband::Free { time, pid, address }) = *note else {
+const LARGE_BYTES: u64 = 1 << 20;
+/// A large block has a number of its own only if it is at least one part in this many of all that its calls held. Smaller
+/// ones are the chunks of a pool.
+const MAX_PARTS: u64 = 16;
+
+/// A block that has a name.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NamedBlock {
+    pub object: ObjectId,
+    pub start: u64,
+}
+
+pub(super) struct Heaps {
+    /// By space, and empty without `--heap`. `None` marks freed memory.
+    blocks: Vec<Spans<Option<NamedBlock>>>,
+}
+
+/// A block that a sample fell in.
+struct Block {
+    space: SpaceId,
+    addresses: Range<u64>,
+    /// The program's own calls, innermost first. There is at least one.
+    calls: Rc<[CodeSite]>,
+    /// How much its call stack held, in sampled blocks and others.
+    held_by_stack: u64,
+    via: Option<CodeSite>,
+    ordinal: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Allocated,
+    Freed,
+}
+
+/// A time, a change, and the index of its block.
+type History = Vec<(Nanos, Change, usize)>;
+
+impl Block {
+    fn bytes(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+
+    /// What it has in common with the blocks among which it is numbered.
+    fn family(&self) -> (SpaceId, CodeSite, Option<CodeSite>) {
+        (self.space, self.calls[0], self.via)
+    }
+
+    fn label(&self) -> Label {
+        let creator = Creator::Allocation { site: self.calls[0], via: self.via, ordinal: self.ordinal };
+        Label { base: Base::Heap, creator: Some(creator) }
+    }
+}
+
+impl Heaps {
+    /// A forked child has records of its own for the blocks that it inherits.
+    pub fn new(evidence: Evidence, list: &mut List) -> Self {
+        let (mut blocks, history) = read(evidence);
+        if blocks.is_empty() {
+            return Self { blocks: Vec::new() };
+        }
+        look_through_wrappers(&mut blocks);
+        let numbered = number(&mut blocks, &history);
+
+        let mut spans: HashMap<SpaceId, Vec<Span<Option<NamedBlock>>>> = HashMap::default();
+        // Each object, and how much its sampled blocks hold now.
+        let mut objects: HashMap<(SpaceId, Label), (ObjectId, u64)> = HashMap::default();
+        for (since, change, index) in history {
+            let block = &blocks[index];
+            let (object, held) =
+                objects.entry((block.space, block.label())).or_insert_with(|| (list.add(block.label(), None), 0));
+            let value = match change {
+                Change::Allocated => {
+                    *held = held.saturating_add(block.bytes());
+                    list.grow_to(*object, if numbered[index] { *held } else { block.held_by_stack.max(*held) });
+                    Some(NamedBlock { object: *object, start: block.addresses.start })
+                }
+                Change::Freed => {
+                    *held = held.saturating_sub(block.bytes());
+                    None
+                }
+            };
+            spans.entry(block.space).or_default().push(Span { range: block.addresses.clone(), since, value });
+        }
+        let spaces = evidence.timeline.tasks.spaces();
+        Self { blocks: spaces.map(|space| Spans::new(spans.remove(&space).unwrap_or_default())).collect() }
+    }
+
+    #[inline]
+    pub fn block_at(&self, space: SpaceId, address: u64, time: Nanos, window: &mut Window) -> Option<NamedBlock> {
+        *self.blocks.get(space.index())?.within(address, time, window)?
+    }
+}
+
+fn read(evidence: Evidence) -> (Vec<Block>, History) {
+    let (mut blocks, mut history) = (Vec::new(), History::new());
+    let mut stacks: HashMap<(SpaceId, &[u64]), Rc<[CodeSite]>> = HashMap::default();
+    let mut live: HashMap<(SpaceId, u64), usize> = HashMap::default();
+    for record in evidence.sideband {
+        let (Sideband::Allocate { time, pid, address, .. } | Sideband::Free { time, pid, address }) = *record else {
             continue;
         };
-        let space = timeline.tasks.space(pid, time);
-        let span = |size, value| Span { range: address..address.saturating_add(size), since: time, value };
-        if let Some((size, caller)) = live.remove(&(space, address)) {
-            if let Some((_, allocated)) = caller.and_then(|caller| sites.get_mut(&(space, caller))) {
-                *allocated = allocated.saturating_sub(size);
-            }
-            spans.entry(space).or_default().push(span(size, None));
+        let space = evidence.timeline.tasks.space(pid, time);
+        if let Some(index) = live.remove(&(space, address)) {
+            history.push((time, Change::Freed, index));
         }
-        let Sideband::Allocate { size, ref frames, held, .. } = *note else { continue };
-        let calls = frames.iter().map(|frame| frame.wrapping_sub(1));
-        let caller = *callers.entry((space, frames)).or_insert_with(|| Caller::find(recording, space, time, calls));
-        let object = caller.map(|caller| {
-            let name = || timeline.names.intern(&format!("[heap] allocated by {}", caller.describe(timeline)));
-            let (id, allocated) =
-                sites.entry((space, caller)).or_insert_with(|| (list.add(name(), ObjectKind::Heap, None), 0));
-            *allocated = allocated.saturating_add(size);
-            list.grow_to(*id, held.max(*allocated));
-            *id
-        });
-        live.insert((space, address), (size, caller));
-        spans.entry(space).or_default().push(span(size, object));
+        let Sideband::Allocate { size, ref frames, held, .. } = *record else { continue };
+        let calls =
+            stacks.entry((space, frames)).or_insert_with(|| Caller::own_calls(evidence, space, time, frames).collect());
+        if calls.is_empty() {
+            continue;
+        }
+        live.insert((space, address), blocks.len());
+        history.push((time, Change::Allocated, blocks.len()));
+        let addresses = address..address.saturating_add(size);
+        blocks.push(Block { space, addresses, calls: calls.clone(), held_by_stack: held, via: None, ordinal: 0 });
     }
-    if spans.is_empty() {
-        return Vec::new();
+    (blocks, history)
+}
+
+/// Gives the large blocks of each site the first call at which their stacks differ.
+fn look_through_wrappers(blocks: &mut [Block]) {
+    let large = blocks.iter_mut().filter(|block| block.bytes() >= LARGE_BYTES);
+    for same_site in large.into_group_map_by(|block| (block.space, block.calls[0])).into_values() {
+        let deepest = same_site.iter().map(|block| block.calls.len()).max().unwrap_or(0);
+        let differ = |&depth: &usize| !same_site.iter().filter_map(|block| block.calls.get(depth)).all_equal();
+        let Some(depth) = (1..deepest).find(differ) else { continue };
+        for block in same_site {
+            // An offset in a stripped interpreter or library says less than a number does.
+            block.via = block.calls.get(depth).copied().filter(|call| matches!(call, CodeSite::Named { .. }));
+        }
     }
-    timeline.tasks.spaces().map(|space| Spans::new(spans.remove(&space).unwrap_or_default())).collect()
+}
+
+/// Gives each large block the lowest number that no live block of its family has. Returns which blocks got one.
+fn number(blocks: &mut [Block], history: &History) -> Vec<bool> {
+    // Each family's bytes now, and at most.
+    let mut held: HashMap<_, (u64, u64)> = HashMap::default();
+    for &(_, change, index) in history {
+        let block = &blocks[index];
+        let (now, most) = held.entry(block.family()).or_default();
+        *now = match change {
+            Change::Allocated => now.saturating_add(block.bytes()),
+            Change::Freed => now.saturating_sub(block.bytes()),
+        };
+        *most = block.held_by_stack.max(*now).max(*most);
+    }
+    let stands_alone = |block: &Block| block.bytes() >= LARGE_BYTES.max(held[&block.family()].1 / MAX_PARTS);
+    let numbered = blocks.iter().map(stands_alone).collect_vec();
+
+    // A family's smaller blocks share number 0.
+    let mut taken: HashMap<_, BTreeSet<u32>> = HashMap::default();
+    for (block, _) in blocks.iter().zip(&numbered).filter(|(_, is_numbered)| !**is_numbered) {
+        taken.entry(block.family()).or_default().insert(0);
+    }
+    for &(_, change, index) in history.iter().filter(|&&(.., index)| numbered[index]) {
+        let block = &mut blocks[index];
+        let taken = taken.entry(block.family()).or_default();
+        match change {
+            Change::Allocated => block.ordinal = (0..).find(|&ordinal| taken.insert(ordinal)).unwrap_or(0),
+            Change::Freed => _ = taken.remove(&block.ordinal),
+        }
+    }
+    numbered
 }

@@ -1,74 +1,90 @@
-//! The rules for first touches, on generated notes.
+//! The rules for first touches and heap blocks, on generated records.
 
 use std::ops::Range;
-
-use memlat_fixtures::{Format, Machine, PerfData, Sample};
+use std::sync::Arc;
 
 use super::*;
-use crate::format::mlat::Writer;
-use crate::model::header::Header;
 use crate::model::ids::{CpuId, PAGE_BYTES};
-use crate::model::sideband::{MmapRecord, ModuleNames, NamedCode, Protection, Touch};
+use crate::model::name::Names;
+use crate::model::sideband::{FileId, MmapRecord, ModuleNames, NamedCode, Protection, Sideband, Touch};
+use crate::model::sideband::{SmallBlockStack, SmallBlocks};
 use crate::resolve::spaces::tests::{MIB, anonymous, fork, map};
+use crate::resolve::symbols::ByBuildId;
 
 const SECOND: Nanos = 1_000_000_000;
-const FUNCTIONS: [&str; 2] = ["fill", "other"];
+const STRINGS: [&str; 5] = ["fill", "other", "lines", "a.c:1", "a.c:2"];
+/// The program's first instructions: each one's function and line among [`STRINGS`].
+const CODE: [(u32, Option<u32>); 4] = [(0, None), (1, None), (2, Some(3)), (2, Some(4))];
 const FILL: u64 = 0;
 const OTHER: u64 = 1;
+const LINE_1: u64 = 2;
+const LINE_2: u64 = 3;
 
-/// Process 1 with a program that has [`FUNCTIONS`] at its first bytes, and 64 MiB of memory at 100 MiB.
-fn recording(balances: bool, notes: impl IntoIterator<Item = Sideband>) -> Recording {
-    let mut blank = PerfData::new(tempfile::tempfile().unwrap(), Machine::regular(2, 1), Format::default());
-    blank.sample(&Sample { address: 1, latency: 1, ..Sample::default() });
-    let header =
-        Header { numa_balancing: Some(balances.into()), ..Recording::from_file(blank.finish()).unwrap().header };
-    let named = |index: u32| NamedCode {
-        offset: index.into(),
-        function: Some(index),
-        line: None,
-        inlined: None,
-        is_runtime: false,
-    };
-    let code = (0..FUNCTIONS.len() as u32).map(named).collect();
-    let names = ModuleNames {
-        file: FileId::named("/program"),
-        strings: FUNCTIONS.map(str::to_owned).into(),
-        code,
-        globals: Vec::new(),
-    };
-    let code = MmapRecord { protection: Protection::CODE, ..map(1, 1, 1..2, "/program") };
-    let notes =
-        Vec::from_iter([Sideband::Mmap(code), Sideband::Names(names), anonymous(1, 100..164)].into_iter().chain(notes));
-    let file = tempfile::tempfile().unwrap();
-    let mut writer = Writer::new(&file, &header).unwrap();
-    writer.notes(&notes).unwrap();
-    writer.finish().unwrap();
-    Recording::from_file(file).unwrap()
+struct Resolved {
+    timeline: Timeline,
+    symbols: Symbols,
+    objects: Objects,
 }
 
-fn touch(time: Nanos, function: u64, address: u64, period: u64, page_size: u64) -> Sideband {
-    let frames = vec![MIB + function];
+impl Resolved {
+    fn object(&self, address: u64, time: Nanos) -> Object {
+        let space = self.timeline.tasks.space(1, time);
+        let place = (space, self.timeline.mapping_at(space, address, time));
+        let id = self.objects.within((&self.timeline, &self.symbols), place, address, time, &mut Window::default());
+        self.objects.get(&self.symbols, id.unwrap()).unwrap()
+    }
+
+    /// The name, or only the code in it.
+    fn creator(&self, address: u64, time: Nanos) -> String {
+        self.timeline.names.text(self.object(address, time).name).rsplit(" by ").next().unwrap().to_owned()
+    }
+}
+
+/// Process 1 with a program that has [`CODE`] at its first bytes, 64 MiB of memory at 100 MiB, and a heap at 200 MiB.
+fn recording(balances_pages: bool, records: impl IntoIterator<Item = Sideband>) -> Resolved {
+    let named = |(offset, (function, line))| NamedCode { offset, function: Some(function), line, ..Default::default() };
+    let mut sideband = vec![
+        Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(1, 1, 1..2, "/program") }),
+        Sideband::Names(ModuleNames {
+            file: FileId::named("/program"),
+            strings: STRINGS.map(str::to_owned).into(),
+            code: (0..).zip(CODE).map(named).collect(),
+            ..Default::default()
+        }),
+        anonymous(1, 100..164),
+        Sideband::Mmap(map(1, 1, 200..300, "[heap]")),
+    ];
+    sideband.extend(records);
+    sideband.sort_by_key(Sideband::time);
+    let names = Names::default();
+    let timeline = Timeline::new(&sideband, &names);
+    let symbols = Symbols::new(&timeline.modules, &sideband, Arc::new(ByBuildId::new(Vec::new())), &names);
+    let objects =
+        Objects::new(Evidence { sideband: &sideband, timeline: &timeline, symbols: &symbols, balances_pages });
+    Resolved { timeline, symbols, objects }
+}
+
+fn touch(time: Nanos, code: u64, address: u64, period: u64, page_size: u64) -> Sideband {
+    let frames = vec![MIB + code];
     Sideband::Touch(Touch { time, pid: 1, tid: 1, cpu: CpuId(0), address, period, page_size: Some(page_size), frames })
 }
 
 /// One sampled fault in each MiB.
-fn fill(time: Nanos, function: u64, mibs: Range<u64>) -> impl Iterator<Item = Sideband> {
-    let address = move |mib| mib * MIB + (1 + function) * PAGE_BYTES;
-    mibs.map(move |mib| touch(time + mib, function, address(mib), MIB / PAGE_BYTES, PAGE_BYTES))
+fn fill(time: Nanos, code: u64, mibs: Range<u64>) -> impl Iterator<Item = Sideband> {
+    let address = move |mib| mib * MIB + (1 + code) * PAGE_BYTES;
+    mibs.map(move |mib| touch(time + mib, code, address(mib), MIB / PAGE_BYTES, PAGE_BYTES))
 }
 
-/// Who is said to have first touched the middle of each of these MiB.
-fn fillers<const N: usize>(recording: &Recording, time: Nanos, mibs: [u64; N]) -> [String; N] {
-    let timeline = recording.timeline();
-    mibs.map(|mib| {
-        let (space, address) = (timeline.tasks.space(1, time), mib * MIB + MIB / 2);
-        let id = recording.object_at(space, address, time).unwrap();
-        recording
-            .names()
-            .text(recording.object(id).unwrap().name)
-            .trim_start_matches("[anon] first touched by ")
-            .to_owned()
-    })
+/// Who is said to have made the middle of each of these MiB.
+fn fillers<const N: usize>(recording: &Resolved, time: Nanos, mibs: [u64; N]) -> [String; N] {
+    mibs.map(|mib| recording.creator(mib * MIB + MIB / 2, time))
+}
+
+/// A block with its range in MiB, and the calls that allocated it.
+fn allocate(time: Nanos, mibs: Range<u64>, calls: &[u64]) -> Sideband {
+    let (address, size) = (mibs.start * MIB, (mibs.end - mibs.start) * MIB);
+    let frames = calls.iter().map(|code| MIB + code + 1).collect();
+    Sideband::Allocate { time, pid: 1, address, size, frames, held: size }
 }
 
 #[test]
@@ -90,7 +106,7 @@ fn faults_after_a_fork_or_from_balancing_rename_nothing() {
     let balanced = fill(10, FILL, 100..164).chain(fill(SECOND, OTHER, 100..164));
     for recording in [recording(false, after_fork), recording(true, balanced)] {
         assert_eq!(fillers(&recording, 9 * SECOND, [100, 130, 162]), ["fill"; 3]);
-        assert_eq!(recording.objects().placed.len(), 64);
+        assert_eq!(recording.objects.placed.len(), 64);
     }
 }
 
@@ -99,4 +115,74 @@ fn memory_that_is_mapped_anew_takes_its_new_fillers_name() {
     let notes = fill(10, FILL, 100..164).chain([anonymous(SECOND, 100..164)]).chain(fill(SECOND, OTHER, 100..164));
     let recording = recording(true, notes);
     assert_eq!([SECOND - 1, 2 * SECOND].map(|time| fillers(&recording, time, [130])), [["fill"], ["other"]]);
+}
+
+#[test]
+fn arrays_that_one_function_fills_have_each_their_own_line() {
+    let recording = recording(false, [fill(10, LINE_1, 200..230), fill(10, LINE_2, 230..234)].into_iter().flatten());
+    assert_eq!(fillers(&recording, SECOND, [210, 231]), ["lines (a.c:1)", "lines (a.c:2)"]);
+}
+
+#[test]
+fn memory_where_callers_take_turns_is_named_after_none_of_them() {
+    let address = |turn: u64| 200 * MIB + (1 + 23 * turn) * PAGE_BYTES;
+    for (callers, name) in [([FILL, OTHER], "[heap]"), ([LINE_1, LINE_2], "lines")] {
+        let turns = (0..90).map(|turn| touch(10, callers[usize::from(turn % 3 == 0)], address(turn), 23, PAGE_BYTES));
+        let recording = recording(false, turns);
+        assert!((0..90).all(|turn| recording.creator(address(turn), SECOND) == name));
+    }
+}
+
+#[test]
+fn pages_that_an_orderly_loop_skipped_are_not_its_own() {
+    let recording = recording(false, fill(10, FILL, 200..210).chain(fill(10, FILL, 211..220)));
+    assert_eq!(fillers(&recording, SECOND, [205, 210, 215]), ["fill", "[heap]", "fill"]);
+}
+
+#[test]
+fn large_blocks_of_one_site_are_told_apart_by_their_callers_and_then_by_number() {
+    let blocks = [
+        allocate(10, 200..210, &[FILL, LINE_1]),
+        allocate(11, 210..215, &[FILL, LINE_2]),
+        allocate(12, 220..228, &[FILL, LINE_2]),
+        Sideband::Free { time: 13, pid: 1, address: 210 * MIB },
+        allocate(14, 230..233, &[FILL, LINE_2]),
+    ];
+    let recording = recording(false, blocks);
+    let names = ["fill from lines (a.c:1)", "[heap]", "fill from lines (a.c:2) #2", "fill from lines (a.c:2)"];
+    assert_eq!(fillers(&recording, SECOND, [200, 210, 220, 230]), names);
+    assert_eq!([220, 230].map(|mib| recording.object(mib * MIB, SECOND).bytes), [Some(8 * MIB), Some(5 * MIB)]);
+}
+
+#[test]
+fn the_chunks_of_a_pool_stay_one_object() {
+    let recording = recording(false, (200..240).map(|mib| allocate(10, mib..mib + 1, &[FILL])));
+    assert_eq!(fillers(&recording, SECOND, [200, 239]), ["fill"; 2]);
+    assert_eq!(recording.object(200 * MIB, SECOND).bytes, Some(40 * MIB));
+}
+
+#[test]
+fn small_blocks_have_a_name_only_where_an_instructions_known_blocks_agree() {
+    let name = |samples, stacks: &[(u64, u64)]| {
+        let stack = |&(code, blocks): &(u64, u64)| SmallBlockStack {
+            frames: vec![MIB + code + 1],
+            blocks,
+            estimated_samples: 64 * blocks,
+            estimated_bytes: MIB,
+        };
+        let used = SmallBlocks { time: 9, pid: 1, instruction: 7, samples, stacks: stacks.iter().map(stack).collect() };
+        let Resolved { timeline, objects, .. } = recording(false, [Sideband::SmallBlocks(used)]);
+        let space = timeline.tasks.space(1, 9);
+        let heap = objects.whole[timeline.mapping_at(space, 200 * MIB, 9).unwrap().index()];
+        assert_eq!(
+            [objects.used_by(space, 8, heap), objects.used_by(space, 7, objects.kernel)],
+            [heap, objects.kernel]
+        );
+        timeline.names.text(objects.list.get(objects.used_by(space, 7, heap)).unwrap().name).to_string()
+    };
+    assert_eq!(name(640, &[(LINE_1, 10)]), "[heap] allocated by lines (a.c:1)");
+    assert_eq!(name(640, &[(LINE_1, 5), (LINE_2, 5)]), "[heap] allocated by lines");
+    assert_eq!(name(640, &[(FILL, 9), (OTHER, 1)]), "[heap]");
+    assert_eq!(name(128, &[(FILL, 2)]), "[heap]");
+    assert_eq!(name(6400, &[(FILL, 10)]), "[heap]");
 }

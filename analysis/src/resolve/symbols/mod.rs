@@ -180,13 +180,12 @@ impl Symbols {
         })
     }
 
-    /// The innermost of these locations that is the program's own code.
-    pub fn first_own(&self, locations: impl Iterator<Item = Option<Location>>) -> Option<(Location, Site)> {
-        locations
-            .map_while(|location| location)
-            .filter(|at| !self.modules[at.module.index()].is_library)
-            .map(|at| (at, self.site(at)))
-            .find(|(_, site)| !site.is_runtime)
+    /// The names of an instruction, unless it belongs to an allocator, a standard library or the kernel.
+    pub fn own_site(&self, location: Location) -> Option<Site> {
+        if self.modules[location.module.index()].is_library {
+            return None;
+        }
+        Some(self.site(location)).filter(|site| !site.is_runtime)
     }
 
     #[inline]
@@ -225,9 +224,10 @@ impl Symbols {
     }
 
     /// A variable's name and size.
-    pub fn global(&self, module: ModuleId, index: u32) -> (String, u64) {
-        let (global, _) = &self.globals(module)[index as usize];
-        (elf::demangle(&global.name), global.size)
+    pub fn global(&self, module: ModuleId, index: u32) -> Option<(String, u64)> {
+        self.modules.get(module.index())?;
+        let (global, _) = self.globals(module).get(index as usize)?;
+        Some((elf::demangle(&global.name), global.size))
     }
 
     /// Every name found so far, as notes small enough for a block.

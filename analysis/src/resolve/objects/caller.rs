@@ -1,0 +1,68 @@
+//! Finds the program's own code in a call stack.
+
+use super::label::CodeSite;
+use crate::model::ids::Nanos;
+use crate::model::name::Name;
+use crate::model::sideband::Sideband;
+use crate::resolve::spaces::{SpaceId, Timeline};
+use crate::resolve::symbols::{Location, Symbols};
+
+/// What objects are worked out from.
+#[derive(Clone, Copy)]
+pub(crate) struct Evidence<'a> {
+    /// By time.
+    pub sideband: &'a [Sideband],
+    pub timeline: &'a Timeline,
+    pub symbols: &'a Symbols,
+    /// Whether NUMA balancing was on, which makes pages fault again.
+    pub balances_pages: bool,
+}
+
+/// The program's own code that touched or allocated something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Caller {
+    pub(super) location: Location,
+    pub function: Option<Name>,
+    pub(super) line: Option<Name>,
+}
+
+impl Caller {
+    /// Those of some instructions that are the program's own, up to the first that lies in no binary.
+    pub(super) fn all(
+        evidence: Evidence,
+        space: SpaceId,
+        time: Nanos,
+        instructions: impl Iterator<Item = u64>,
+    ) -> impl Iterator<Item = Self> {
+        let locations = instructions.map_while(move |ip| evidence.timeline.location_at(space, ip, time));
+        locations.filter_map(move |location| {
+            let site = evidence.symbols.own_site(location)?;
+            Some(Self { location, function: site.function, line: site.line })
+        })
+    }
+
+    /// The program's own calls among some return addresses.
+    pub(super) fn own_calls(
+        evidence: Evidence,
+        space: SpaceId,
+        time: Nanos,
+        frames: &[u64],
+    ) -> impl Iterator<Item = CodeSite> {
+        // A return address is just past its call.
+        let calls = frames.iter().map(|frame| frame.wrapping_sub(1));
+        Self::all(evidence, space, time, calls).map(move |caller| caller.site(evidence.timeline))
+    }
+
+    pub fn site(&self, timeline: &Timeline) -> CodeSite {
+        let Location { module, offset } = self.location;
+        match self.function {
+            Some(function) => CodeSite::Named { function, line: self.line },
+            None => CodeSite::Stripped { module: timeline.modules[module.index()].name, offset },
+        }
+    }
+
+    /// `init (grid.c:12)`, or `solver+0x1a2b` in a stripped binary.
+    pub fn describe(&self, timeline: &Timeline) -> String {
+        self.site(timeline).text(&timeline.names)
+    }
+}
