@@ -7,14 +7,14 @@ use std::sync::Once;
 use memlat_analysis::Error;
 use memlat_analysis::Recording;
 use memlat_analysis::analyses::diff::Diff;
-use memlat_analysis::analyses::plots;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Slice, Summary};
 use memlat_analysis::format::mlat;
 use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_reports::text::{self, Page};
-use memlat_reports::{charts, csv, export, html, json};
+use memlat_reports::charts::Chart;
+use memlat_reports::{csv, export, html, json};
 
 use crate::STORY;
 
@@ -53,7 +53,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
             let story = Scan::of(&STORY);
             let diff = if choice & 16 == 0 { Diff::new(&story, scan) } else { Diff::new(scan, scan) };
             text::diff::write(page, &diff, 6);
-            charts::draw(&diff.chart());
+            Chart::diff(&diff).draw();
             json::rows(diff.table());
         }
         14 => convert(&recording),
@@ -85,21 +85,21 @@ fn sharing(page: &mut Page, scan: &Scan) {
 }
 
 fn plot(scan: &Scan, key: Key) {
-    let always = [plots::histogram(scan, &[key]), plots::cdf(scan, &[]), plots::matrix(scan), plots::hotness(scan)];
-    let over_time = [plots::timeline(scan, None), plots::heatmap(scan, Some(key), None)];
+    let always = [Chart::histogram(scan, &[key]), Chart::cdf(scan, &[]), Chart::matrix(scan), Chart::hotness(scan)];
+    let over_time = [Chart::timeline(scan, None), Chart::heatmap(scan, Some(key), None)];
     for chart in always.into_iter().chain(over_time.into_iter().flatten()) {
-        charts::draw(&chart);
+        chart.draw();
     }
 }
 
 fn web_page(scan: &Scan) {
     let summary = Summary::new(scan);
-    let (Ok(timeline), Ok(heatmap)) = (plots::timeline(scan, None), plots::heatmap(scan, None, None)) else { return };
+    let (Ok(timeline), Ok(heatmap)) = (Chart::timeline(scan, None), Chart::heatmap(scan, None, None)) else { return };
     html::page(&html::Report {
         slices: &Slice::all(scan, &summary),
         sharing: &Sharing::new(scan, 0),
         topology: &scan.recordings[0].header.topology,
-        distributions: &[plots::histogram(scan, &[])],
+        distributions: &[Chart::histogram(scan, &[])],
         histories: &[timeline, heatmap],
         summary: &summary,
     });

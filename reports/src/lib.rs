@@ -5,5 +5,6 @@ pub mod csv;
 pub mod export;
 pub mod html;
 pub mod json;
+pub mod probe;
 pub mod text;
 pub mod wording;

@@ -1,18 +1,17 @@
 //! The general charts, on generated figures.
 
-use memlat_analysis::analyses::chart_data::{Cell, Histogram, Labels, Matrix, Series};
-use memlat_reports::charts;
+use memlat_reports::charts::{Cell, Chart, Histogram, Labels, Matrix, Series};
 
 const MARKUP: &str = "<script>&\x1b\u{ffff}";
 
 fn histogram(series: impl IntoIterator<Item = (String, Option<(String, String)>)>) -> String {
     let series = series.into_iter().map(|(name, pair)| Series { name, pair, points: vec![0.25, 0.75] }).collect();
-    charts::histogram(&Histogram { labels: Labels::default(), edges: vec![10.0, 100.0, 1000.0], series })
+    Chart::Histogram(Histogram { labels: Labels::default(), edges: vec![10.0, 100.0, 1000.0], series }).draw()
 }
 
 fn matrix(nodes: usize, cell: Cell) -> String {
     let names: Vec<String> = (0..nodes).map(|node| node.to_string()).collect();
-    charts::matrix(&Matrix {
+    Chart::Matrix(Matrix {
         labels: Labels { title: MARKUP.into(), caption: MARKUP.into(), x: MARKUP.into(), y: MARKUP.into() },
         rows: names.clone(),
         columns: names,
@@ -20,6 +19,7 @@ fn matrix(nodes: usize, cell: Cell) -> String {
         colour_label: "cycles".into(),
         colour_is_share: false,
     })
+    .draw()
 }
 
 #[test]

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use memlat_analysis::analyses::diff::{Diff, Gate, Verdict};
 use memlat_analysis::query::Scan;
-use memlat_reports::{charts, text};
+use memlat_reports::charts::Chart;
+use memlat_reports::text;
 use serde_json::json;
 
 use super::input::{self, Selection};
@@ -66,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
         Ok(Diff::new(&side(0), &side(1)))
     })?;
     for chart in charts {
-        chart.write(|out| out.write_all(charts::draw(&diff.chart()).as_bytes()))?;
+        chart.write(|out| out.write_all(Chart::diff(&diff).draw().as_bytes()))?;
     }
     let extras = || {
         let [before, after] = &diff.sides;

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use memlat_analysis::analyses::plots;
 use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::{Key, Scan};
-use memlat_reports::charts;
+use memlat_reports::charts::Chart;
 
 use super::input::{self, InputArgs, by_help};
 use crate::cli::Misuse;
@@ -77,12 +76,13 @@ pub fn open_svg(recordings: &[PathBuf], output: &Path) -> Result<Sink> {
 
 /// One chart. With no keys and no interval it chooses its own series and steps.
 pub fn svg(scan: &Scan, kind: Kind, by: &[Key], interval: Option<Nanos>) -> Result<String> {
-    Ok(charts::draw(&match kind {
-        Kind::Histogram => plots::histogram(scan, by),
-        Kind::Cdf => plots::cdf(scan, by),
-        Kind::Matrix => plots::matrix(scan),
-        Kind::Timeline => plots::timeline(scan, interval)?,
-        Kind::Heatmap => plots::heatmap(scan, by.first().copied(), interval)?,
-        Kind::Hotness => plots::hotness(scan),
-    }))
+    let chart = match kind {
+        Kind::Histogram => Chart::histogram(scan, by),
+        Kind::Cdf => Chart::cdf(scan, by),
+        Kind::Matrix => Chart::matrix(scan),
+        Kind::Timeline => Chart::timeline(scan, interval)?,
+        Kind::Heatmap => Chart::heatmap(scan, by.first().copied(), interval)?,
+        Kind::Hotness => Chart::hotness(scan),
+    };
+    Ok(chart.draw())
 }

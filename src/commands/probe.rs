@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use itertools::Itertools;
-use memlat_analysis::analyses::probe::{CHAIN_LOADS, Figure, Probe};
 use memlat_analysis::model::quantity;
-use memlat_reports::{charts, json, text};
+use memlat_reports::charts::Chart;
+use memlat_reports::probe::{CHAIN_LOADS, Figure, Probe};
+use memlat_reports::{json, text};
 use serde_json::json;
 
 use crate::cli::Misuse;
@@ -102,11 +103,12 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
 
 /// One chart as SVG: by default the size curve on one node, and the latency matrix on more.
 pub fn chart(probe: &Probe, kind: Option<Kind>) -> String {
-    match kind.unwrap_or(if probe.measured().count() > 1 { Kind::Matrix } else { Kind::Sizes }) {
-        Kind::Sizes => charts::working_set(&probe.size_curve()),
-        Kind::Histogram => charts::histogram(&probe.histogram()),
-        Kind::Cdf => charts::cdf(&probe.cdf()),
-        Kind::Matrix => charts::matrix(&probe.matrix(Figure::Latency)),
-        Kind::Bandwidth => charts::matrix(&probe.matrix(Figure::Bandwidth)),
-    }
+    let chart = match kind.unwrap_or(if probe.measured().count() > 1 { Kind::Matrix } else { Kind::Sizes }) {
+        Kind::Sizes => Chart::WorkingSet(probe.size_curve()),
+        Kind::Histogram => Chart::Histogram(probe.histogram()),
+        Kind::Cdf => Chart::Cdf(probe.cdf()),
+        Kind::Matrix => Chart::Matrix(probe.matrix(Figure::Latency)),
+        Kind::Bandwidth => Chart::Matrix(probe.matrix(Figure::Bandwidth)),
+    };
+    chart.draw()
 }

@@ -1,10 +1,10 @@
 //! `memlat report`.
 
 use anyhow::{Result, bail};
-use memlat_analysis::analyses::plots;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Slice, Summary};
 use memlat_analysis::query::{Breakdown, Key, Scan};
+use memlat_reports::charts::Chart;
 use memlat_reports::{html, json, text};
 use serde_json::json;
 
@@ -87,8 +87,8 @@ fn html(scan: &Scan, sink: Sink, input: &InputArgs) -> Result<()> {
         slices: &Slice::all(scan, &summary),
         sharing: &Sharing::new(scan, 0),
         topology: &scan.recordings[0].header.topology,
-        distributions: &[plots::histogram(scan, &[]), plots::hotness(scan)],
-        histories: &[plots::timeline(scan, interval)?, plots::heatmap(scan, homes, interval)?],
+        distributions: &[Chart::histogram(scan, &[]), Chart::hotness(scan)],
+        histories: &[Chart::timeline(scan, interval)?, Chart::heatmap(scan, homes, interval)?],
         summary: &summary,
     });
     sink.write(|out| out.write_all(page.as_bytes()))

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use memlat_analysis::analyses::probe::{CHAIN_LOADS, Latencies};
 use memlat_analysis::model::ids::LINE_BYTES;
+use memlat_reports::probe::{CHAIN_LOADS, Latencies};
 
 use super::bandwidth;
 

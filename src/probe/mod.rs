@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use buffer::Buffer;
 use itertools::Itertools;
-use memlat_analysis::analyses::probe::{Measured, Pair, Probe, SizeCurve};
 use memlat_analysis::model::ids::{CpuId, NodeId};
 use memlat_analysis::model::quantity;
 use memlat_analysis::model::topology::{Node, Topology};
+use memlat_reports::probe::{Measured, Pair, Probe, SizeCurve};
 
 use crate::allowance::Allowance;
 use crate::numa::HUGE_PAGE_BYTES;

@@ -3,14 +3,13 @@
 use std::fs;
 
 use memlat_analysis::Recording;
-use memlat_analysis::analyses::chart_data::{Chart, Paint};
-use memlat_analysis::analyses::plots;
 use memlat_analysis::format::mlat;
 use memlat_analysis::model::header::{Header, Source};
 use memlat_analysis::model::sample::{Access, Batch, Column, Op};
 use memlat_analysis::model::sideband::{Count, Sideband};
 use memlat_analysis::query::{Key, Scan};
 use memlat_fixtures::{Format, Machine, Sample, Server, Solver, bits, source};
+use memlat_reports::charts::{Chart, Paint};
 
 use crate::support::{MEMLAT, Sandbox, shared, succeeded};
 
@@ -82,7 +81,7 @@ fn series_are_pairs_of_nodes_unless_a_key_is_given() {
     let sandbox = with_solver();
     assert!(words(&sandbox, &["solver.data"]).contains("CPU node 1 → memory node 0"));
     assert!(words(&sandbox, &["solver.data", "--kind", "CDF", "--by", "object"]).contains("/generated/index"));
-    let Chart::Histogram(histogram) = chart(&sandbox, "solver.data", |scan| plots::histogram(scan, &[Key::Thread]))
+    let Chart::Histogram(histogram) = chart(&sandbox, "solver.data", |scan| Chart::histogram(scan, &[Key::Thread]))
     else {
         panic!()
     };
@@ -115,7 +114,7 @@ fn the_matrix_leaves_out_cache_hits_and_shows_unknown_homes() {
         });
     }
     drop(file.finish());
-    let Chart::Matrix(matrix) = chart(&sandbox, "few.data", plots::matrix) else { panic!() };
+    let Chart::Matrix(matrix) = chart(&sandbox, "few.data", Chart::matrix) else { panic!() };
     assert_eq!(matrix.columns, ["0", "1", "unknown"]);
     assert_eq!(matrix.cells[0].iter().map(|cell| cell.value).collect::<Vec<_>>(), [0.6, 0.3, 0.1].map(Some));
     assert!(matrix.cells[1].iter().all(|cell| cell.value.is_none()));
@@ -146,7 +145,7 @@ fn samples_without_latency_never_get_one() {
 #[test]
 fn the_timeline_shows_the_phases() {
     let sandbox = with_solver();
-    let plot = |scan: &Scan| plots::timeline(scan, Some(1_000_000_000)).unwrap();
+    let plot = |scan: &Scan| Chart::timeline(scan, Some(1_000_000_000)).unwrap();
     let Chart::Timeline(timeline) = chart(&sandbox, "solver.data", plot) else { panic!() };
     let remote: Vec<f64> = timeline.panels[1].series[0].points.iter().map(|point| point.1.unwrap()).collect();
     assert!(remote.len() == 10 && remote[0] == 0.0 && (remote[3] - 0.5).abs() < 0.04 && remote[9] < 0.2, "{remote:?}");
@@ -168,7 +167,7 @@ fn the_timeline_draws_recorded_bandwidth() {
 #[test]
 fn the_heatmap_shows_a_migration() {
     let sandbox = with_solver();
-    let plot = |scan: &Scan| plots::heatmap(scan, Some(Key::MemNode), Some(1_000_000_000)).unwrap();
+    let plot = |scan: &Scan| Chart::heatmap(scan, Some(Key::MemNode), Some(1_000_000_000)).unwrap();
     let Chart::Heatmap(heatmap) = chart(&sandbox, "solver.data", plot) else { panic!() };
     let grid = &heatmap.objects[0];
     assert!(grid.name.starts_with("/generated/grid") && grid.bytes >> 28 == 31, "{}", grid.bytes);
@@ -181,7 +180,7 @@ fn the_heatmap_shows_a_migration() {
 fn thin_sampling_does_not_make_even_use_look_hot() {
     let sandbox = Sandbox::new();
     Server { samples: 20_000, heap_bytes: 4 << 30, ..Server::default() }.write(sandbox.create("even.data"));
-    let Chart::Hotness(curve) = chart(&sandbox, "even.data", plots::hotness) else { panic!() };
+    let Chart::Hotness(curve) = chart(&sandbox, "even.data", Chart::hotness) else { panic!() };
     let half = curve.series[0].points.iter().find(|point| point.1 >= 0.5).unwrap().0 / f64::from(1 << 30);
     assert!((1.6..2.2).contains(&half), "half of the cost is in {half} GiB");
 }

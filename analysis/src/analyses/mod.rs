@@ -1,12 +1,15 @@
 //! Answers that are built from queries. They hold numbers and enums; `memlat-reports` words them.
 
-pub mod chart_data;
 pub mod convert;
 pub mod counts;
 pub mod diff;
 pub mod findings;
-pub mod plots;
-pub mod probe;
+pub mod heat;
+pub mod history;
+pub mod hotness;
+pub mod node_grid;
+pub mod provenance;
 pub mod remote;
 pub mod sharing;
+pub mod strips;
 pub mod summary;

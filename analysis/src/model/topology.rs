@@ -44,7 +44,7 @@ pub struct Cpu {
 }
 
 /// Where memory lies, seen from a CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Locality {
     /// On the CPU's own node.

@@ -18,6 +18,7 @@ mod part;
 mod scan;
 mod spread;
 mod stacks;
+mod steps;
 mod sums;
 pub mod table;
 mod tally;
@@ -33,6 +34,7 @@ pub use part::{Part, Shape, ValueKind};
 pub use scan::Scan;
 pub use spread::Spread;
 pub use stacks::stack_costs;
+pub use steps::{Steps, TooManySteps};
 pub use sums::Sums;
 pub use typed::{FromColumn, GroupKey, Task};
 

@@ -1,14 +1,20 @@
 //! Shares as horizontal bars, each under its name, which can be long.
 
-use memlat_analysis::analyses::chart_data::Bars;
-use memlat_analysis::model::quantity::percent;
+use itertools::Itertools;
+use memlat_analysis::model::quantity::{counted, percent};
+use memlat_analysis::query::Scan;
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Font, MARGIN};
 use super::lines::{FOOT, Frame, Legend};
 use super::palette::Stroke;
+use super::series::{MAX_SERIES, Split};
+use crate::wording::captions::{self, Labels};
 
+/// Past the first few bars, a smaller share than this counts among the rest.
+pub const MIN_BAR: f64 = 0.002;
+const MIN_BARS: usize = 4;
 const LEFT: i32 = 2 * MARGIN;
 const WIDTH: i32 = 660;
 const NAME_HEIGHT: i32 = 24;
@@ -16,7 +22,38 @@ const BAR_HEIGHT: i32 = 16;
 /// Room for the figure after the longest bar.
 const FIGURE_ROOM: i32 = 60;
 
-pub fn bars(data: &Bars) -> String {
+/// Shares as horizontal bars.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bars {
+    pub labels: Labels,
+    /// What the bars of one row stand for. Empty if each row has one bar.
+    pub legend: Vec<String>,
+    /// From the top, each with its shares from 0 to 1.
+    pub rows: Vec<(String, Vec<f64>)>,
+}
+
+impl Bars {
+    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
+        let total = &split.breakdown.total;
+        let mut rows = split.breakdown.rows().map(|(values, sums, _)| (split.name(&values), *sums)).collect_vec();
+        let (mut others, mut rest, _) = split.breakdown.rest().unwrap_or_default();
+        let visible = rows.iter().take_while(|(_, sums)| sums.cost_share(total) >= MIN_BAR).count();
+        for (_, sums) in rows.drain(visible.clamp(MIN_BARS, MAX_SERIES).min(rows.len())..) {
+            others += 1;
+            rest += &sums;
+        }
+        if others > 0 {
+            rows.push((counted(others as u64, "other"), rest));
+        }
+        Self {
+            labels: captions::bars(scan, total, &split.subject(), split.remark),
+            legend: Vec::new(),
+            rows: rows.into_iter().map(|(name, sums)| (name, vec![sums.cost_share(total)])).collect(),
+        }
+    }
+}
+
+pub fn draw(data: &Bars) -> String {
     if data.rows.is_empty() {
         return canvas::empty_document(&data.labels);
     }

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 
 use maud::html;
-use memlat_analysis::analyses::chart_data::Labels;
 use plotters::coord::Shift;
 use plotters::element::{DashedPathElement, Drawable, PointCollection};
 use plotters::prelude::*;
@@ -12,6 +11,7 @@ use textwrap::core::display_width;
 
 use super::palette::{INK, MUTED, Stroke};
 use crate::text::{printable, shortened};
+use crate::wording::captions::Labels;
 
 pub const MARGIN: i32 = 16;
 const TITLE_HEIGHT: i32 = 22;

@@ -1,12 +1,39 @@
 //! Cumulative distributions as staircases.
 
-use memlat_analysis::analyses::chart_data::Cdf;
+use memlat_analysis::query::Scan;
 
 use super::axis::Scale;
 use super::lines::LineChart;
+use super::series::{Group, Series, Split};
+use crate::wording::captions::Labels;
+
+/// Cumulative distributions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cdf {
+    pub labels: Labels,
+    /// Positive ascending values, each with the share at or below it. The most important series comes first.
+    pub series: Vec<Series<(f64, f64)>>,
+}
+
+impl Cdf {
+    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
+        let cumulative = |group: &Group| {
+            let mut reached = 0;
+            let points = group.spread.points().into_iter().map(|(latency, weight)| {
+                reached += weight;
+                (f64::from(latency.0), reached as f64 / group.sums.measured_weight as f64)
+            });
+            group.series(points.collect())
+        };
+        Self {
+            labels: split.labels(scan, "Share of the series's loads at or below", ""),
+            series: split.measured().iter().map(cumulative).collect(),
+        }
+    }
+}
 
 /// Each series's share at or below a value, over a logarithmic axis.
-pub fn cdf(data: &Cdf) -> String {
+pub fn draw(data: &Cdf) -> String {
     LineChart::new(&data.labels, (Scale::Log, Scale::Share), &data.series, staircase).render()
 }
 

@@ -1,8 +1,13 @@
 //! Address by time, one panel for each object.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
-use memlat_analysis::analyses::chart_data::{HeatedObject, Heatmap, Paint};
+use memlat_analysis::analyses::heat::{Heat, HeatCell};
+use memlat_analysis::analyses::strips::Strip;
+use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::model::quantity;
+use memlat_analysis::query::{Key, Part, Scan, Steps, TooManySteps};
 use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
@@ -11,7 +16,11 @@ use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::lines::{FOOT, Frame, LEGEND_ROW};
 use super::matrix::{BAR_ROOM, BAR_WIDTH, draw_colour_bar};
 use super::palette::{self, MUTED, UNKNOWN};
+use crate::wording::captions::{self, Labels};
 
+const MAX_STEPS: u64 = 100;
+const SAMPLES_PER_STEP: u64 = 100;
+const MAX_CATEGORIES: usize = 16;
 const LEFT: i32 = 108;
 const WIDTH: i32 = 600;
 const TITLE_HEIGHT: i32 = 32;
@@ -20,7 +29,96 @@ const WIDEST_CATEGORY: i32 = 220;
 const SHADES: f64 = 32.0;
 const UNKNOWN_NAME: &str = "unknown or other";
 
-pub fn heatmap(data: &Heatmap) -> String {
+/// Addresses by time, for some objects.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heatmap {
+    pub labels: Labels,
+    /// The first and the last second.
+    pub span: (f64, f64),
+    /// What colour stands for, with its unit.
+    pub colour_label: String,
+    /// The names of each [`Paint::Category`]. Empty if the cells hold amounts.
+    pub categories: Vec<String>,
+    /// From the top.
+    pub objects: Vec<HeatedObject>,
+}
+
+/// One object of a [`Heatmap`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeatedObject {
+    /// It may come from the profiled program.
+    pub name: String,
+    /// The size that its bands cover together.
+    pub bytes: u64,
+    /// From the lowest address, each with a cell for every step of time. A cell without samples is `None`.
+    pub bands: Vec<Vec<Option<Paint>>>,
+}
+
+/// What colours a cell of a [`Heatmap`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Paint {
+    /// A positive figure.
+    Amount(f64),
+    /// An index into [`Heatmap::categories`].
+    Category(usize),
+    /// The cell has samples, but their category is unknown.
+    Unknown,
+}
+
+impl Heatmap {
+    pub(super) fn of(scan: &Scan, key: Option<Key>, interval: Option<Nanos>) -> Result<Self, TooManySteps> {
+        let steps = Steps::new(scan, interval, MAX_STEPS, SAMPLES_PER_STEP)?;
+        let part = key.map(|key| key.parts()[0]);
+        let heat = Heat::new(scan, &steps, part.map(|part| part.column));
+        let categories = part.map(|part| categories(scan, &heat, part)).unwrap_or_default();
+        let blank = |strip: &Strip| HeatedObject {
+            name: strip_name(scan, &heat, strip),
+            bytes: strip.bytes,
+            bands: vec![vec![None; steps.count()]; strip.bands],
+        };
+        let mut objects = if heat.cells.is_empty() { Vec::new() } else { heat.strips.iter().map(blank).collect() };
+        let category = |cell: &HeatCell| categories.iter().position(|&known| known == cell.value);
+        // The costliest value of a cell is painted last. Those without a colour of their own go first among equals.
+        for (cell, sums) in heat.cells.iter().sorted_by_key(|(cell, sums)| (sums.cost(&heat.total), category(cell))) {
+            objects[cell.strip].bands[cell.band][cell.step] = match part {
+                Some(_) => Some(category(cell).map_or(Paint::Unknown, Paint::Category)),
+                None => Some(100.0 * sums.cost_share(&heat.total)).filter(|&share| share > 0.0).map(Paint::Amount),
+            };
+        }
+        let name = |&raw: &u64| {
+            part.map(|part| captions::series_name([part.field()].into_iter(), &[part.value(raw, scan.names)]))
+        };
+        Ok(Self {
+            labels: captions::heatmap(scan, &steps, &heat.total, key),
+            span: steps.span(),
+            colour_label: format!("% of {}", captions::cost_name(scan, &heat.total)),
+            categories: categories.iter().filter_map(name).collect(),
+            objects,
+        })
+    }
+}
+
+/// The costliest known values of a key, in the key's own order.
+fn categories(scan: &Scan, heat: &Heat, part: Part) -> Vec<u64> {
+    let costs = heat.cells.iter().map(|(cell, sums)| (cell.value, sums.cost(&heat.total))).into_grouping_map().sum();
+    let by_value = |a: &u64, b: &u64| part.value(*a, scan.names).order(&part.value(*b, scan.names));
+    let known = costs.keys().copied().filter(|&raw| raw != 0).sorted_by(by_value);
+    known.sorted_by_key(|raw| Reverse(costs[raw])).take(MAX_CATEGORIES).sorted_by(by_value).collect()
+}
+
+/// It names the process too, if the strips are not all of one.
+fn strip_name(scan: &Scan, heat: &Heat, strip: &Strip) -> String {
+    let mut name = scan.names.text_of(strip.of.object).as_deref().unwrap_or("unknown").to_owned();
+    let is_one_process = heat.strips.iter().map(|strip| (strip.of.recording, strip.of.process)).all_equal();
+    if let Some(rank) = scan.recordings[strip.of.recording].header.rank {
+        name += &format!(", rank {rank}");
+    } else if let Some(pid) = strip.of.process.id.filter(|_| !is_one_process) {
+        name += &format!(", process {pid}");
+    }
+    format!("{name}: {}", quantity::percent(strip.sums.cost_share(&heat.total)))
+}
+
+pub fn draw(data: &Heatmap) -> String {
     let Some(last) = data.objects.len().checked_sub(1) else { return canvas::empty_document(&data.labels) };
     let height = if last == 0 { 288 } else { 128 };
     let panel =

@@ -1,15 +1,51 @@
 //! Distributions as stepped outlines, which stay readable where bars would hide each other.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::chart_data::Histogram;
 use memlat_analysis::model::quantity::percent;
+use memlat_analysis::query::Scan;
 
 use super::axis::Scale;
+use super::bins::binned;
 use super::lines::LineChart;
 use super::palette::Stroke;
+use super::series::{MAX_OVERLAID_PAIRS, Series, Split};
+use crate::wording::captions::{self, Labels};
+
+/// Distributions over shared bins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Histogram {
+    pub labels: Labels,
+    /// Positive, ascending and log-spaced. There is one more edge than there are bins.
+    pub edges: Vec<f64>,
+    /// A share from 0 to 1 for each bin. The most important series comes first.
+    pub series: Vec<Series<f64>>,
+}
+
+impl Histogram {
+    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
+        let mut groups = split.measured();
+        // In panels of one scale, a small pair's shape would be a flat line.
+        let is_each_whole = groups.iter().filter(|group| group.pair.is_some()).count() > MAX_OVERLAID_PAIRS
+            && groups.iter().any(|group| !group.sums.is_thin());
+        let mut remark = "";
+        if is_each_whole && groups.iter().any(|group| group.sums.is_thin()) {
+            groups.retain(|group| !group.sums.is_thin());
+            remark = captions::THIN_PAIRS_LEFT_OUT;
+        }
+        let (edges, shares) = binned(&groups.iter().map(|group| (&group.sums, &group.spread)).collect_vec());
+        let all_weight = split.breakdown.total.measured_weight as f64;
+        let series = groups.iter().zip(shares).map(|(group, shares)| {
+            let part = if is_each_whole { 1.0 } else { group.sums.measured_weight as f64 / all_weight };
+            group.series(shares.into_iter().map(|share| share * part).collect())
+        });
+        let y =
+            if is_each_whole { "Share of the pair's loads, per bin" } else { "Share of all sampled loads, per bin" };
+        Self { labels: split.labels(scan, y, remark), edges, series: series.collect() }
+    }
+}
 
 /// Each series's share per bin, over a logarithmic axis.
-pub fn histogram(data: &Histogram) -> String {
+pub fn draw(data: &Histogram) -> String {
     let tips = data.edges.iter().copied().tuple_windows().enumerate().map(|(bin, (from, to))| {
         let filled = data.series.iter().take(Stroke::DISTINCT).filter_map(|one| Some((one, *one.points.get(bin)?)));
         let shares =

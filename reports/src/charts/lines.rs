@@ -1,12 +1,13 @@
 //! Lays out lines over two axes: together beside a legend, or one panel each when they are many pairs.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::chart_data::{Labels, MAX_OVERLAID_PAIRS, Series};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale, Tick};
 use super::canvas::{self, Area, Canvas, Font, MARGIN, Point};
 use super::palette::{FAINT, MUTED, Stroke};
+use super::series::{MAX_OVERLAID_PAIRS, Series};
+use crate::wording::captions::Labels;
 
 pub const PLOT: Area = Area { left: 76, top: 10, width: 600, height: 320 };
 /// Room for the tick labels and the name of the horizontal axis.
@@ -16,6 +17,14 @@ pub const LEGEND_ROW: i32 = 20;
 const LEGEND_KEY: i32 = 26;
 const MAX_PANELS_ACROSS: usize = 32;
 const PANEL_GAP: i32 = 10;
+
+/// Measurements joined by lines.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Curve {
+    pub labels: Labels,
+    /// Points by ascending x. A lone series with an empty name gets no legend.
+    pub series: Vec<Series<(f64, f64)>>,
+}
 
 pub type Line = Series<(f64, f64)>;
 

@@ -1,11 +1,18 @@
-//! A grid of coloured cells with a colour bar.
+//! CPU node by memory node, or by level where no page's node is known: a grid of coloured cells with a colour bar.
 
-use memlat_analysis::analyses::chart_data::{Cell, Matrix};
+use itertools::Itertools;
+use memlat_analysis::analyses::node_grid::NodeGrid;
+use memlat_analysis::analyses::summary::{LevelRow, NodeMatrix};
+use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::model::quantity::{count, counted, percent};
+use memlat_analysis::query::table::Value;
+use memlat_analysis::query::{Scan, Spread, Sums};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::palette::{self, FAINT, INK, Stroke};
+use crate::wording::captions::{self, Labels};
 
 const WIDEST_NAME: i32 = 200;
 const NARROWEST_CHART: i32 = 500;
@@ -13,6 +20,94 @@ pub const BAR_WIDTH: i32 = 14;
 /// Room for the bar, its ticks and its name.
 pub const BAR_ROOM: i32 = 110;
 const BAR_HEIGHTS: (i32, i32) = (170, 320);
+
+/// A grid of coloured cells.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Matrix {
+    /// `x` names the columns and `y` the rows.
+    pub labels: Labels,
+    /// From the top.
+    pub rows: Vec<String>,
+    /// From the left.
+    pub columns: Vec<String>,
+    /// By row, then by column.
+    pub cells: Vec<Vec<Cell>>,
+    /// What colour stands for, with its unit.
+    pub colour_label: String,
+    /// Whether the colour values are shares from 0 to 1, to be shown as percentages.
+    pub colour_is_share: bool,
+}
+
+/// One cell of a [`Matrix`]. The default is an empty one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cell {
+    /// What colours it.
+    pub value: Option<f64>,
+    /// Up to three, the most important first: a large matrix has room for one of about five characters.
+    pub lines: Vec<String>,
+}
+
+impl Matrix {
+    pub(super) fn of(scan: &Scan) -> Self {
+        let loads = NodeGrid::new(scan);
+        let is_by_level = loads.lacks_homes && !loads.levels.is_empty();
+        let grid = if is_by_level { Grid::of_levels(&loads.levels) } else { Grid::of_nodes(&loads.matrix) };
+        let sums = || grid.groups.iter().flatten().flatten().map(|(sums, _)| sums);
+        let total: Sums = if is_by_level { sums().sum() } else { loads.matrix.total };
+        let cell = |group: &Option<&(Sums, Spread)>| group.map(|group| Cell::of(group, &total)).unwrap_or_default();
+        Self {
+            labels: captions::matrix(scan, &loads, is_by_level, &total, sums().any(Sums::is_thin)),
+            rows: grid.rows.iter().map(|&node| Value::from(node).to_string()).collect(),
+            columns: grid.columns.iter().map(Value::to_string).collect(),
+            cells: grid.groups.iter().map(|row| row.iter().map(cell).collect()).collect(),
+            colour_label: "Share".to_owned(),
+            colour_is_share: true,
+        }
+    }
+}
+
+impl Cell {
+    fn of((sums, spread): &(Sums, Spread), total: &Sums) -> Self {
+        let share = sums.share(total);
+        let mut lines = vec![percent(share.unwrap_or(0.0)) + if sums.is_thin() { "*" } else { "" }];
+        match spread.percentiles([50, 99]) {
+            [Some(p50), Some(p99)] => {
+                lines.extend([format!("p50 {}", count(p50.0.into())), format!("p99 {}", count(p99.0.into()))])
+            }
+            _ => lines.push(counted(sums.samples, "sample")),
+        }
+        Self { value: share, lines }
+    }
+}
+
+/// Groups of samples by row and column.
+struct Grid<'a> {
+    rows: Vec<Option<NodeId>>,
+    columns: Vec<Value>,
+    groups: Vec<Vec<Option<&'a (Sums, Spread)>>>,
+}
+
+impl<'a> Grid<'a> {
+    fn of_nodes(matrix: &'a NodeMatrix) -> Self {
+        let [cpu_nodes, mem_nodes] = matrix.shown().0;
+        let row = |&from| mem_nodes.iter().map(|&home| matrix.cells.get(&(from, home))).collect();
+        Self {
+            rows: cpu_nodes.to_vec(),
+            columns: mem_nodes.iter().map(|&home| home.into()).collect(),
+            groups: cpu_nodes.iter().map(row).collect(),
+        }
+    }
+
+    fn of_levels(levels: &'a [LevelRow]) -> Self {
+        let nodes = levels.iter().flat_map(|row| row.by_cpu_node.keys().copied());
+        let rows = nodes.sorted_by_key(|&node| (node.is_none(), node)).dedup().collect_vec();
+        Self {
+            columns: levels.iter().map(|row| row.level.map(<&str>::from).into()).collect(),
+            groups: rows.iter().map(|from| levels.iter().map(|row| row.by_cpu_node.get(from)).collect()).collect(),
+            rows,
+        }
+    }
+}
 
 struct CellStyle {
     /// The most rows or columns that it serves.
@@ -33,7 +128,7 @@ const CELL_STYLES: [CellStyle; 6] = [
 ];
 
 /// The matrix, with as many lines of each cell's text as its size leaves room for.
-pub fn matrix(data: &Matrix) -> String {
+pub fn draw(data: &Matrix) -> String {
     let extent = data.rows.len().max(data.columns.len());
     let style = CELL_STYLES.iter().find(|style| extent <= style.up_to);
     let Some(style) = style.filter(|_| !data.rows.is_empty() && !data.columns.is_empty()) else {

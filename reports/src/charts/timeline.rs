@@ -1,21 +1,95 @@
-//! Panels above each other that share an axis of time.
+//! Latency, remote share and recorded bandwidth, in panels that share an axis of time.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::chart_data::{Panel, Reading, Timeline};
+use memlat_analysis::analyses::history::{self, History, Reading, StepLoads};
+use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::table::Unit;
+use memlat_analysis::query::{Scan, Steps, TooManySteps};
 use plotters::style::text_anchor::HPos;
 
 use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::lines::{FOOT, Frame, LEGEND_ROW, Legend, PLOT};
 use super::palette::Stroke;
+use super::series::Series;
 use crate::text::cell;
+use crate::wording::captions::{self, Labels};
 
+const MAX_STEPS: u64 = 200;
+/// Enough for a 99th percentile that is not just the maximum.
+const SAMPLES_PER_STEP: u64 = 200;
+const PERCENTS: [u8; 3] = [50, 90, 99];
 const TITLE_HEIGHT: i32 = 32;
 const FIRST_HEIGHT: i32 = 190;
 const OTHER_HEIGHT: i32 = 120;
 
-pub fn timeline(data: &Timeline) -> String {
+/// Panels over one axis of time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timeline {
+    /// Each panel names its own vertical axis.
+    pub labels: Labels,
+    /// The first and the last second.
+    pub span: (f64, f64),
+    /// From the top.
+    pub panels: Vec<Panel>,
+}
+
+/// One panel of a [`Timeline`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Panel {
+    /// What it shows, with its unit.
+    pub title: String,
+    pub unit: Unit,
+    /// A line breaks where a reading has no figure.
+    pub series: Vec<Series<Reading>>,
+}
+
+impl Timeline {
+    pub(super) fn of(scan: &Scan, interval: Option<Nanos>) -> Result<Self, TooManySteps> {
+        let steps = Steps::new(scan, interval, MAX_STEPS, SAMPLES_PER_STEP)?;
+        let history = History::new(scan, &steps);
+        let has_nodes = scan.recordings.iter().any(|recording| recording.header.topology.nodes.len() != 1);
+        let line = |name: &str, figure: &dyn Fn(&StepLoads) -> Option<f64>| {
+            let readings = history.steps.iter().enumerate().map(|(step, loads)| (steps.middle(step), figure(loads)));
+            Series::new(name, readings.collect())
+        };
+        let mut panels = Vec::new();
+        if history.total.has_latency() {
+            let percentile = |percent| {
+                line(&format!("p{percent}"), &|loads| loads.spread.percentiles([percent])[0].map(|it| it.0.into()))
+            };
+            let series = PERCENTS.map(percentile).into();
+            panels.push(Panel { title: captions::LATENCY_AXIS.to_owned(), unit: Unit::Cycles, series });
+        } else {
+            let title = format!("Each step's part of the whole run's {}", scan.share_of());
+            let series = vec![line("", &|loads| Some(loads.sums.cost_share(&history.total)))];
+            panels.push(Panel { title, unit: Unit::Share, series });
+        }
+        if has_nodes && history.steps.iter().any(|loads| loads.traffic.remote_share().is_some()) {
+            let title = format!("Remote share of {}", history.counted.loads_of(scan.source()));
+            panels.push(Panel { title, unit: Unit::Share, series: vec![line("", &|it| it.traffic.remote_share())] });
+        }
+        panels.extend(bandwidth(scan, &steps));
+        if history.steps.is_empty() {
+            panels.clear();
+        }
+        Ok(Self { labels: captions::timeline(scan, &steps, &history, has_nodes), span: steps.span(), panels })
+    }
+}
+
+/// A panel for each unit of bytes a second that counters were recorded in.
+fn bandwidth(scan: &Scan, steps: &Steps) -> Vec<Panel> {
+    let counters = history::bandwidth(scan, steps, 2 * MAX_STEPS as usize);
+    let by_unit = counters.into_iter().chunk_by(|(counter, _)| counter.unit.clone());
+    let panels = by_unit.into_iter().map(|(unit, counters)| Panel {
+        title: format!("Bandwidth ({unit})"),
+        unit: Unit::Number,
+        series: counters.map(|(counter, readings)| Series::new(captions::counter(&counter), readings)).collect(),
+    });
+    panels.collect()
+}
+
+pub fn draw(data: &Timeline) -> String {
     let mut bottom = -8;
     let areas = data.panels.iter().enumerate().map(|(index, panel)| {
         let legend_height = LEGEND_ROW * panel.series.len().min(Stroke::DISTINCT + 1) as i32;

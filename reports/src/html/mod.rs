@@ -7,13 +7,12 @@ mod topology;
 
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use memlat_analysis::analyses::chart_data::Chart;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{Slice, Summary};
 use memlat_analysis::model::topology::Topology;
 use tables::Views;
 
-use crate::charts;
+use crate::charts::Chart;
 use crate::text::{printable, shortened};
 
 /// With these limits on its parts, a page stays under 5 MB.
@@ -115,7 +114,7 @@ fn sections(report: &Report) -> Vec<(&'static str, &'static str, Markup)> {
 
 /// The charts that fit in `room`.
 fn figures(charts: &[Chart], room: &mut usize) -> Markup {
-    let fitting = charts.iter().map(charts::draw).map(|svg| {
+    let fitting = charts.iter().map(Chart::draw).map(|svg| {
         *room = room.checked_sub(svg.len())?;
         Some(svg)
     });

@@ -6,6 +6,7 @@ use memlat_analysis::model::quantity::counted;
 use memlat_analysis::query::table::Unit;
 
 use super::{Page, cell, printable};
+use crate::wording::captions;
 
 /// A part with a smaller share in both runs is worth a line only if it changed clearly.
 const MIN_SHOWN_SHARE: f64 = 0.02;
@@ -20,7 +21,7 @@ pub fn write(page: &mut Page, diff: &Diff, limit: usize) {
     });
     for (label, side) in ["before:", "after: "].iter().zip(&diff.sides) {
         let length = side.seconds.map(|seconds| format!("{seconds:.2} s, ")).unwrap_or_default();
-        page.labelled(label, &(length + &side.description));
+        page.labelled(label, &(length + &captions::provenance(&side.provenance)));
     }
     for kind in diff.changes.chunk_by(|a, b| a.subject.kind() == b.subject.kind()) {
         let subjects = kind.chunk_by(|a, b| a.subject == b.subject).collect_vec();

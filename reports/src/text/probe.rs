@@ -1,7 +1,7 @@
 //! The tables of `memlat probe`.
 
+use crate::probe::{self, Figure, Probe};
 use itertools::Itertools;
-use memlat_analysis::analyses::probe::{self, Figure, Probe};
 use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell};

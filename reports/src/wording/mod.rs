@@ -2,3 +2,5 @@
 //!
 //! `memlat-analysis` gives numbers and enums, and the functions here put them into words. Each renderer calls the same
 //! ones, so text, JSON and HTML say the same. Names of code and data stand between backticks.
+
+pub(crate) mod captions;

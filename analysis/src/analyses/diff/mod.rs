@@ -1,6 +1,5 @@
 //! What changed between two recordings, and whether that is more than two runs of one program differ by.
 
-mod chart;
 mod estimate;
 mod gate;
 mod run;
@@ -15,12 +14,12 @@ use run::Run;
 use serde::Serialize;
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::analyses::plots::{caption, counted_loads};
+use crate::analyses::provenance::Provenance;
 use crate::analyses::remote::Counted;
 use crate::model::header::Source;
 use crate::model::sample::Level;
 use crate::query::table::{Field, Table, Unit, Value};
-use crate::query::{Scan, Sums};
+use crate::query::{Scan, Spread, Sums};
 
 /// The mean latency of a part is compared if the part has this much of the cost in either run.
 const NOTABLE_SHARE: f64 = 0.01;
@@ -195,9 +194,9 @@ pub struct Side {
     pub samples: u64,
     /// How long sampling lasted.
     pub seconds: Option<f64>,
-    /// The same in words, with the processor and any losses.
+    /// The same, with the processor and any losses.
     #[serde(skip)]
-    pub description: String,
+    pub provenance: Provenance,
 }
 
 /// The comparison of two recordings, which should be [alike](crate::query::check_alike).
@@ -233,7 +232,12 @@ impl Diff {
             kind.sort_by(|a, b| is_clear(b).cmp(&is_clear(a)).then(size(b).total_cmp(&size(a))));
         }
         changes.extend(parts.into_iter().flatten());
-        Self { sides, changes, counted_loads: counted_loads(before, counted), runs }
+        Self { sides, changes, counted_loads: counted.loads_of(before.source()), runs }
+    }
+
+    /// The loads of each run, with their latencies.
+    pub fn distributions(&self) -> [(Sums, Spread); 2] {
+        self.runs.each_ref().map(Run::distribution)
     }
 
     /// How many figures changed clearly.
@@ -273,7 +277,7 @@ impl Side {
                 .filter_map(|recording| recording.duration())
                 .max()
                 .map(|nanos| nanos as f64 / 1e9),
-            description: caption(scan, total, &[]),
+            provenance: Provenance::new(scan, total),
         }
     }
 }

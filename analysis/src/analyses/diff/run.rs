@@ -6,11 +6,10 @@ use itertools::Itertools;
 
 use super::estimate::Estimate;
 use super::{Figure, Subject, stable_name};
-use crate::analyses::plots::Steps;
 use crate::analyses::remote::{Counted, Traffic};
 use crate::model::name::Name;
 use crate::model::sample::{Column, Reach, to_id};
-use crate::query::{Groups, Query, Scan, Spread, Sums};
+use crate::query::{Groups, Query, Scan, Spread, Steps, Sums};
 
 const BLOCKS: u64 = 32;
 
@@ -41,7 +40,7 @@ impl Run {
             by(&[Column::Function, Column::Module]),
         ]);
         let mut by_block = whole.roll_up(|key| Some(block_of(&steps, key)));
-        let latencies = (0..steps.len()).map(|block| by_block.remove(&block).unwrap_or_default()).collect();
+        let latencies = (0..steps.count()).map(|block| by_block.remove(&block).unwrap_or_default()).collect();
         let has_levels = levels.iter().any(|(key, _)| key[0] != 0);
         let mut parts = in_blocks(&steps, &levels, |key| has_levels.then_some(Subject::Level(key[0])));
         let text = |raw| scan.names.text_of(Name::from_column(raw));
@@ -61,7 +60,7 @@ impl Run {
     }
 
     pub fn no_blocks(&self) -> Blocks {
-        vec![Sums::default(); self.steps.len()]
+        vec![Sums::default(); self.steps.count()]
     }
 
     pub fn distribution(&self) -> (Sums, Spread) {
@@ -87,7 +86,7 @@ impl Run {
         let weight = |sums: &Sums| sums.weight.into();
         match figure {
             Figure::RemoteShare => {
-                let (mut whole, mut blocks) = (Traffic::default(), vec![Traffic::default(); self.steps.len()]);
+                let (mut whole, mut blocks) = (Traffic::default(), vec![Traffic::default(); self.steps.count()]);
                 for (key, sums) in self.nodes.iter() {
                     whole.add_group(counted, key, sums);
                     blocks[block_of(&self.steps, key)].add_group(counted, key, sums);
@@ -118,7 +117,7 @@ fn in_blocks<K: Ord>(steps: &Steps, groups: &Groups, subject: impl Fn(&[u64]) ->
     // Each value is named once, not once a block.
     for (_, members) in groups.iter().into_group_map_by(|(key, _)| &key[..key.len() - 1]) {
         let Some(subject) = subject(members[0].0) else { continue };
-        let blocks = subjects.entry(subject).or_insert_with(|| vec![Sums::default(); steps.len()]);
+        let blocks = subjects.entry(subject).or_insert_with(|| vec![Sums::default(); steps.count()]);
         members.into_iter().for_each(|(key, sums)| blocks[block_of(steps, key)] += sums);
     }
     subjects

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::Scan;
 use crate::model::ids::Nanos;
 use crate::model::limits;
 use crate::model::quantity;
 use crate::model::sample::{Column, Columns};
-use crate::query::Scan;
 use crate::recording::Recording;
 
 /// An interval that cuts a recording into more steps than a chart can show.
@@ -21,9 +21,9 @@ pub struct TooManySteps {
 /// Steps that start at multiples of their length, as those of [`Column::Interval`] do.
 #[derive(Clone, Debug)]
 pub struct Steps {
-    pub length: Nanos,
+    length: Nanos,
     /// The numbers of the steps, from the recording's start.
-    pub numbers: Range<u64>,
+    numbers: Range<u64>,
 }
 
 impl Steps {
@@ -32,7 +32,7 @@ impl Steps {
         let (first, last, samples) = extent(scan);
         let wanted = (samples / samples_each).clamp(most.min(8), most);
         let steps = Self::of(given.unwrap_or_else(|| round_up((last - first) / wanted)), first, last);
-        match steps.len() as u64 {
+        match steps.count() as u64 {
             steps @ limits::CHART_STEPS.. => {
                 Err(TooManySteps { steps, enough: round_up((last - first) / (limits::CHART_STEPS - 2)) })
             }
@@ -50,7 +50,8 @@ impl Steps {
         Self { length, numbers: first / length..(last / length).saturating_add(1) }
     }
 
-    pub fn len(&self) -> usize {
+    /// How many there are: at least one.
+    pub fn count(&self) -> usize {
         (self.numbers.end - self.numbers.start) as usize
     }
 
@@ -66,22 +67,27 @@ impl Steps {
         Some((number.clamp(self.numbers.start, self.numbers.end - 1) - self.numbers.start) as usize)
     }
 
-    /// The seconds at a position, where 0.5 is the middle of the first step.
-    pub fn seconds(&self, position: f64) -> f64 {
+    /// The seconds from the recording's start to the middle of a step.
+    pub fn middle(&self, step: usize) -> f64 {
+        self.seconds(step as f64 + 0.5)
+    }
+
+    fn seconds(&self, position: f64) -> f64 {
         (self.numbers.start as f64 + position) * self.length as f64 / 1e9
     }
 
+    /// The first and the last second.
     pub fn span(&self) -> (f64, f64) {
-        (self.seconds(0.0), self.seconds(self.len() as f64))
+        (self.seconds(0.0), self.seconds(self.count() as f64))
     }
 
-    /// The name of the axis.
-    pub fn label(&self) -> String {
-        format!("Seconds from the start, in steps of {:?}", Duration::from_nanos(self.length))
+    /// How long one is.
+    pub fn length(&self) -> Duration {
+        Duration::from_nanos(self.length)
     }
 }
 
-/// The first and last time, and how many samples there are. It reads them only if the notes cannot say.
+/// The first and last time, and how many samples there are. It reads them only if the side-band records cannot say.
 fn extent(scan: &Scan) -> (Nanos, Nanos, u64) {
     let durations: Option<Vec<Nanos>> = scan.recordings.iter().map(Recording::duration).collect();
     if let Some(longest) = durations.filter(|_| scan.filter.terms.is_empty()).and_then(|all| all.into_iter().max()) {

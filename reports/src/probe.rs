@@ -1,24 +1,18 @@
-//! What `memlat probe` measured, and the tables and charts of it.
+//! What `memlat probe` measured, and the tables of it.
 
 use itertools::Itertools;
 
-use crate::analyses::chart_data::{self, Cdf, Cell, Curve, Histogram, Labels, Matrix, Series};
-use crate::model::ids::NodeId;
-use crate::model::quantity;
-use crate::query::table::{Field, Table, Unit, Value};
+use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
 /// Dependent loads that are timed together. One load is too short for the clock.
 pub const CHAIN_LOADS: usize = 32;
-const BINS_PER_DECADE: u32 = 60;
-/// Charts end at this quantile: the slowest chains were interrupted, and would squeeze the rest into a corner.
-const CHARTED_QUANTILE: f64 = 0.99;
-const CDF_STEPS: u32 = 198;
 
 /// Nanoseconds per load, one figure for each timed chain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Latencies {
     /// Ascending and not empty.
-    nanos: Vec<f64>,
+    pub(crate) nanos: Vec<f64>,
 }
 
 impl Latencies {
@@ -32,15 +26,6 @@ impl Latencies {
     /// By nearest rank.
     pub fn quantile(&self, quantile: f64) -> f64 {
         self.nanos[((quantile * self.nanos.len() as f64).ceil() as usize).clamp(1, self.nanos.len()) - 1]
-    }
-
-    fn shares(&self, edges: &[f64]) -> Vec<f64> {
-        let mut shares = vec![0.0; edges.len() - 1];
-        let limit = self.quantile(CHARTED_QUANTILE);
-        for &nanos in self.nanos.iter().take_while(|&&nanos| nanos <= limit) {
-            shares[chart_data::bin_of(edges, nanos)] += 1.0 / self.nanos.len() as f64;
-        }
-        shares
     }
 }
 
@@ -104,21 +89,8 @@ pub enum Figure {
 }
 
 impl Measured {
-    fn gigabytes_per_second(&self) -> Option<f64> {
+    pub(crate) fn gigabytes_per_second(&self) -> Option<f64> {
         Some(self.bytes_per_second? / 1e9)
-    }
-
-    fn cell(&self, figure: Figure) -> Cell {
-        let tail = |percent: u8| format!("p{percent} {:.0}", self.latencies.quantile(f64::from(percent) / 100.0));
-        let (median, rate) = (self.latencies.quantile(0.5), self.gigabytes_per_second());
-        match figure {
-            Figure::Latency => Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)] },
-            Figure::Bandwidth => {
-                let threads = quantity::counted(self.threads.into(), "thread");
-                rate.map(|rate| Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads] })
-                    .unwrap_or_default()
-            }
-        }
     }
 }
 
@@ -181,72 +153,6 @@ impl Probe {
         });
         Table::new(columns.map(|(name, unit)| Field::new(name, unit)), rows)
     }
-
-    /// Latency by working-set size.
-    pub fn size_curve(&self) -> Curve {
-        let nodes = self.sizes.iter().map(|it| format!(", CPU node {} to memory node {}", it.cpu_node, it.mem_node));
-        let method = format!("Median of dependent loads in random order{}", nodes.format(""));
-        let points = self.sizes.iter().flat_map(|curve| &curve.points).map(|&(bytes, nanos)| (bytes as f64, nanos));
-        Curve {
-            labels: self.labels("Load latency by working-set size", &method, "Working set", "Latency (ns)"),
-            series: vec![Series { name: String::new(), points: points.collect(), pair: None }],
-        }
-    }
-
-    /// The distribution of latency for each pair.
-    pub fn histogram(&self) -> Histogram {
-        let ends = self.measured().flat_map(|(_, it)| [0.0, CHARTED_QUANTILE].map(|end| it.latencies.quantile(end)));
-        let (least, most) = ends.minmax().into_option().unwrap_or((1.0, 1.0));
-        let edges = chart_data::log_edges(least, most, BINS_PER_DECADE);
-        let series = self.series(|latencies| latencies.shares(&edges));
-        Histogram { labels: self.distribution_labels("Share of chains"), edges, series }
-    }
-
-    /// The cumulative distribution of latency for each pair.
-    pub fn cdf(&self) -> Cdf {
-        let shares = (1..=CDF_STEPS).map(|step| CHARTED_QUANTILE * f64::from(step) / f64::from(CDF_STEPS));
-        let series = self.series(|latencies| shares.clone().map(|share| (latencies.quantile(share), share)).collect());
-        Cdf { labels: self.distribution_labels("Share of chains at or below"), series }
-    }
-
-    /// One figure for each pair, with CPU nodes down and memory nodes across.
-    pub fn matrix(&self, figure: Figure) -> Matrix {
-        let (title, method, colour_label) = match figure {
-            Figure::Latency => ("Memory latency between nodes", chain_method(), "Median latency (ns)"),
-            Figure::Bandwidth => {
-                ("Read bandwidth between nodes", "Sequential reads, one thread per CPU".to_owned(), "Bandwidth (GB/s)")
-            }
-        };
-        let rows = || self.pairs.chunk_by(|a, b| a.cpu_node == b.cpu_node);
-        let cell = |pair: &Pair| pair.outcome.as_ref().map(|measured| measured.cell(figure)).unwrap_or_default();
-        Matrix {
-            labels: self.labels(title, &method, "Memory node", "CPU node"),
-            rows: rows().map(|row| row[0].cpu_node.to_string()).collect(),
-            columns: rows().take(1).flatten().map(|pair| pair.mem_node.to_string()).collect(),
-            cells: rows().map(|row| row.iter().map(cell).collect()).collect(),
-            colour_label: colour_label.to_owned(),
-            colour_is_share: false,
-        }
-    }
-
-    fn series<T>(&self, points: impl Fn(&Latencies) -> Vec<T>) -> Vec<Series<T>> {
-        let series = |(pair, measured): (&Pair, &Measured)| {
-            let (row, column) = (format!("CPU node {}", pair.cpu_node), format!("memory {}", pair.mem_node));
-            Series { name: format!("{row}, {column}"), points: points(&measured.latencies), pair: Some((row, column)) }
-        };
-        self.measured().map(series).collect()
-    }
-
-    fn distribution_labels(&self, y: &str) -> Labels {
-        let method = format!("{}, slowest 1% not drawn", chain_method());
-        self.labels("Memory latency by node pair", &method, "Latency per load (ns)", y)
-    }
-
-    fn labels(&self, title: &str, method: &str, x: &str, y: &str) -> Labels {
-        let method = format!("{method}; {}", self.pages());
-        let caption = [&method].into_iter().chain(&self.processor).chain(&self.warnings).join(". ") + ".";
-        Labels { title: title.to_owned(), caption, x: x.to_owned(), y: y.to_owned() }
-    }
 }
 
 /// What one latency figure is.
@@ -255,11 +161,11 @@ pub fn chain_method() -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
     /// Generated: chains of 1 to 100 ns on node 0, and a node 8 that could not be used.
-    fn probe() -> Probe {
+    pub fn probe() -> Probe {
         let latencies = Latencies::new((0..=100).rev().map(f64::from).collect()).unwrap();
         let measured = Measured {
             latencies,
@@ -278,18 +184,5 @@ mod tests {
         let rows = probe().pair_table().rows.map(|row| row.iter().join(" ")).collect_vec();
         assert_eq!(rows[0], "0 0 10 50 90 99 100 2 2 4096 0 unknown");
         assert_eq!(rows[1], format!("0 8 {}full", "unknown ".repeat(9)));
-    }
-
-    #[test]
-    fn a_pair_without_figures_is_an_empty_cell() {
-        let matrix = probe().matrix(Figure::Latency);
-        assert_eq!(matrix.columns, ["0", "8"]);
-        assert_eq!(matrix.cells[0].iter().map(|cell| cell.value).collect_vec(), [Some(50.0), None]);
-    }
-
-    #[test]
-    fn the_histogram_holds_all_but_the_slowest_percent() {
-        let total: f64 = probe().histogram().series[0].points.iter().sum();
-        assert!((total - 0.99).abs() < 1e-9, "{total}");
     }
 }
