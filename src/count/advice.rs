@@ -61,6 +61,11 @@ pub fn notes(plan: &Plan, counts: &[Count]) -> Vec<Problem> {
             "The shares are out of range or do not add up, as happens in guests and very short runs.",
         ),
         (Status::Incomplete, "Perhaps incomplete", "Threads kept starting while the counters were being attached."),
+        (
+            Status::Unconfirmed,
+            "Unconfirmed",
+            "A counter stayed at 0. In a virtual machine that can also mean that the hypervisor filters its event.",
+        ),
         (Status::AcrossPasses, "Combined from different runs", "This is only as good as the command is repeatable."),
     ];
     for (status, label, explanation) in doubts {

@@ -29,7 +29,10 @@ pub(super) fn find(name: &str, machine: &Machine, options: Options) -> Option<Co
     let flag = |holds: bool| Constant::Fixed(holds.into());
     Some(match name {
         "smt_on" => flag(has_smt(machine)),
-        "core_wide" => flag(!has_smt(machine) || options.is_machine_wide && options.per != Some(Per::Cpu)),
+        "core_wide" => {
+            let sums_whole_cores = options.is_machine_wide && options.per != Some(Per::Cpu) && options.sees_siblings;
+            flag(!has_smt(machine) || sums_whole_cores)
+        }
         "any_thread" => flag(options.sees_siblings),
         "has_pmem" => flag(machine.root.join("sys/firmware/acpi/tables/NFIT").path().exists()),
         "system_tsc_freq" => Constant::Fixed(tsc_hertz(machine).unwrap_or(f64::NAN)),

@@ -9,7 +9,7 @@ use memlat_analysis::analyses::counts::Per;
 use memlat_analysis::model::ids::{CpuId, Pid, Tid};
 use nix::errno::Errno;
 
-use super::trial::{Group, HEADER_WORDS, Member};
+use super::trial::{Group, HEADER_WORDS, Member, TIME_ENABLED, TIME_RUNNING};
 use super::{CounterId, Overflow, Plan};
 use crate::events::{Source, is_core, is_uncore};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
@@ -25,6 +25,9 @@ const ATTACH_ATTEMPTS: usize = 8;
 const READ_ATTEMPTS: usize = 1000;
 /// Before Linux 6.2 software and hardware events keep separate clocks, which drift a little at each context switch.
 const CLOCK_DRIFT: f64 = 0.01;
+/// In a guest each switch traps to the hypervisor while only one of those clocks runs. This is the most nanoseconds that
+/// are put down to that: a dozen traps of a few microseconds.
+const GUEST_SWITCH_DRIFT: f64 = 30_000.0;
 /// How many nanoseconds of that allowance an interval can leave to the next. Reads are not all at one instant.
 const CARRIED_DRIFT: f64 = 1e7;
 /// A pinned group never takes turns, but its clock may run on while the kernel reprograms the PMU.
@@ -41,6 +44,8 @@ pub(super) struct Part {
     /// Nanoseconds in which it should have.
     pub expected: u64,
     pub is_whole: bool,
+    /// It has been above 0 in this interval or an earlier one.
+    pub has_counted: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +84,16 @@ struct Open<E> {
     allowed_lag: f64,
 }
 
+/// What a clock showed, in nanoseconds.
+#[derive(Clone, Copy)]
+struct ClockReading {
+    /// Since the last read.
+    recently: u64,
+    in_all: u64,
+    /// How much a group that ran all the time may have fallen behind since the last read.
+    drift: f64,
+}
+
 pub struct Counters<E> {
     /// A pinned group that loses its counters in a child stops without a trace, and one that is bound to a CPU cannot
     /// tell how long its thread was there. So a software event with the same scope says how long each should have run.
@@ -88,6 +103,7 @@ pub struct Counters<E> {
     durations: Vec<CounterId>,
     pass: usize,
     is_pinned: bool,
+    is_in_guest: bool,
     starts_at_exec: bool,
     may_miss_threads: bool,
     last_read: Instant,
@@ -134,6 +150,7 @@ impl<E: Event> Counters<E> {
             durations: Vec::new(),
             pass,
             is_pinned: pinned,
+            is_in_guest: plan.machine.is_virtual,
             starts_at_exec,
             may_miss_threads: false,
             last_read: Instant::now(),
@@ -208,17 +225,23 @@ impl<E: Event> Counters<E> {
         let pass = self.pass;
         let mut add =
             |id, part| reading.tallies.entry(id).or_insert(Tally { parts: Vec::new(), pass, seconds }).parts.push(part);
-        let clocks = self.clocks.iter_mut().map(|clock| Some((clock.read()?[2], clock.last[2]))).collect_vec();
+        let switch_drift = if self.is_in_guest { GUEST_SWITCH_DRIFT } else { 0.0 };
+        let read_clock = |clock: &mut Open<E>| {
+            let grown = clock.read()?;
+            let drift = grown[TIME_RUNNING] as f64 * CLOCK_DRIFT + grown[HEADER_WORDS] as f64 * switch_drift;
+            Some(ClockReading { recently: grown[TIME_RUNNING], in_all: clock.last[TIME_RUNNING], drift })
+        };
+        let clocks = self.clocks.iter_mut().map(read_clock).collect_vec();
         for open in &mut self.groups {
             let grown = open.read();
-            let (enabled, running) = grown.as_ref().map_or((0, 0), |grown| (grown[1], grown[2]));
+            let (enabled, running) = grown.as_ref().map_or((0, 0), |grown| (grown[TIME_ENABLED], grown[TIME_RUNNING]));
             let allowed_wait = if self.is_pinned { enabled as f64 * REPROGRAMMING } else { 0.0 };
             let never_waited = enabled.saturating_sub(running) as f64 <= allowed_wait;
             let is_bound_thread = matches!(open.scope, Scope { subject: Subject::Thread(_), cpu: Some(_) });
             let (expected, is_whole) = match open.clock.and_then(|clock| clocks[clock]) {
-                Some((recently, in_all)) => {
-                    let lag = in_all.saturating_sub(open.last[2]) as f64;
-                    let allowed = open.allowed_lag + recently as f64 * CLOCK_DRIFT;
+                Some(ClockReading { recently, in_all, drift }) => {
+                    let lag = in_all.saturating_sub(open.last[TIME_RUNNING]) as f64;
+                    let allowed = open.allowed_lag + drift;
                     open.allowed_lag = allowed.min(lag + CARRIED_DRIFT);
                     let kept_up = lag <= allowed;
                     let was_scheduled = is_bound_thread || never_waited;
@@ -230,7 +253,8 @@ impl<E: Event> Counters<E> {
             for (index, member) in open.group.members.iter().enumerate() {
                 let count = grown.as_ref().map_or(0, |grown| grown[HEADER_WORDS + index]);
                 let (pmu, is_whole) = (open.group.pmu.clone(), is_whole && grown.is_some());
-                add(member.counter, Part { pmu, cpu: open.scope.cpu, count, running, expected, is_whole });
+                let has_counted = open.last[HEADER_WORDS + index] > 0;
+                add(member.counter, Part { pmu, cpu: open.scope.cpu, count, running, expected, is_whole, has_counted });
             }
         }
         let nanoseconds = self.durations.iter().map(|&id| (id, Some((seconds * 1e9) as u64))).collect_vec();
@@ -244,6 +268,7 @@ impl<E: Event> Counters<E> {
                     running: 0,
                     expected: 0,
                     is_whole: count.is_some(),
+                    has_counted: true,
                 },
             );
         }

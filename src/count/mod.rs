@@ -21,6 +21,7 @@ pub use plan::Plan;
 pub use selection::Selection;
 
 use crate::events::Source;
+use crate::kernel::Kernel;
 use crate::kernel::refusal::Rights;
 use crate::machine::Machine;
 
@@ -41,14 +42,19 @@ pub struct Options {
     pub overflow: Overflow,
     /// Every CPU is counted, whatever runs on it.
     pub is_machine_wide: bool,
-    /// The user may count both threads of a core.
+    /// The user may count, and the PMU can count, both threads of a core.
     pub sees_siblings: bool,
 }
 
 impl Options {
     pub fn new(machine: &Machine, is_machine_wide: bool) -> Self {
+        Self::on(&crate::kernel::Linux, machine, is_machine_wide)
+    }
+
+    pub fn on<K: Kernel>(kernel: &K, machine: &Machine, is_machine_wide: bool) -> Self {
         let rights = Rights::read(machine);
-        let sees_siblings = rights.privileged || rights.paranoid.is_some_and(|level| level <= 0);
+        let has_rights = rights.privileged || rights.paranoid.is_some_and(|level| level <= 0);
+        let sees_siblings = has_rights && !trial::refuses_any_thread(kernel, machine);
         Self { is_machine_wide, sees_siblings, ..Self::default() }
     }
 }

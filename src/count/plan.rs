@@ -7,12 +7,9 @@ use super::trial::{Group, Member, may_count_kernel};
 use super::{Counter, CounterId, Options, Overflow, Selection};
 use crate::events::{Source, happens_in_kernel, is_core};
 use crate::kernel::refusal::Refusal;
-use crate::kernel::{Encoding, Kernel, Scope, Subject};
+use crate::kernel::{Encoding, Kernel, Scope, Subject, intel};
 use crate::machine::Machine;
 use crate::problem::Problem;
-
-/// Event codes of offcore response, whose masks go to one of two registers.
-const OFFCORE_EVENTS: [u64; 4] = [0xb7, 0xbb, 0x2a, 0x2b];
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -187,7 +184,7 @@ impl<'a> Plan<'a> {
         ));
         let masks = members.iter().map(|member| member.attr.encoding.config);
         if masks
-            .filter(|config| OFFCORE_EVENTS.contains(&(config[0] & 0xff)) && config[1] != 0)
+            .filter(|config| intel::is_offcore_response(config[0]) && config[1] != 0)
             .unique_by(|config| config[1])
             .count()
             > 1

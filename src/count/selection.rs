@@ -8,15 +8,13 @@ use crate::events::builtin::{self, BuiltIn};
 use crate::events::expression::{Expr, split_metrics};
 use crate::events::syntax::{Group, parse_events};
 use crate::events::{self, Catalog, Lookup, Metric, Origin, Placed, Resolved, Scale, Source};
-use crate::kernel::Encoding;
+use crate::kernel::intel::{self, SLOTS};
+use crate::kernel::{Encoding, refusal};
 use crate::problem::Problem;
 
 const ALWAYS: &str = "task-clock,page-faults";
 const IF_ALLOWED: [&str; 2] = ["context-switches", "cpu-migrations"];
 const IF_THERE_IS_ROOM: [&str; 2] = ["cycles", "instructions"];
-
-/// From Ice Lake on, the TopDown shares are read through this event, which must lead their group.
-pub(super) const SLOTS: u64 = 0x0400;
 
 /// One name in the result.
 #[derive(Clone, Debug)]
@@ -64,8 +62,7 @@ pub struct Selection<'a> {
 /// Whether this is `slots` or one of the shares that are read through it.
 pub(super) fn is_of_slots_group(placed: &Placed) -> bool {
     let config = placed.encoding.config[0];
-    let is_share = config & !0x0700 == 0x8000;
-    (is_share || config == SLOTS) && placed.pmu.alias("slots").is_ok_and(|slots| slots.is_some())
+    (intel::is_topdown_share(config) || config == SLOTS) && placed.pmu.alias("slots").is_ok_and(|slots| slots.is_some())
 }
 
 impl<'a> Selection<'a> {
@@ -175,6 +172,7 @@ impl<'a> Selection<'a> {
         let machine = self.catalog.machine;
         match BuiltIn::group_of(name) {
             Some(_) if machine.core_pmus().is_empty() => self.catalog.no_such_pmu("cpu"),
+            Some(_) if let Some(old_kernel) = refusal::old_kernel(machine) => old_kernel,
             Some(_) if crate::events::is_unknown_name(&problem) => {
                 Problem::new(format!("memlat knows no counters for {name} on this processor"))
                     .seen(machine.processor.name.as_deref().unwrap_or("it has no name"))

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use memlat_analysis::analyses::counts::{Count, Per, Place, Status};
 use memlat_analysis::query::table::Value;
 
-use super::counters::{Part, Reading};
+use super::counters::{Part, Reading, Tally};
 use super::formula::Operand;
 use super::selection::Item;
 use super::{CounterId, Overflow, Plan};
 use crate::events::expression::Expr;
-use crate::events::{Source, is_uncore};
+use crate::events::{Source, is_core, is_uncore};
 
 /// How far a share may leave the range from 0 to 1 by rounding and by the method's own error.
 const TOLERANCE: f64 = 0.05;
@@ -138,11 +138,17 @@ impl Plan<'_> {
         let follows_threads = |id: &CounterId| !sees_machine(id) && self.counters[*id].source != Source::Duration;
         let value = item.formula.evaluate(&operand).map(|value| value * item.scale.factor);
         let mut checks = item.checks.iter().filter_map(|check| check.evaluate(&operand));
+        let may_be_filtered = |tally: &Tally| {
+            let is_of_core =
+                tally.parts.iter().any(|part| part.running > 0 && part.pmu.as_deref().is_some_and(is_core));
+            self.machine.is_virtual && is_of_core && !tally.parts.iter().any(|part| part.has_counted)
+        };
         let doubts = [
             (Status::NotCounted, item.counters.iter().any(|id| number(id).is_none())),
             (Status::Invalid, checks.any(|share| !(-TOLERANCE..=1.0 + TOLERANCE).contains(&share))),
             (Status::Undefined, value.is_none()),
             (Status::Incomplete, reading.may_miss_threads && item.counters.iter().any(follows_threads)),
+            (Status::Unconfirmed, tallies.clone().any(may_be_filtered)),
             (Status::Estimate, item.counters.iter().filter_map(sum).any(|sum| !sum.is_whole())),
             (Status::AcrossPasses, !tallies.map(|tally| tally.pass).all_equal()),
         ];

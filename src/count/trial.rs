@@ -9,9 +9,9 @@ use memlat_analysis::format::decode::bits;
 use memlat_analysis::model::ids::CpuId;
 use nix::errno::Errno;
 
-use super::selection::SLOTS;
 use super::{Counter, CounterId};
 use crate::events::{Placed, is_uncore};
+use crate::kernel::intel::{ANY_THREAD, CYCLES, SLOTS};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
@@ -20,6 +20,8 @@ use crate::numa;
 
 /// A read gives the number of members, the time enabled and the time running, and then each member's count.
 pub(super) const HEADER_WORDS: usize = 3;
+pub(super) const TIME_ENABLED: usize = 1;
+pub(super) const TIME_RUNNING: usize = 2;
 const THIS_THREAD: Scope = Scope { subject: Subject::Thread(0), cpu: None };
 
 #[derive(Clone, Debug)]
@@ -68,9 +70,9 @@ impl Group {
         groups
     }
 
-    /// A software event that counts nothing, and so only keeps time.
+    /// A software event that keeps time. It counts context switches, or nothing if it must leave the kernel out.
     pub fn clock(exclude_kernel: bool) -> Self {
-        let encoding = Encoding::software(perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY);
+        let encoding = Encoding::software(perf_event_open_sys::bindings::PERF_COUNT_SW_CONTEXT_SWITCHES);
         let source = crate::events::Source::Software(encoding);
         let counter = Counter { name: "a software event".to_owned(), source, exclude_user: false, exclude_kernel };
         Self { pmu: None, members: vec![Member::new(CounterId::MAX, &counter, encoding)] }
@@ -94,7 +96,7 @@ impl Group {
                 inherit: like.inherit,
                 ..member.attr.clone()
             };
-            match kernel.open(&attr, scope, events.first()) {
+            match kernel.open_beside_guests(&attr, scope, events.first()) {
                 Ok(event) => events.push(event),
                 Err(errno) => {
                     return Err((events.len(), Box::new(Refusal { event: member.name.clone(), attr, scope, errno })));
@@ -134,6 +136,14 @@ impl Group {
 pub(super) fn may_count_kernel<K: Kernel>(kernel: &K) -> Result<bool, Box<Refusal>> {
     let open = |exclude_kernel| Group::clock(exclude_kernel).open(kernel, THIS_THREAD, &Attr::default());
     if open(false).is_ok() { Ok(true) } else { open(true).map(|_| false).map_err(|(_, refusal)| refusal) }
+}
+
+/// Whether the core's PMU lists the term `any`, and the kernel refuses it. It does in a KVM guest, or for want of rights.
+pub(super) fn refuses_any_thread<K: Kernel>(kernel: &K, machine: &Machine) -> bool {
+    machine.core_pmus().iter().filter(|pmu| pmu.has_term("any")).any(|pmu| {
+        let attr = Attr { encoding: Encoding::new(pmu.kind, CYCLES | ANY_THREAD), disabled: true, ..Attr::default() };
+        matches!(kernel.open(&attr, THIS_THREAD, None), Err(Errno::EINVAL | Errno::EACCES | Errno::EPERM))
+    })
 }
 
 /// An event of one core type is scheduled only while its thread runs there. If a cpuset forbids that, the group is

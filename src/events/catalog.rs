@@ -17,6 +17,9 @@ use crate::machine::Machine;
 use crate::machine::pmu::{EncodingError, Pmu};
 use crate::problem::Problem;
 
+/// The PMUs of the module amd-uncore. `amd_iommu` is not among them.
+const AMD_UNCORE_PMUS: [&str; 3] = ["amd_df", "amd_l3", "amd_umc"];
+
 pub struct Catalog<'a> {
     pub machine: &'a Machine,
     pub built_in: BuiltIn,
@@ -84,7 +87,7 @@ impl<'a> Catalog<'a> {
     /// The PMU of this name, or all its numbered boxes. As in perf, `uncore_` may be left out.
     pub(super) fn pmus(&self, name: &str) -> Vec<Arc<Pmu>> {
         let name = name.to_ascii_lowercase();
-        // With its E-cores switched off, a hybrid processor has a plain `cpu`.
+        // In a virtual machine, a hybrid processor has a plain `cpu`.
         let name = if name == "cpu_core" && !self.pmu_names.contains(&name) { "cpu" } else { &name };
         let is_meant = |pmu: &str| pmu == name || pmu.strip_prefix("uncore_") == Some(name);
         let meant = self.pmu_names.iter().filter(|pmu| is_meant(pmu) || is_meant(family(pmu)));
@@ -265,15 +268,28 @@ impl<'a> Catalog<'a> {
         if name.starts_with("cpu") && self.machine.core_pmus().is_empty() {
             return refusal::no_pmu(self.machine);
         }
-        let present = self.pmu_names.iter().map(|pmu| family(pmu)).unique().join(", ");
-        let problem = Problem::new(format!("this machine has no {name} PMU")).seen(format!("it has {present}"));
-        let driver = [("uncore", "intel-uncore"), ("amd_", "amd-uncore")]
-            .into_iter()
-            .find(|(prefix, _)| name.starts_with(prefix));
-        match driver {
-            Some(_) if self.machine.is_virtual => problem.seen("virtual machines do not see the uncore"),
-            Some((prefix, module)) if !present.contains(prefix) => problem.remedy(format!("sudo modprobe {module}")),
-            _ => problem,
+        let usable = self.pmu_names.iter().filter(|pmu| self.machine.pmu(pmu).is_some());
+        let present = usable.map(|pmu| family(pmu)).unique().collect_vec();
+        let problem =
+            Problem::new(format!("this machine has no {name} PMU")).seen(format!("it has {}", present.join(", ")));
+        let (is_intels, is_amds) = (name.starts_with("uncore"), AMD_UNCORE_PMUS.contains(&family(&name)));
+        if !is_intels && !is_amds {
+            return problem;
+        }
+        if self.machine.is_virtual {
+            return problem.seen("virtual machines do not see the uncore");
+        }
+        if let Some(old_kernel) = refusal::old_kernel(self.machine) {
+            return old_kernel;
+        }
+        if is_intels && !present.iter().any(|pmu| pmu.starts_with("uncore")) {
+            problem.remedy("sudo modprobe intel-uncore")
+        } else if is_amds && !present.iter().any(|pmu| AMD_UNCORE_PMUS.contains(pmu)) {
+            problem.remedy("sudo modprobe amd-uncore")
+        } else if name == "amd_umc" {
+            problem.remedy("Linux 6.7 or later, which drives the memory controllers of Zen 4 and later")
+        } else {
+            problem
         }
     }
 

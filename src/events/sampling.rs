@@ -14,7 +14,7 @@ pub struct SamplingEvent {
     pub encoding: Encoding,
     pub exclude_user: bool,
     pub exclude_kernel: bool,
-    /// `precise_ip`, if the user chose one. `:P` is the PMU's highest.
+    /// `precise_ip`, if the user chose one. `:P` leaves it to the source, since the PMU's highest does not suit loads.
     pub precise: Option<u8>,
 }
 
@@ -26,9 +26,9 @@ pub fn sampling_events(machine: &Machine, dir: &EventsDir, text: &str) -> Result
         encoding: *encoding,
         exclude_user: event.modifiers.excludes_user(),
         exclude_kernel: event.modifiers.excludes_kernel(),
-        precise: event.modifiers.precise.map(|precision| match precision {
-            Precision::Level(level) => level,
-            Precision::Highest => pmu.max_precise().unwrap_or(2),
+        precise: event.modifiers.precise.and_then(|precision| match precision {
+            Precision::Level(level) => Some(level),
+            Precision::Highest => None,
         }),
     };
     let events: Vec<_> = event.source.placed().iter().filter(|placed| is_core(&placed.pmu)).map(on_core).collect();

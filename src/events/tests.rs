@@ -22,8 +22,11 @@ fn resolve(model: &Model, dir: &EventsDir, text: &str) -> Result<Resolved, Probl
 fn every_list_loads_and_agrees_with_the_built_in_table() {
     let other_lists = std::env::var_os("MEMLAT_EVENTS_DIR");
     let dir = other_lists.as_ref().map_or_else(shared_lists, |dir| EventsDir { events_dir: Some(dir.into()) });
-    let intel = builtin::INTEL.iter().map(|row| ("GenuineIntel", 6, row.1[0]));
-    let amd = builtin::AMD.iter().map(|row| ("AuthenticAMD", row.1, *row.2.start()));
+    // One model of each generation that has rows.
+    let servers = [0x1a, 0x2e, 0x2c, 0x2d, 0x3e, 0x3f, 0x4f, 0x55, 0x6a, 0x8f, 0xad, 0xaf, 0xdd];
+    let desktops = [0x3a, 0x3c, 0x3d, 0x4e, 0x7d, 0x97];
+    let intel = servers.into_iter().chain(desktops).map(|model| ("GenuineIntel", 6, model));
+    let amd = [(23, 0x31), (25, 0x01), (25, 0x11), (26, 0x02)].map(|(family, model)| ("AuthenticAMD", family, model));
     let (mut model, hybrid, mut checked, mut differences) =
         (Model::new("skylake-sp"), Model::new("alder-lake"), 0, Vec::new());
     for (vendor, family, number) in intel.chain(amd) {
@@ -103,7 +106,6 @@ fn a_bad_event_names_its_fault() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_sampled_event_is_given_for_each_core_type() {
     let model = Model::new("alder-lake");
     let events = sampling_events(&model.machine, &EventsDir::default(), "cpu/mem-loads,ldlat=50/upp").unwrap();

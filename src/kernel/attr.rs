@@ -41,6 +41,7 @@ pub struct Attr {
     pub exclude_kernel: bool,
     pub exclude_hv: bool,
     pub exclude_idle: bool,
+    pub exclude_guest: bool,
     /// Reports every mapping, fork, exec, rename and exit.
     pub track_tasks: bool,
     /// Stamps every record, on CLOCK_MONOTONIC. All events of a group or a ring must agree on this.
@@ -70,6 +71,7 @@ impl Attr {
         raw.set_exclude_callchain_kernel((self.exclude_kernel && self.sample_type & bits::CALLCHAIN != 0).into());
         raw.set_exclude_hv(self.exclude_hv.into());
         raw.set_exclude_idle(self.exclude_idle.into());
+        raw.set_exclude_guest(self.exclude_guest.into());
         if self.track_tasks {
             raw.set_mmap(1);
             raw.set_mmap2(1);

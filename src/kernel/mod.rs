@@ -1,6 +1,7 @@
 //! The seam between memlat and perf_event_open. Tests put another kernel behind it.
 
 mod attr;
+pub mod intel;
 mod linux;
 pub mod refusal;
 #[cfg(test)]
@@ -33,6 +34,20 @@ pub trait Kernel {
     type Event: Event;
 
     fn open(&self, attr: &Attr, scope: Scope, leader: Option<&Self::Event>) -> Result<Self::Event, Errno>;
+
+    /// Like [`Self::open`], but leaves out the time in virtual machines if the kernel insists. It does so for a core's
+    /// events while KVM hands the whole PMU to some guest.
+    fn open_beside_guests(
+        &self,
+        attr: &Attr,
+        scope: Scope,
+        leader: Option<&Self::Event>,
+    ) -> Result<Self::Event, Errno> {
+        match self.open(attr, scope, leader) {
+            Err(Errno::EOPNOTSUPP) => self.open(&Attr { exclude_guest: true, ..attr.clone() }, scope, leader),
+            result => result,
+        }
+    }
 }
 
 /// An open event. Dropping it closes it.

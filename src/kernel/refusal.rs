@@ -5,14 +5,13 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 
+use super::intel::ANY_THREAD;
 use super::{Attr, Encoding, Rate, Scope, Subject};
 use crate::machine::{Folder, Machine, field};
 use crate::problem::Problem;
 
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
-/// The term `any` of Intel's core events.
-const ANY_THREAD: u64 = 1 << 21;
 
 /// An event that the kernel would not open.
 #[derive(Clone, Debug)]
@@ -59,6 +58,16 @@ pub fn no_pmu(machine: &Machine) -> Problem {
     }
 }
 
+/// The cause of a missing event, if it is that the kernel does not know this processor.
+pub fn old_kernel(machine: &Machine) -> Option<Problem> {
+    // A hypervisor may invent a model, and hides events whatever the kernel is.
+    let pmu = machine.core_pmus().into_iter().find(|pmu| pmu.has_generic_driver() && !machine.is_virtual)?;
+    let problem = Problem::new("the kernel is older than this processor, and drives only its basic counters")
+        .seen(format!("{}/caps/pmu_name names the generic driver", pmu.folder.path().display()))
+        .remedy("a newer kernel");
+    Some(problem)
+}
+
 impl Refusal {
     pub fn explain(&self, machine: &Machine) -> Problem {
         self.explain_with(machine, Rights::read(machine))
@@ -86,6 +95,9 @@ impl Refusal {
                     .remedy("echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control")
             }
             Errno::ENOENT | Errno::ENODEV => Problem::new(format!("this machine does not have the event {event}")),
+            Errno::EOPNOTSUPP if machine.is_virtual && self.attr.precise_ip > 0 => {
+                Problem::new("the hypervisor does not pass PEBS through to this virtual machine")
+            }
             Errno::EOPNOTSUPP => Problem::new(format!("the PMU cannot sample {event} with the precision asked for")),
             Errno::EBUSY => Problem::new("another tool has the PMU to itself").remedy("stop it (VTune, pcm, likwid)"),
             Errno::ENODATA => Problem::new(format!("{event} needs mem-loads-aux before it in its group")),

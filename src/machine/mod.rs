@@ -119,8 +119,9 @@ impl Machine {
         self.root.join(PMUS)
     }
 
+    /// The PMU of this name, unless it has no online CPU. A hybrid processor lists `cpu_atom` even without E-cores.
     pub fn pmu(&self, name: &str) -> Option<Pmu> {
-        Pmu::read(name, self.pmus().join(name))
+        Pmu::read(name, self.pmus().join(name)).filter(|pmu| pmu.cpus().is_none() || !self.cpus_of(pmu).is_empty())
     }
 
     /// One PMU, or one per core type on a hybrid processor.

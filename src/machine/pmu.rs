@@ -41,7 +41,7 @@ pub enum EncodingError {
 }
 
 impl Pmu {
-    pub(super) fn read(name: &str, folder: Folder) -> Option<Self> {
+    pub(crate) fn read(name: &str, folder: Folder) -> Option<Self> {
         Some(Self {
             name: name.to_owned(),
             kind: folder.number("type")?,
@@ -62,9 +62,9 @@ impl Pmu {
         self.cpumask.as_deref()
     }
 
-    /// The highest `precise_ip` that it takes. Kernels before 4.14 do not say.
-    pub fn max_precise(&self) -> Option<u8> {
-        self.folder.number("caps/max_precise")
+    /// Whether the kernel fell back to Intel's architectural events, because it does not know the model.
+    pub fn has_generic_driver(&self) -> bool {
+        self.folder.text("caps/pmu_name").is_some_and(|driver| driver.starts_with("generic_arch"))
     }
 
     pub fn has_term(&self, term: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use memlat_fixtures::platform::{Platform, Vendor};
 use serde_json::{Value, json};
 
 use crate::support::{MEMLAT, Sandbox, may_sample, shared, stderr, succeeded};
@@ -100,24 +101,14 @@ fn every_real_topology_is_read() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn every_model_has_its_nodes_and_its_own_source() {
-    let intel = [
-        "nehalem-ep",
-        "haswell-ep",
-        "skylake-sp",
-        "icelake-sp",
-        "sapphire-rapids",
-        "granite-rapids",
-        "alder-lake",
-        "stand-in",
-    ];
-    for model in intel.into_iter().chain(["zen3", "zen4", "zen5"]) {
+    for processor in Platform::all().map(|platform| platform.processor) {
+        let model = processor.name;
         let sandbox = Sandbox::new();
         sandbox.model_machine(model);
         let report = sandbox.json(&["doctor", "--sysroot", "model"]);
         assert_eq!(nodes(&report), if model == "alder-lake" { vec![(0, 2)] } else { vec![(0, 1), (1, 1)] });
-        let (own, other) = if intel.contains(&model) { ("pebs", "ibs") } else { ("ibs", "pebs") };
+        let (own, other) = if processor.vendor == Vendor::Intel { ("pebs", "ibs") } else { ("ibs", "pebs") };
         assert!(
             check(&report, own)["works"] != json!(false) && check(&report, other)["works"] == json!(false),
             "{report}"

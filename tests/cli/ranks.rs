@@ -65,7 +65,7 @@ fn a_user_runs_128_recorders_at_once_within_the_default_limits() {
     }
     let output = job.args(["-c", JOB]).output().unwrap();
     if !sandbox.path("ready-0").exists() && stderr(&output).contains("perf_event_paranoid") {
-        return eprintln!("skipped: this kernel lets no unprivileged user sample");
+        return crate::support::skip("this kernel lets no unprivileged user sample");
     }
     succeeded(output);
     let files: Vec<String> = (0..128).map(|rank| format!("run-{rank}.mlat")).collect();

@@ -329,8 +329,10 @@ fn a_low_limit_on_files_is_raised_or_named() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn the_pebs_path_loses_no_fault_of_the_stand_in() {
+    if !may_sample() {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.model_machine("stand-in");
     let touch = sandbox.compile("touch_pages.c", &[]);

@@ -69,7 +69,7 @@ fn page_faults_of_running_threads_and_children_are_exact() {
 }
 
 #[test]
-#[ignore = "needs ../shared and the guest"]
+#[ignore = "needs the guest"]
 fn tracepoints_the_machine_and_a_cgroup_are_counted_exactly() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("known_counts.c", &[]);

@@ -6,7 +6,8 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use memlat_fixtures::{Format, Machine, PerfData};
+use memlat_fixtures::platform::Platform;
+use memlat_fixtures::{Format, Machine, PerfData, guest};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -35,13 +36,21 @@ pub fn succeeded(output: Output) -> Output {
     output
 }
 
-/// Whether this user may sample at all. If not, it says that the calling test is skipped.
+/// Says that the calling test is skipped, because this user may not do what it needs. In CI that is a failure.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI must be able to run this test, but {reason}");
+    eprintln!("skipped: {reason}");
+}
+
+/// Whether this user may sample at all. If not, the calling test is [skipped](skip).
+#[track_caller]
 pub fn may_sample() -> bool {
     let output = Sandbox::new().run(&["record", "--source", "faults", "--", "true"]);
     let is_forbidden =
         ["perf_event_paranoid", "seccomp", "no perf_event_open"].iter().any(|cause| stderr(&output).contains(cause));
     if is_forbidden {
-        eprintln!("skipped: {}", stderr(&output));
+        skip(&stderr(&output));
     }
     !is_forbidden
 }
@@ -117,7 +126,7 @@ impl Sandbox {
     /// Writes the description of a model machine into the folder `model`, for `--sysroot`.
     #[track_caller]
     pub fn model_machine(&self, model: &str) {
-        succeeded(self.command(shared("tools/model-machine")).args([model, "model"]).output().unwrap());
+        Platform::named(model).write_sysroot(&self.path("model")).unwrap();
     }
 
     /// Starts a generated perf.data file here.
@@ -132,14 +141,10 @@ impl Sandbox {
     /// Runs a script in the three-node guest, with memlat and these programs. What it leaves in /out lands here.
     #[track_caller]
     pub fn in_guest(&self, programs: &[&str], script: &str) -> String {
-        let mut guest = self.command(shared("tools/numa-vm"));
-        guest.args([MEMLAT].iter().chain(programs).flat_map(|program| ["--with", program]));
-        guest.args(["--timeout", "900", "--out", ".", "--", &format!("set -e\n{script}")]);
-        // The emulator sometimes crashes its kernel: while it boots on a busy host, or when opening an event patches
-        // code that another CPU is running.
-        let has_survived = |output: &Output| {
-            !["Kernel panic", "IO-APIC + timer", "int3"].iter().any(|crash| stderr(output).contains(crash))
-        };
-        stdout(&succeeded((0..4).map(|_| guest.output().unwrap()).find(has_survived).expect("the guest survives")))
+        let programs = [&[MEMLAT], programs].concat();
+        let finished = guest::run(&format!("set -e\n{script}"), &programs, self.0.path());
+        let finished = finished.unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(finished.status, 0, "{}", finished.output);
+        finished.output
     }
 }

@@ -151,7 +151,7 @@ fn processes_that_are_gone_before_the_ring_is_drained_are_decoded() {
 }
 
 #[test]
-#[ignore = "needs ../shared and the guest"]
+#[ignore = "needs the guest"]
 fn the_guest_puts_a_remote_read_in_its_cell_and_follows_a_migration() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("walks.c", &["-O2"]);

@@ -29,6 +29,8 @@ pub enum Status {
     AcrossPasses,
     /// Scaled up from the part of the time in which it was counted.
     Estimate,
+    /// A guest's counter never moved. The hypervisor may be filtering its event, which it does without a word.
+    Unconfirmed,
     /// Threads started while the counters were being attached, and may be missing.
     Incomplete,
     /// Its expression divides by zero, or needs a constant that is unknown.

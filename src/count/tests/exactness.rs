@@ -8,11 +8,10 @@ fn overflow(overflow: Overflow) -> Options {
 }
 
 fn refusal(model: &Model, options: Options, what: &str) -> String {
-    plan(&TestKernel::new(&model.machine), model, options, what).unwrap_err().to_string()
+    plan(&TestKernel::new(model), model, options, what).unwrap_err().to_string()
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn an_overfull_set_is_refused_then_counted_in_passes_or_estimated() {
     let twelve = (1..=12).map(|umask| format!("r{umask:x}d1")).join(",");
     let models = [
@@ -45,14 +44,12 @@ fn an_overfull_set_is_refused_then_counted_in_passes_or_estimated() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn scale_estimates_nothing_that_fits() {
     let outcome = count(&Model::new("skylake-sp"), overflow(Overflow::Scale), "cycles,r1d1", |_| 7);
     assert_eq!(outcome.statuses(), [Status::Exact; 2]);
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn braces_stay_in_one_pass_and_a_metric_across_passes_says_so() {
     let model = Model::new("skylake-sp");
     let outcome = count(&model, overflow(Overflow::Passes), "{r1d1,r2d1,r4d1},{r1d1,r8d1}", |_| 1);
@@ -63,7 +60,6 @@ fn braces_stay_in_one_pass_and_a_metric_across_passes_says_so() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn offcore_masks_are_limited() {
     let events = |masks: u64| (1..=masks).map(|mask| format!("cpu/event=0xb7,umask=1,offcore_rsp={mask}/")).join(",");
     for (name, most) in [("nehalem-ep", 1), ("skylake-sp", 2)] {
@@ -75,14 +71,13 @@ fn offcore_masks_are_limited() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_group_that_opens_but_would_never_run_is_refused_before_the_start() {
     let model = Model::new("zen4");
     assert!(refusal(&model, Options::default(), SIX).contains("nmi_watchdog=0"));
     let model = model.with(WATCHDOG, "0");
     assert_eq!(count(&model, Options::default(), SIX, |_| 1).statuses(), [Status::Exact; 6]);
 
-    let kernel = TestKernel::new(&model.machine);
+    let kernel = TestKernel::new(&model);
     kernel.scheduler().taken = 6;
     assert_eq!(
         plan(&kernel, &model, overflow(Overflow::Scale), "cycles").unwrap_err().cause,
@@ -91,7 +86,6 @@ fn a_group_that_opens_but_would_never_run_is_refused_before_the_start() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_group_that_loses_its_counters_has_no_value() {
     let cases = [
         (Overflow::Refuse, false, 1),
@@ -103,7 +97,7 @@ fn a_group_that_loses_its_counters_has_no_value() {
         itertools::iproduct!(["skylake-sp", "alder-lake", "zen5"], cases)
     {
         let model = Model::new(name);
-        let kernel = TestKernel::new(&model.machine);
+        let kernel = TestKernel::new(&model);
         let plan = plan(&kernel, &model, overflow(mode), "r1d1,page-faults").unwrap();
         let mut counters = Counters::open(&kernel, &plan, 0, &COMMAND).unwrap();
         counters.start().unwrap();
@@ -119,10 +113,9 @@ fn a_group_that_loses_its_counters_has_no_value() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn without_rights_the_kernel_is_left_out_and_nothing_reads_zero_for_it() {
     let model = Model::new("skylake-sp").with("proc/sys/kernel/perf_event_paranoid", "2");
-    let mut kernel = TestKernel::new(&model.machine);
+    let mut kernel = TestKernel::new(&model);
     kernel.paranoid = 2;
     for forbidden in ["context-switches", "cycles:k", "-m bandwidth"] {
         assert!(plan(&kernel, &model, Options::default(), forbidden).unwrap_err().to_string().contains("EACCES"));
@@ -141,10 +134,9 @@ fn without_rights_the_kernel_is_left_out_and_nothing_reads_zero_for_it() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn counters_that_are_lost_late_in_a_long_run_give_no_interval_of_zero() {
     let model = Model::new("skylake-sp");
-    let kernel = TestKernel::new(&model.machine);
+    let kernel = TestKernel::new(&model);
     let plan = plan(&kernel, &model, Options::default(), "r1d1").unwrap();
     let mut counters = Counters::open(&kernel, &plan, 0, &COMMAND).unwrap();
     counters.start().unwrap();

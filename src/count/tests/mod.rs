@@ -1,6 +1,7 @@
 //! Counting behind the test kernel, on the model machines.
 
 mod exactness;
+mod hosts;
 mod topdown;
 mod uncore;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use memlat_analysis::analyses::counts::{Count, Status};
+use memlat_fixtures::platform::Platform;
 
 use super::*;
 use crate::events::{Catalog, EventsDir};
@@ -41,7 +43,7 @@ struct Outcome {
 
 /// Counts for two seconds, in which each event counts what `script` says.
 fn count(model: &Model, options: Options, what: &str, script: impl Fn(&Opened) -> u64) -> Outcome {
-    let kernel = TestKernel::new(&model.machine);
+    let kernel = TestKernel::new(model);
     let plan = plan(&kernel, model, options, what).unwrap();
     let target = if options.is_machine_wide { Found::Machine } else { COMMAND };
     let (mut reading, mut groups) = (Reading::default(), Vec::new());
@@ -87,7 +89,6 @@ impl Outcome {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn each_model_offers_what_it_has_the_counters_for() {
     let expected = [
         ("nehalem-ep", "numa"),
@@ -97,13 +98,16 @@ fn each_model_offers_what_it_has_the_counters_for() {
         ("sapphire-rapids", "topdown numa bandwidth"),
         ("granite-rapids", "topdown numa bandwidth"),
         ("alder-lake", "topdown"),
-        ("zen3", ""),
+        ("sierra-forest", "topdown numa bandwidth"),
+        ("clearwater-forest", "numa bandwidth"),
+        ("zen2", "numa"),
+        ("zen3", "numa"),
         ("zen4", "topdown numa bandwidth"),
         ("zen5", "topdown numa bandwidth"),
     ];
     for (name, groups) in expected {
         let model = Model::new(name);
-        let offered = availability(Some(&TestKernel::new(&model.machine)), &model.machine);
+        let offered = availability(Some(&TestKernel::new(&model)), &model.machine);
         assert_eq!(
             offered.iter().filter(|(_, result)| result.is_ok()).map(|(group, _)| group).join(" "),
             groups,
@@ -119,7 +123,6 @@ fn each_model_offers_what_it_has_the_counters_for() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn numa_splits_the_loads_by_who_served_them() {
     let intel = |[local, remote, hitm, forward]: [u64; 4]| vec![(local, 750), (remote, 250), (hitm, 30), (forward, 10)];
     let skylake = intel([0x1d3, 0x2d3, 0x4d3, 0x8d3]);
@@ -131,6 +134,8 @@ fn numa_splits_the_loads_by_who_served_them() {
         ("icelake-sp", skylake.clone()),
         ("sapphire-rapids", skylake.clone()),
         ("granite-rapids", skylake),
+        ("zen2", zen.clone()),
+        ("zen3", zen.clone()),
         ("zen4", zen.clone()),
         ("zen5", zen),
     ];
@@ -144,7 +149,6 @@ fn numa_splits_the_loads_by_who_served_them() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_hybrid_processor_counts_each_core_type_on_its_own_cpus() {
     let model = Model::new("alder-lake");
     let script = [(4 << 32, 700), (10 << 32, 300)];
@@ -156,10 +160,9 @@ fn a_hybrid_processor_counts_each_core_type_on_its_own_cpus() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
     let model = Model::new("skylake-sp");
-    let kernel = TestKernel::new(&model.machine);
+    let kernel = TestKernel::new(&model);
     let open = |metrics: &str, aliases: &[&str]| {
         let sampled = aliases.iter().map(|name| model.machine.core_pmus()[0].alias(name).unwrap().unwrap()).collect();
         Meter::open(&kernel, &model.machine, &EventsDir::default(), &[metrics.to_owned()], &COMMAND, sampled)
@@ -181,11 +184,10 @@ fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn metrics_that_never_end_are_refused() {
     let model = Model::new("zen3");
     let refusal = |metrics: &str| {
-        plan(&TestKernel::new(&model.machine), &model, Options::default(), &format!("-m {metrics}")).unwrap_err().cause
+        plan(&TestKernel::new(&model), &model, Options::default(), &format!("-m {metrics}")).unwrap_err().cause
     };
     assert!(refusal("a=b+1,b=a").contains("defined by itself"));
     assert!(

@@ -22,7 +22,6 @@ fn assert_shares(outcome: &Outcome, memory: Option<f64>) {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn skylake_splits_the_back_end_when_it_may_run_again() {
     let script = [&FOUR_SLOTS[..], &SKYLAKE_STALLS, &[(0x3c, 1000), (0x010d, 20), (0x40a6, 100)]].concat();
     let model = Model::new("skylake-sp");
@@ -34,7 +33,6 @@ fn skylake_splits_the_back_end_when_it_may_run_again() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn haswell_has_its_own_recovery_and_stall_events() {
     // (400 + 50) / (450 + (500 - 400) - 0 + 50) is three quarters.
     let stalls = [(0x0600_06a3, 400), (0x08a2, 50), (0x0400_04a3, 450), (0x0100_02b1, 500), (0x0200_02b1, 400)];
@@ -44,7 +42,6 @@ fn haswell_has_its_own_recovery_and_stall_events() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn smt_halves_what_both_threads_count() {
     let model = Model::new("skylake-sp").with(SMT, "1").with(WATCHDOG, "0");
     let machine_wide = Options { is_machine_wide: true, sees_siblings: true, ..Options::default() };
@@ -60,7 +57,6 @@ fn smt_halves_what_both_threads_count() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn slots_leads_its_group_from_ice_lake_on() {
     // A hundredth of the slots is dropped, which the front end is not blamed for.
     let shares =
@@ -86,7 +82,6 @@ fn slots_leads_its_group_from_ice_lake_on() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn zen_has_six_or_eight_slots_and_a_share_for_the_sibling() {
     for (name, cycles) in [("zen4", 4000), ("zen5", 3000)] {
         let script = |backend| {
@@ -110,7 +105,6 @@ fn zen_has_six_or_eight_slots_and_a_share_for_the_sibling() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn shares_out_of_range_are_invalid_together() {
     let too_few_cycles = [&FOUR_SLOTS[..], &[(0x3c, 200), (0x010d, 20)]].concat();
     let half_the_slots =

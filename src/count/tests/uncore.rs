@@ -7,7 +7,6 @@ fn socket(event: &Opened) -> u64 {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn bandwidth_is_summed_over_the_boxes_of_each_socket() {
     // The model, its channels, the configs that read and that write, and its link's config and flits per line.
     let models: [(_, u32, &[u64], &[u64], _); 5] = [
@@ -44,7 +43,6 @@ fn bandwidth_is_summed_over_the_boxes_of_each_socket() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn each_amd_controller_is_opened_on_its_own_socket() {
     for name in ["zen4", "zen5"] {
         let outcome = count(&Model::new(name), Options::default(), "-m bandwidth", |event| {
@@ -59,7 +57,6 @@ fn each_amd_controller_is_opened_on_its_own_socket() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn an_alias_has_its_scale_and_unit_and_can_be_shown_per_box() {
     let model = Model::new("granite-rapids");
     let script = |event: &Opened| LINES_PER_MIB * (u64::from(event.attr.encoding.kind - 20) + 100 * socket(event));
@@ -79,7 +76,6 @@ fn an_alias_has_its_scale_and_unit_and_can_be_shown_per_box() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn constants_follow_the_place_and_a_mixed_metric_is_a_total() {
     let metrics =
         "-m each=imc@event=1@ / source_count(imc@event=1@) / #num_packages,mixed=imc@event=1@ / cycles / #num_packages";
@@ -89,7 +85,6 @@ fn constants_follow_the_place_and_a_mixed_metric_is_a_total() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
 fn an_unknown_processor_gets_what_sysfs_names() {
     let model =
         Model::new("granite-rapids").with("proc/cpuinfo", "vendor_id: GenuineIntel\ncpu family: 19\nmodel: 1\n");

@@ -43,7 +43,6 @@ const LOADS: (&str, &str) = (NUMA, "loads");
 const RATE: (&str, &str) = (BANDWIDTH, "MiB/s");
 const SLOTS: (&str, &str) = (TOPDOWN, SHARE);
 
-const SERVERS: Generations = NHM_EP | NHM_EX | WSM_EP | JKT | IVT | HSX | BDX | SKX_ON | SRF | ZEN;
 const ONE_CHANNEL: Generations = JKT | IVT | HSX | BDX | SKX | ICX | SPR;
 const SLOTS_GROUP: Generations = SUNNY_COVE | GOLDEN_COVE | OTHER;
 const INTEL_TOPDOWN: Generations = FOUR_SLOTS | SLOTS_GROUP | SRF;
@@ -59,8 +58,10 @@ pub(super) const METRICS: &[Row] = &[
         (IVT, "MEM_LOAD_UOPS_LLC_MISS_RETIRED.LOCAL_DRAM"),
         (HSX | BDX, "MEM_LOAD_UOPS_L3_MISS_RETIRED.LOCAL_DRAM"),
         (SKX_ON, "MEM_LOAD_L3_MISS_RETIRED.LOCAL_DRAM"),
-        (SRF, "OCR.DEMAND_DATA_RD.LOCAL_DRAM"),
-        (ZEN, "ls_dmnd_fills_from_sys.dram_io_near"),
+        (SRF | CWF, "OCR.DEMAND_DATA_RD.LOCAL_DRAM"),
+        (ZEN2, "ls_refills_from_sys.ls_mabresp_lcl_dram"),
+        (ZEN3, "ls_dmnd_fills_from_sys.mem_io_local"),
+        (ZEN4_ON, "ls_dmnd_fills_from_sys.dram_io_near"),
     ]),
     metric(LOADS, "remote_dram_loads", "Demand loads served by another socket's DRAM (on AMD, another node's)", &[
         (NHM_EP, "MEM_UNCORE_RETIRED.REMOTE_DRAM"),
@@ -69,8 +70,10 @@ pub(super) const METRICS: &[Row] = &[
         (IVT, "MEM_LOAD_UOPS_LLC_MISS_RETIRED.REMOTE_DRAM"),
         (HSX | BDX, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_DRAM"),
         (SKX_ON, "MEM_LOAD_L3_MISS_RETIRED.REMOTE_DRAM"),
-        (SRF, "OCR.DEMAND_DATA_RD.REMOTE_DRAM"),
-        (ZEN, "ls_dmnd_fills_from_sys.dram_io_far"),
+        (SRF | CWF, "OCR.DEMAND_DATA_RD.REMOTE_DRAM"),
+        (ZEN2, "ls_refills_from_sys.ls_mabresp_rmt_dram"),
+        (ZEN3, "ls_dmnd_fills_from_sys.mem_io_remote"),
+        (ZEN4_ON, "ls_dmnd_fills_from_sys.dram_io_far"),
     ]),
     extra(metric(LOADS, "remote_cache_loads", "Demand loads served by another socket's cache (on AMD, another node's)", &[
         (NHM_EP | NHM_EX, "OFFCORE_RESPONSE.DEMAND_DATA_RD.REMOTE_CACHE"),
@@ -80,7 +83,10 @@ pub(super) const METRICS: &[Row] = &[
         (IVT, "MEM_LOAD_UOPS_LLC_MISS_RETIRED.REMOTE_HITM + MEM_LOAD_UOPS_LLC_MISS_RETIRED.REMOTE_FWD"),
         (HSX | BDX, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_HITM + MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_FWD"),
         (SKX_ON, "MEM_LOAD_L3_MISS_RETIRED.REMOTE_HITM + MEM_LOAD_L3_MISS_RETIRED.REMOTE_FWD"),
-        (ZEN, "ls_dmnd_fills_from_sys.far_cache"),
+        (CWF, "MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_FWD_HITM + MEM_LOAD_UOPS_L3_MISS_RETIRED.REMOTE_FWD_NONM"),
+        (ZEN2, "ls_refills_from_sys.ls_mabresp_rmt_cache"),
+        (ZEN3, "ls_dmnd_fills_from_sys.ext_cache_remote"),
+        (ZEN4_ON, "ls_dmnd_fills_from_sys.far_cache"),
     ])),
     metric((NUMA, SHARE), "remote_share", "The remote part of the demand loads that DRAM served", &[
         (SERVERS, "remote_dram_loads / (local_dram_loads + remote_dram_loads)"),
@@ -90,22 +96,22 @@ pub(super) const METRICS: &[Row] = &[
     metric(RATE, "dram_read", "All that a socket reads from its DRAM: every program, prefetches and devices", &[
         (NHM_EP | WSM_EP, "uncore@qmc_normal_reads_any@ * mib_per_line / duration_time"),
         (ONE_CHANNEL, "UNC_M_CAS_COUNT.RD * mib_per_line / duration_time"),
-        (GNR | SRF, "(UNC_M_CAS_COUNT_SCH0.RD + UNC_M_CAS_COUNT_SCH1.RD) * mib_per_line / duration_time"),
-        (ZEN, "umc_cas_cmd.rd * mib_per_line / duration_time"),
+        (GNR | SRF | CWF, "(UNC_M_CAS_COUNT_SCH0.RD + UNC_M_CAS_COUNT_SCH1.RD) * mib_per_line / duration_time"),
+        (ZEN4_ON, "umc_cas_cmd.rd * mib_per_line / duration_time"),
         (OTHER | BDW, "(uncore_imc@cas_count_read_sch0@ + uncore_imc@cas_count_read_sch1@
                         if has_event(cas_count_read_sch0) else uncore_imc@cas_count_read@) / duration_time"),
     ]),
     metric(RATE, "dram_write", "All that a socket writes to its DRAM: every program, write-backs and devices", &[
         (NHM_EP | WSM_EP, "uncore@qmc_writes_full_any@ * mib_per_line / duration_time"),
         (ONE_CHANNEL, "UNC_M_CAS_COUNT.WR * mib_per_line / duration_time"),
-        (GNR | SRF, "(UNC_M_CAS_COUNT_SCH0.WR + UNC_M_CAS_COUNT_SCH1.WR) * mib_per_line / duration_time"),
-        (ZEN, "umc_cas_cmd.wr * mib_per_line / duration_time"),
+        (GNR | SRF | CWF, "(UNC_M_CAS_COUNT_SCH0.WR + UNC_M_CAS_COUNT_SCH1.WR) * mib_per_line / duration_time"),
+        (ZEN4_ON, "umc_cas_cmd.wr * mib_per_line / duration_time"),
         (OTHER | BDW, "(uncore_imc@cas_count_write_sch0@ + uncore_imc@cas_count_write_sch1@
                         if has_event(cas_count_write_sch0) else uncore_imc@cas_count_write@) / duration_time"),
     ]),
     extra(metric(RATE, "link_sent", "Data that a socket sends to the others, without the protocol's own traffic", &[
         (JKT | IVT | HSX | BDX, "UNC_Q_TxL_FLITS_G0.DATA / 8 * mib_per_line / duration_time"),
-        (SKX_ON | SRF, "UNC_UPI_TxL_FLITS.ALL_DATA / 9 * mib_per_line / duration_time"),
+        (SKX_ON | SRF | CWF, "UNC_UPI_TxL_FLITS.ALL_DATA / 9 * mib_per_line / duration_time"),
         (ZEN4, "(local_socket_outbound_data_beats_link0 + local_socket_outbound_data_beats_link1
                  + local_socket_outbound_data_beats_link2 + local_socket_outbound_data_beats_link3
                  + local_socket_outbound_data_beats_link4 + local_socket_outbound_data_beats_link5
@@ -126,7 +132,7 @@ pub(super) const METRICS: &[Row] = &[
     ]),
     step("slots_accounted", &[
         (SLOTS_GROUP, "pipeline_slots / slots"),
-        (ZEN, "max(1, frontend_bound + bad_speculation + retiring + backend_bound)"),
+        (ZEN4_ON, "max(1, frontend_bound + bad_speculation + retiring + backend_bound)"),
         (FOUR_SLOTS | SRF, "1"),
     ]),
     step("recovery_cycles", &[
@@ -137,7 +143,7 @@ pub(super) const METRICS: &[Row] = &[
         (SUNNY_COVE | GOLDEN_COVE, "topdown-fe-bound / pipeline_slots - INT_MISC.UOP_DROPPING / slots"),
         (OTHER, "topdown-fe-bound / pipeline_slots"),
         (SRF, "TOPDOWN_FE_BOUND.ALL_P / pipeline_slots"),
-        (ZEN, "de_no_dispatch_per_slot.no_ops_from_frontend / pipeline_slots"),
+        (ZEN4_ON, "de_no_dispatch_per_slot.no_ops_from_frontend / pipeline_slots"),
     ]),
     metric(SLOTS, "bad_speculation", "Slots spent on work that was thrown away, and on recovering", &[
         (FOUR_SLOTS, "(UOPS_ISSUED.ANY - UOPS_RETIRED.RETIRE_SLOTS + 4 * recovery_cycles) / pipeline_slots"),
@@ -145,21 +151,21 @@ pub(super) const METRICS: &[Row] = &[
                              - 5 * INT_MISC.CLEARS_COUNT / slots)"),
         (GOLDEN_COVE | OTHER, "max(0, 1 - frontend_bound - retiring - topdown-be-bound / pipeline_slots)"),
         (SRF, "TOPDOWN_BAD_SPECULATION.ALL_P / pipeline_slots"),
-        (ZEN, "(de_src_op_disp.all - ex_ret_ops) / pipeline_slots"),
+        (ZEN4_ON, "(de_src_op_disp.all - ex_ret_ops) / pipeline_slots"),
     ]),
     metric(SLOTS, "retiring", "Slots that did useful work", &[
         (FOUR_SLOTS, "UOPS_RETIRED.RETIRE_SLOTS / pipeline_slots"),
         (SLOTS_GROUP, "topdown-retiring / pipeline_slots"),
         (SRF, "TOPDOWN_RETIRING.ALL_P / pipeline_slots"),
-        (ZEN, "ex_ret_ops / pipeline_slots"),
+        (ZEN4_ON, "ex_ret_ops / pipeline_slots"),
     ]),
     metric(SLOTS, BACKEND_BOUND, "Slots that waited for data or for an execution unit", &[
         (INTEL_TOPDOWN, "1 - (frontend_bound + bad_speculation + retiring)"),
-        (ZEN, "de_no_dispatch_per_slot.backend_stalls / pipeline_slots"),
+        (ZEN4_ON, "de_no_dispatch_per_slot.backend_stalls / pipeline_slots"),
     ]),
     // The remainder, because its own event would take the sixth counter, which the NMI watchdog holds.
     metric(SLOTS, "smt_contention", "Slots that went to the core's other thread", &[
-        (ZEN, "1 - (frontend_bound + bad_speculation + retiring + backend_bound)"),
+        (ZEN4_ON, "1 - (frontend_bound + bad_speculation + retiring + backend_bound)"),
     ]),
 
     step("underused_cycles", &[
@@ -182,9 +188,9 @@ pub(super) const METRICS: &[Row] = &[
             / (CYCLE_ACTIVITY.STALLS_TOTAL + EXE_ACTIVITY.1_PORTS_UTIL + retiring * EXE_ACTIVITY.2_PORTS_UTIL
                + EXE_ACTIVITY.BOUND_ON_STORES)"),
         (GOLDEN_COVE | OTHER, "topdown-mem-bound / pipeline_slots"),
-        (ZEN, "backend_bound * ex_no_retire.load_not_complete / ex_no_retire.not_complete"),
+        (ZEN4_ON, "backend_bound * ex_no_retire.load_not_complete / ex_no_retire.not_complete"),
     ])),
     extra(metric(SLOTS, "core_bound", "The rest of backend_bound: dependencies and busy execution units", &[
-        (FOUR_SLOTS | SLOTS_GROUP | ZEN, "backend_bound - memory_bound"),
+        (FOUR_SLOTS | SLOTS_GROUP | ZEN4_ON, "backend_bound - memory_bound"),
     ])),
 ];

@@ -3,10 +3,9 @@
 mod events;
 mod metrics;
 
-use std::ops::RangeInclusive;
-
 use itertools::Itertools;
 use memlat_analysis::analyses::counts::SHARE;
+use memlat_analysis::model::generation::Generation;
 pub use metrics::{BACKEND_BOUND, MEMORY_BOUND};
 
 use super::syntax::parse_terms;
@@ -20,37 +19,45 @@ pub const BANDWIDTH: &str = "bandwidth";
 pub const GROUPS: [&str; 3] = [TOPDOWN, NUMA, BANDWIDTH];
 
 /// A set of processor generations, a bit each.
-type Generations = u32;
+type Generations = u64;
 
-const NHM_EP: Generations = 1 << 0;
-/// Nehalem-EX and Westmere-EX.
-const NHM_EX: Generations = 1 << 1;
-const WSM_EP: Generations = 1 << 2;
-const JKT: Generations = 1 << 3;
-const IVT: Generations = 1 << 4;
-const HSX: Generations = 1 << 5;
-const BDX: Generations = 1 << 6;
-/// Skylake-SP, Cascade Lake and Cooper Lake.
-const SKX: Generations = 1 << 7;
-const ICX: Generations = 1 << 8;
-/// Sapphire Rapids and Emerald Rapids.
-const SPR: Generations = 1 << 9;
-const GNR: Generations = 1 << 10;
-const SRF: Generations = 1 << 11;
-const ZEN4: Generations = 1 << 12;
-const ZEN5: Generations = 1 << 13;
+const fn only(generation: Generation) -> Generations {
+    1 << generation as u32
+}
+
+// The abbreviations are those of Intel's event lists.
+const NHM_EP: Generations = only(Generation::NehalemEp);
+const NHM_EX: Generations = only(Generation::NehalemEx);
+const WSM_EP: Generations = only(Generation::WestmereEp);
+const JKT: Generations = only(Generation::SandyBridgeEp);
+const IVT: Generations = only(Generation::IvyBridgeEp);
+const HSX: Generations = only(Generation::HaswellEp);
+const BDX: Generations = only(Generation::BroadwellEp);
+const SKX: Generations = only(Generation::SkylakeSp);
+const ICX: Generations = only(Generation::IceLakeSp);
+const SPR: Generations = only(Generation::SapphireRapids);
+const GNR: Generations = only(Generation::GraniteRapids);
+const SRF: Generations = only(Generation::SierraForest);
+const CWF: Generations = only(Generation::ClearwaterForest);
+const ZEN2: Generations = only(Generation::Zen2);
+const ZEN3: Generations = only(Generation::Zen3);
+const ZEN4: Generations = only(Generation::Zen4);
+const ZEN5: Generations = only(Generation::Zen5);
 // Desktop and laptop parts share a server's core, but neither its uncore nor its remote memory.
-const IVB: Generations = 1 << 14;
-const HSW: Generations = 1 << 15;
-const BDW: Generations = 1 << 16;
-const SKL: Generations = 1 << 17;
-const ICL: Generations = 1 << 18;
-/// The P-cores of Alder Lake and Raptor Lake.
-const ADL: Generations = 1 << 19;
+const IVB: Generations = only(Generation::IvyBridge);
+const HSW: Generations = only(Generation::Haswell);
+const BDW: Generations = only(Generation::Broadwell);
+const SKL: Generations = only(Generation::Skylake);
+const ICL: Generations = only(Generation::IceLake);
+const ADL: Generations = only(Generation::AlderLake);
 /// Any other processor. It gets what sysfs names.
-const OTHER: Generations = 1 << 20;
+const OTHER: Generations = !(SERVERS | FOUR_SLOTS | SUNNY_COVE | GOLDEN_COVE);
+/// The bit of a model that has no [`Generation`].
+const UNKNOWN: Generations = 1 << (Generations::BITS - 1);
 
-const ZEN: Generations = ZEN4 | ZEN5;
+const SERVERS: Generations =
+    NHM_EP | NHM_EX | WSM_EP | JKT | IVT | HSX | BDX | SKX_ON | SRF | CWF | ZEN2 | ZEN3 | ZEN4_ON;
+const ZEN4_ON: Generations = ZEN4 | ZEN5;
 /// The P-core servers from Skylake on.
 const SKX_ON: Generations = SKX | ICX | SPR | GNR;
 const BEFORE_SKYLAKE: Generations = IVT | IVB | HSX | HSW | BDX | BDW;
@@ -59,46 +66,6 @@ const FOUR_SLOTS: Generations = BEFORE_SKYLAKE | SKYLAKE;
 const SUNNY_COVE: Generations = ICX | ICL;
 /// Golden Cove and Redwood Cove.
 const GOLDEN_COVE: Generations = SPR | GNR | ADL;
-
-/// Models of Intel's family 6.
-pub(super) const INTEL: &[(Generations, &[u32])] = &[
-    (NHM_EP, &[0x1a]),
-    (NHM_EX, &[0x2e, 0x2f]),
-    (WSM_EP, &[0x2c]),
-    (JKT, &[0x2d]),
-    (IVT, &[0x3e]),
-    (HSX, &[0x3f]),
-    (BDX, &[0x4f]),
-    (SKX, &[0x55]),
-    (ICX, &[0x6a, 0x6c]),
-    (SPR, &[0x8f, 0xcf]),
-    (GNR, &[0xad, 0xae]),
-    (SRF, &[0xaf]),
-    (IVB, &[0x3a]),
-    (HSW, &[0x3c, 0x45, 0x46]),
-    (BDW, &[0x3d, 0x47, 0x56]),
-    (SKL, &[0x4e, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6]),
-    (ICL, &[0x7d, 0x7e, 0x8c, 0x8d, 0xa7]),
-    (ADL, &[0x97, 0x9a, 0xb7, 0xba, 0xbf]),
-];
-
-/// AMD's families and models.
-pub(super) const AMD: &[(Generations, u32, RangeInclusive<u32>)] = &[
-    (ZEN4, 25, 0x10..=0x1f),
-    (ZEN4, 25, 0x60..=0xaf),
-    (ZEN5, 26, 0x00..=0x2f),
-    (ZEN5, 26, 0x40..=0x4f),
-    (ZEN5, 26, 0x60..=0x7f),
-];
-
-fn generation(machine: &Machine) -> Option<Generations> {
-    let (processor, signature) = (&machine.processor, machine.processor.signature.as_ref()?);
-    let intel =
-        INTEL.iter().filter(|row| processor.is_intel() && signature.family == 6 && row.1.contains(&signature.model));
-    let amd =
-        AMD.iter().filter(|row| processor.is_amd() && signature.family == row.1 && row.2.contains(&signature.model));
-    intel.map(|row| row.0).chain(amd.map(|row| row.0)).next()
-}
 
 /// The rows that apply to one machine.
 #[derive(Debug)]
@@ -110,7 +77,7 @@ pub struct BuiltIn {
 
 impl BuiltIn {
     pub(super) fn of(machine: &Machine) -> Self {
-        let generation = generation(machine).unwrap_or(OTHER);
+        let generation = machine.processor.generation().map_or(UNKNOWN, only);
         let p_cores = machine.pmu("cpu_core").map(|pmu| pmu.name);
         let mut events = Vec::new();
         for &(pmu, description, rows) in events::EVENTS {

@@ -1,23 +1,21 @@
 //! How many events a PMU can count at once, after the constraint tables of arch/x86/events.
 
 use itertools::Itertools;
+use memlat_fixtures::platform::{Platform, Vendor};
 use perf_event_open_sys::bindings as sys;
 
 use crate::kernel::Encoding;
+use crate::kernel::intel::{self, ANY_THREAD, CYCLES, SLOTS};
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
 
-pub const SLOTS: u64 = 0x400;
-const CYCLES: u64 = 0x3c;
 const INSTRUCTIONS: u64 = 0xc0;
 const REFERENCE_CYCLES: u64 = 0x300;
-const ANY_THREAD: u64 = 1 << 21;
+/// Load latency, and the events that count retired loads and stores.
+const MEMORY_EVENT_CODES: [u64; 5] = [0xcd, 0xd0, 0xd1, 0xd2, 0xd3];
+const UNCORE_COUNTERS: usize = 4;
 /// The NMI watchdog's event.
 pub const WATCHDOG: Encoding = Encoding::new(sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_CPU_CYCLES as u64);
-
-pub fn is_topdown_share(config: u64) -> bool {
-    (0x8000..=0x8700).contains(&config) && config & 0xff == 0
-}
 
 #[derive(Clone, Debug)]
 pub struct Counters {
@@ -28,18 +26,20 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn of(pmu: &Pmu, machine: &Machine) -> Self {
-        let model = machine.processor.signature.as_ref().unwrap().model;
-        let is_intel_core = pmu.name.starts_with("cpu") && machine.processor.is_intel();
+    pub fn of(pmu: &Pmu, platform: &Platform, machine: &Machine) -> Self {
+        let core = platform.core_of(&pmu.name);
         let has_smt = machine.root.number("sys/devices/system/cpu/smt/active") == Some(1);
-        let general = match &*pmu.name {
-            "cpu_atom" => 6,
-            _ if is_intel_core && pmu.alias("slots").unwrap().is_some() => 8,
-            "cpu" if is_intel_core && !has_smt && model != 0x1a => 8,
-            "cpu" if !is_intel_core => 6,
-            _ => 4,
+        let general = match core {
+            Some(core) => core.counters[usize::from(has_smt)],
+            None if pmu.name == "ibs_op" => 1,
+            None => UNCORE_COUNTERS,
         };
-        Self { pmu: pmu.name.clone(), general, is_intel_core, offcore_masks: if model == 0x1a { 1 } else { 2 } }
+        Self {
+            pmu: pmu.name.clone(),
+            general,
+            is_intel_core: core.is_some() && platform.processor.vendor == Vendor::Intel,
+            offcore_masks: core.map_or(0, |core| core.offcore_masks),
+        }
     }
 
     /// Whether the events fit while somebody else holds `taken` general counters.
@@ -50,17 +50,17 @@ impl Counters {
         let raw = |event: &Encoding| match (event.kind, event.config[0] as u32) {
             (sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_CPU_CYCLES) => CYCLES,
             (sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_INSTRUCTIONS) => INSTRUCTIONS,
+            (sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_REF_CPU_CYCLES) => REFERENCE_CYCLES,
             _ => event.config[0] & !ANY_THREAD,
         };
-        let configs = events.iter().map(raw).filter(|&config| !is_topdown_share(config)).collect_vec();
+        let configs = events.iter().map(raw).filter(|&config| !intel::is_topdown_share(config)).collect_vec();
         let on_fixed =
             [CYCLES, INSTRUCTIONS, REFERENCE_CYCLES, SLOTS].iter().filter(|fixed| configs.contains(fixed)).count();
-        let is_offcore = |config: u64| matches!(config & 0xff, 0xb7 | 0xbb | 0x2a | 0x2b);
-        let on_first_four =
-            configs.iter().filter(|&&config| is_offcore(config) || matches!(config & 0xff, 0xcd | 0xd0..=0xd3));
-        let masks = events.iter().filter(|event| is_offcore(event.config[0])).map(|event| event.config[1]).unique();
+        let needs_one_of_first_four =
+            |config: &&u64| intel::is_offcore_response(**config) || MEMORY_EVENT_CODES.contains(&(*config & 0xff));
+        let offcore = events.iter().filter(|event| intel::is_offcore_response(event.config[0]));
         configs.len() - on_fixed + taken <= self.general
-            && on_first_four.count() <= 4
-            && masks.count() <= self.offcore_masks
+            && configs.iter().filter(needs_one_of_first_four).count() <= 4
+            && offcore.unique_by(|event| event.config[1]).count() <= self.offcore_masks
     }
 }

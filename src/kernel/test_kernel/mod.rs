@@ -1,34 +1,37 @@
-//! A kernel for tests that refuses what the real one refuses, on the machines of `tools/model-machine`.
+//! A kernel for tests that refuses what the real one refuses, on the modelled machines of `memlat-fixtures`.
 
 mod counters;
 mod scheduler;
 
-use std::path::Path;
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use memlat_analysis::format::decode::bits;
+use memlat_fixtures::platform::{Core, Platform};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings as sys;
 pub use scheduler::Scheduler;
 use tempfile::TempDir;
 
-use super::{Attr, Event, Kernel, Rate, Scope, Subject};
+use super::{Attr, Event, Kernel, Rate, Scope, Subject, intel};
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
 
 /// A model's sysroot, which lasts as long as this value.
 pub struct Model {
     pub machine: Machine,
+    pub platform: Platform,
     _sysroot: TempDir,
 }
 
 impl Model {
     pub fn new(name: &str) -> Self {
+        Self::of(Platform::named(name))
+    }
+
+    pub fn of(platform: Platform) -> Self {
         let sysroot = TempDir::new().unwrap();
-        let tool = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/tools/model-machine");
-        assert!(Command::new(tool).arg(name).arg(sysroot.path()).status().unwrap().success());
-        Self { machine: Machine::read(sysroot.path()).unwrap(), _sysroot: sysroot }
+        platform.write_sysroot(sysroot.path()).unwrap();
+        Self { machine: Machine::read(sysroot.path()).unwrap(), platform, _sysroot: sysroot }
     }
 
     /// The model with one file of its sysroot changed.
@@ -50,8 +53,9 @@ pub struct Opened {
 
 pub struct TestKernel<'a> {
     machine: &'a Machine,
-    /// Major and minor version, which decide the bits that it knows.
-    pub version: (u32, u32),
+    platform: Platform,
+    /// A virtual machine runs to which KVM hands the whole PMU.
+    pub hosts_mediated_guest: bool,
     /// `perf_event_paranoid` as it applies to the caller: -1 for root.
     pub paranoid: i64,
     scheduler: Arc<Mutex<Scheduler>>,
@@ -69,8 +73,9 @@ fn require(holds: bool, otherwise: Errno) -> Result<(), Errno> {
 }
 
 impl<'a> TestKernel<'a> {
-    pub fn new(machine: &'a Machine) -> Self {
-        Self { machine, version: (6, 15), paranoid: -1, scheduler: Arc::new(Mutex::new(Scheduler::new(machine))) }
+    pub fn new(model: &'a Model) -> Self {
+        let scheduler = Arc::new(Mutex::new(Scheduler::new(&model.machine, model.platform)));
+        Self { machine: &model.machine, platform: model.platform, hosts_mediated_guest: false, paranoid: -1, scheduler }
     }
 
     /// Every event that it has opened, in order, closed or not.
@@ -91,29 +96,43 @@ impl<'a> TestKernel<'a> {
             (sys::PERF_TYPE_TRACEPOINT, _) => return Ok(None),
             (kind, _) => kind,
         };
-        let mut pmus = self.machine.pmus().names().into_iter().filter_map(|name| self.machine.pmu(&name));
+        let mut pmus = self
+            .machine
+            .pmus()
+            .names()
+            .into_iter()
+            .filter_map(|name| Pmu::read(&name, self.machine.pmus().join(&name)));
         let pmu = pmus.find(|pmu| pmu.kind == kind).ok_or(Errno::ENOENT)?;
         Ok(Some(pmu).filter(|pmu| pmu.name != "software"))
     }
 
-    fn check_uncore(attr: &Attr, scope: Scope) -> Result<(), Errno> {
-        let excludes = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv;
-        require(scope.subject == Subject::Everything && attr.rate.is_none() && !excludes, Errno::EINVAL)
+    /// The uncore and the `msr` PMU only count, and do so in every mode. Only the latter can follow a thread.
+    fn check_plain_counter(pmu: &Pmu, attr: &Attr, scope: Scope) -> Result<(), Errno> {
+        let excludes = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv || attr.exclude_guest;
+        require(attr.rate.is_none() && !excludes, Errno::EINVAL)?;
+        require(scope.subject == Subject::Everything || pmu.name == "msr", Errno::EINVAL)
     }
 
     /// `any=1`, and the TopDown shares that are read through `slots`.
     fn check_counting(&self, pmu: &Pmu, attr: &Attr, group: &[&Opened]) -> Result<(), Errno> {
         let config = attr.encoding.config[0];
-        require(self.paranoid <= 0 || !pmu.has_term("any") || config & 1 << 21 == 0, Errno::EACCES)?;
-        let is_led_by_slots = group.first().is_some_and(|leader| leader.attr.encoding.config[0] == counters::SLOTS);
+        if pmu.has_term("any") && config & intel::ANY_THREAD != 0 {
+            // KVM offers version 2 of the PMU's interface, and `any` came with version 3.
+            require(!self.platform.is_guest, Errno::EINVAL)?;
+            require(self.paranoid <= 0, Errno::EACCES)?;
+        }
+        let is_led_by_slots = group.first().is_some_and(|leader| leader.attr.encoding.config[0] == intel::SLOTS);
         let has_slots = pmu.alias("slots").unwrap().is_some();
-        require(!(has_slots && counters::is_topdown_share(config)) || is_led_by_slots, Errno::EINVAL)
+        require(!(has_slots && intel::is_topdown_share(config)) || is_led_by_slots, Errno::EINVAL)
     }
 
     fn check_fields(&self, attr: &Attr) -> Result<(), Errno> {
         let added = [(bits::PHYS_ADDR, (4, 14)), (bits::DATA_PAGE_SIZE, (5, 11)), (bits::WEIGHT_STRUCT, (5, 12))];
-        require(added.iter().all(|&(bit, since)| attr.sample_type & bit == 0 || self.version >= since), Errno::EINVAL)?;
-        require(attr.read_format & bits::FORMAT_LOST == 0 || self.version >= (6, 0), Errno::EINVAL)?;
+        require(
+            added.iter().all(|&(bit, since)| attr.sample_type & bit == 0 || self.platform.linux >= since),
+            Errno::EINVAL,
+        )?;
+        require(attr.read_format & bits::FORMAT_LOST == 0 || self.platform.linux >= (6, 0), Errno::EINVAL)?;
         let weights = bits::WEIGHT | bits::WEIGHT_STRUCT;
         require(attr.sample_type & weights != weights, Errno::EINVAL)?;
         require(attr.sample_type & bits::REGS_USER == 0 || attr.sample_regs_user != 0, Errno::EINVAL)?;
@@ -132,20 +151,25 @@ impl<'a> TestKernel<'a> {
         require(leader.leader.is_none() && leader.scope == scope && agrees && !attr.pinned, Errno::EINVAL)
     }
 
-    fn check_core(&self, pmu: &Pmu, attr: &Attr, scope: Scope, group: &[&Opened]) -> Result<(), Errno> {
-        require(scope.cpu.is_none_or(|cpu| self.machine.cpus_of(pmu).contains(&cpu)), Errno::ENOENT)?;
-        require(attr.precise_ip <= pmu.max_precise().unwrap(), Errno::EOPNOTSUPP)?;
+    fn check_core(&self, pmu: &Pmu, core: &Core, attr: &Attr, scope: Scope, group: &[&Opened]) -> Result<(), Errno> {
+        let cpus = self.machine.cpus_of(pmu);
+        // The driver checks a group on one of the PMU's CPUs, and reports having none as a lack of memory.
+        require(!cpus.is_empty(), Errno::ENOMEM)?;
+        require(scope.cpu.is_none_or(|cpu| cpus.contains(&cpu)), Errno::ENOENT)?;
+        // This does not go by `caps/max_precise`, which reads 0 until the first event since boot has been opened.
+        let max_precise = if self.platform.has_pebs() { core.max_precise } else { 0 };
+        require(attr.precise_ip <= max_precise, Errno::EOPNOTSUPP)?;
         require(attr.precise_ip == 0 || attr.rate.is_some(), Errno::EINVAL)?;
-        let needs_long_period = matches!(self.machine.processor.signature.as_ref().unwrap().model, 0x1a | 0x3f);
-        require(!(needs_long_period && matches!(attr.rate, Some(Rate::Period(..32)))), Errno::EINVAL)?;
+        require(!matches!(attr.rate, Some(Rate::Period(period)) if period < core.min_period), Errno::EINVAL)?;
 
         let config_of = |alias| pmu.alias(alias).unwrap().map(|encoding| encoding.config[0]);
         if config_of("mem-loads") != Some(attr.encoding.config[0]) {
             return Ok(());
         }
         require(attr.encoding.config[1] <= 0xffff, Errno::EINVAL)?;
-        let lacks_counter_0 = config_of("topdown-mem-bound").is_some();
-        require(!(lacks_counter_0 && attr.precise_ip == 3), Errno::EINVAL)?;
+        // KVM does not emulate the register that holds the threshold.
+        require(!self.platform.is_guest, Errno::ENXIO)?;
+        require(core.loads_can_use_counter_0 || attr.precise_ip < 3, Errno::EINVAL)?;
         match config_of("mem-loads-aux") {
             Some(aux) if attr.sample_type & bits::DATA_SRC != 0 => {
                 require(group.iter().any(|member| member.attr.encoding.config[0] == aux), Errno::ENODATA)
@@ -157,10 +181,12 @@ impl<'a> TestKernel<'a> {
     fn check_ibs(&self, pmu: &Pmu, attr: &Attr, scope: Scope) -> Result<(), Errno> {
         let filters_in_software = pmu.has_term("swfilt") && attr.encoding.config[2] & 1 == 1;
         let excludes_a_mode = attr.exclude_user || attr.exclude_kernel || attr.exclude_hv;
-        require(!attr.exclude_idle && (filters_in_software || !excludes_a_mode), Errno::EINVAL)?;
-        require(self.version >= (6, 2) || !matches!(scope.subject, Subject::Thread(_)), Errno::EINVAL)?;
+        require(!attr.exclude_idle && !attr.exclude_guest && (filters_in_software || !excludes_a_mode), Errno::EINVAL)?;
+        require(self.platform.linux >= (6, 2) || scope.subject == Subject::Everything, Errno::EINVAL)?;
+        require(pmu.has_term("l3missonly") || attr.encoding.config[0] & 1 << 16 == 0, Errno::EINVAL)?;
+        // A period that is no multiple of 16 is rounded down without a word.
         if let Some(Rate::Period(period)) = attr.rate {
-            require(period.is_multiple_of(16) && period >= 0x90, Errno::EINVAL)?;
+            require(period >= 0x90 || self.platform.linux < (6, 15), Errno::EINVAL)?;
         }
         require(!pmu.has_term("ldlat") || matches!(attr.encoding.config[1], 0 | 128..=2048), Errno::EINVAL)
     }
@@ -185,14 +211,16 @@ impl Kernel for TestKernel<'_> {
         let group: Vec<&Opened> = opened.iter().enumerate().filter(in_group).map(|(_, event)| event).collect();
 
         let pmu = self.pmu_of(attr)?;
-        match &pmu {
-            Some(pmu) if pmu.name == "ibs_op" => self.check_ibs(pmu, attr, scope)?,
-            Some(pmu) if pmu.name.starts_with("cpu") => {
-                self.check_core(pmu, attr, scope, &group)?;
-                self.check_counting(pmu, attr, &group)?;
+        if let Some(pmu) = &pmu {
+            match self.platform.core_of(&pmu.name) {
+                Some(core) => {
+                    self.check_core(pmu, core, attr, scope, &group)?;
+                    self.check_counting(pmu, attr, &group)?;
+                    require(attr.exclude_guest || !self.hosts_mediated_guest, Errno::EOPNOTSUPP)?;
+                }
+                None if pmu.name == "ibs_op" => self.check_ibs(pmu, attr, scope)?,
+                None => Self::check_plain_counter(pmu, attr, scope)?,
             }
-            Some(_) => Self::check_uncore(attr, scope)?,
-            None => {}
         }
         let index = scheduler.add(Opened { attr: attr.clone(), scope, leader }, pmu.as_ref())?;
         Ok(TestEvent { index, scheduler: self.scheduler.clone() })

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use memlat_analysis::format::decode::bits;
+use memlat_fixtures::platform::Platform;
 use nix::errno::Errno;
 
 use super::counters::{Counters, WATCHDOG};
@@ -26,18 +27,29 @@ struct State {
 
 #[derive(Debug)]
 pub struct Scheduler {
-    /// General counters of each core that another tool has pinned.
+    /// General counters of each core that another tool has pinned. IBS has one.
     pub taken: usize,
     /// A pinned group fails only in the children that inherited it, which its descriptor does not show.
     pub fails_in_children: bool,
+    /// The share of the time that the hardware events' clock misses. Before Linux 6.2 it is not the software events'.
+    pub hardware_clock_loss: f64,
     pub(super) opened: Vec<Opened>,
     states: Vec<State>,
     machine: Machine,
+    platform: Platform,
 }
 
 impl Scheduler {
-    pub(super) fn new(machine: &Machine) -> Self {
-        Self { taken: 0, fails_in_children: false, opened: Vec::new(), states: Vec::new(), machine: machine.clone() }
+    pub(super) fn new(machine: &Machine, platform: Platform) -> Self {
+        Self {
+            taken: 0,
+            fails_in_children: false,
+            hardware_clock_loss: 0.0,
+            opened: Vec::new(),
+            states: Vec::new(),
+            machine: machine.clone(),
+            platform,
+        }
     }
 
     /// The events that are still open, each with its index among all that were opened.
@@ -60,6 +72,8 @@ impl Scheduler {
                 self.states[leader].has_failed |= self.states[leader].is_enabled && !self.fails_in_children;
                 continue;
             }
+            let is_hardware = self.states[leader].counters.is_some();
+            let time = if is_hardware { time.mul_f64(1.0 - self.hardware_clock_loss) } else { time };
             let is_bound_thread = matches!(scope.subject, Subject::Thread(_)) && scope.cpu.is_some();
             let there = time / if is_bound_thread { self.machine.online_cpus().len() as u32 } else { 1 };
             self.states[leader].enabled += time.as_nanos() as u64;
@@ -72,7 +86,7 @@ impl Scheduler {
 
     /// The kernel checks a group against an idle PMU, so one that opens may still never run.
     pub(super) fn add(&mut self, event: Opened, pmu: Option<&Pmu>) -> Result<usize, Errno> {
-        let counters = pmu.map(|pmu| Counters::of(pmu, &self.machine));
+        let counters = pmu.map(|pmu| Counters::of(pmu, &self.platform, &self.machine));
         if let Some(counters) = &counters {
             let others = event.leader.map(|leader| self.members(leader)).unwrap_or_default();
             let mut pmus = others.iter().filter_map(|&other| self.states[other].counters.as_ref());
@@ -93,15 +107,23 @@ impl Scheduler {
         self.states[index].is_closed = true;
     }
 
-    /// Only a read of a whole group with its times is modelled.
+    /// The words that `read_format` asks for, but for ids. No sample is ever lost.
     pub(super) fn read(&self, index: usize) -> Vec<u64> {
-        let (state, members) = (&self.states[index], self.members(index));
-        let modelled = bits::FORMAT_GROUP | bits::FORMAT_TIME_ENABLED | bits::FORMAT_TIME_RUNNING;
-        if state.has_failed || self.opened[index].attr.read_format != modelled {
+        let state = &self.states[index];
+        if state.has_failed {
             return Vec::new();
         }
-        let counts = members.iter().map(|&member| self.states[member].count);
-        [members.len() as u64, state.enabled, state.running].into_iter().chain(counts).collect()
+        let has = |bit: u64| self.opened[index].attr.read_format & bit != 0;
+        let members = self.members(index);
+        let mut words = vec![if has(bits::FORMAT_GROUP) { members.len() as u64 } else { state.count }];
+        words.extend(has(bits::FORMAT_TIME_ENABLED).then_some(state.enabled));
+        words.extend(has(bits::FORMAT_TIME_RUNNING).then_some(state.running));
+        if has(bits::FORMAT_GROUP) {
+            words.extend(members.iter().map(|&member| self.states[member].count));
+        } else if has(bits::FORMAT_LOST) {
+            words.push(0);
+        }
+        words
     }
 
     fn members(&self, leader: usize) -> Vec<usize> {
@@ -123,7 +145,7 @@ impl Scheduler {
             let mut events =
                 self.encodings(&leaders.iter().flat_map(|&leader| self.members(leader)).collect::<Vec<_>>());
             events.extend((is_core && self.machine.sysctl("nmi_watchdog") == Some(1)).then_some(WATCHDOG));
-            counters.fit(&events, if is_core { self.taken } else { 0 })
+            counters.fit(&events, if is_core || counters.pmu == "ibs_op" { self.taken } else { 0 })
         };
         let competes = |&other: &usize| {
             let (state, event) = (&self.states[other], &self.opened[other]);

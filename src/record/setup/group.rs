@@ -20,7 +20,7 @@ pub fn open_group<K: Kernel>(
             inherit: matches!(scope.subject, Subject::Thread(_)),
             ..event.attr.clone()
         };
-        let result = kernel.open(&attr, scope, opened.first());
+        let result = kernel.open_beside_guests(&attr, scope, opened.first());
         opened.push(result.map_err(|errno| Refusal { event: event.name.clone(), attr, scope, errno })?);
     }
     Ok(opened)

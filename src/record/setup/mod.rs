@@ -7,3 +7,5 @@ pub mod first_touch;
 pub mod group;
 pub mod plan;
 pub mod ring;
+#[cfg(test)]
+mod tests;

@@ -197,6 +197,3 @@ impl Design {
         Self { source, groups, ldlat: None, remarks: Vec::new(), keep: None, interpreter: None }
     }
 }
-
-#[cfg(test)]
-mod tests;

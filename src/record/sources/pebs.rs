@@ -1,6 +1,6 @@
 //! Intel's PEBS load latency. Every encoding comes from sysfs, so a processor newer than memlat works too.
 
-use memlat_analysis::model::header::Source;
+use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::sample::Op;
 
 use super::{DEFAULT_LDLAT, Design, Group, PlannedEvent, Role, Setting};
@@ -11,6 +11,8 @@ use crate::problem::Problem;
 
 /// The kernel adapts the period to this, which suits rare slow loads and constant ones alike.
 const FREQUENCY: u64 = 4000;
+/// The longest period that a counter takes. The auxiliary event counts blocked loads, whose samples nobody wants.
+const AUXILIARY_PERIOD: u64 = (1 << 31) - 1;
 
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let Setting { request, machine, .. } = setting;
@@ -22,20 +24,12 @@ pub fn design(setting: Setting) -> Result<Design, Problem> {
     }
     let mut design = Design::new(Source::Pebs, Vec::new());
     for pmu in machine.core_pmus() {
-        if pmu.max_precise() == Some(0) {
-            return Err(no_pebs(setting, format!("{}/caps/max_precise is 0", pmu.folder.path().display())));
-        }
         let chosen =
             if request.events.is_empty() { usual_events(setting, &pmu)? } else { custom_events(setting, &pmu) };
         for event in chosen {
             let threshold = load_threshold(&pmu, event.attr.encoding)?;
             design.ldlat = design.ldlat.or(threshold);
-            // Without this leader the kernel refuses to report a load's data source on Sapphire Rapids and Alder Lake.
-            let auxiliary = pmu.alias("mem-loads-aux")?.filter(|_| threshold.is_some()).map(|encoding| PlannedEvent {
-                name: format!("{}/mem-loads-aux/", pmu.name),
-                attr: Attr { encoding, ..event.attr.clone() },
-                role: Role::Auxiliary,
-            });
+            let auxiliary = if threshold.is_some() { auxiliary_event(setting, &pmu)? } else { None };
             design
                 .groups
                 .push(Group { cpus: machine.cpus_of(&pmu), events: auxiliary.into_iter().chain([event]).collect() });
@@ -49,13 +43,26 @@ pub fn design(setting: Setting) -> Result<Design, Problem> {
     Ok(design)
 }
 
+/// On Sapphire Rapids and Alder Lake, a load's data source is right only while this event is active in the same group.
+fn auxiliary_event(setting: Setting, pmu: &Pmu) -> Result<Option<PlannedEvent>, EncodingError> {
+    Ok(pmu.alias("mem-loads-aux")?.map(|encoding| PlannedEvent {
+        name: format!("{}/mem-loads-aux/", pmu.name),
+        // It stays a precise sampling event, since that is the only form that perf has proven.
+        attr: precise_attr(setting, encoding, Rate::Period(AUXILIARY_PERIOD)),
+        role: Role::Auxiliary,
+    }))
+}
+
 fn usual_events(setting: Setting, pmu: &Pmu) -> Result<Vec<PlannedEvent>, Problem> {
     let unlisted = |alias| format!("{}/events has no {alias}", pmu.folder.path().display());
     let mut loads = pmu.alias("mem-loads")?.ok_or_else(|| no_pebs(setting, unlisted("mem-loads")))?;
     let ldlat = setting.request.ldlat.unwrap_or(DEFAULT_LDLAT);
     pmu.set(&mut loads, "ldlat", ldlat)?;
-    let planned =
-        |name, encoding, op| PlannedEvent { name, attr: precise_attr(setting, pmu, encoding), role: Role::Samples(op) };
+    let planned = |name, encoding, op| PlannedEvent {
+        name,
+        attr: precise_attr(setting, encoding, rate(setting)),
+        role: Role::Samples(op),
+    };
     let mut events = vec![planned(format!("{}/mem-loads,ldlat={ldlat}/", pmu.name), loads, Op::Load)];
     if setting.request.stores {
         let missing = || {
@@ -74,7 +81,7 @@ fn usual_events(setting: Setting, pmu: &Pmu) -> Result<Vec<PlannedEvent>, Proble
 
 fn custom_events(setting: Setting, pmu: &Pmu) -> Vec<PlannedEvent> {
     let planned = |(name, event): &(String, SamplingEvent)| {
-        let mut attr = precise_attr(setting, pmu, event.encoding);
+        let mut attr = precise_attr(setting, event.encoding, rate(setting));
         attr.precise_ip = event.precise.unwrap_or(attr.precise_ip);
         attr.exclude_user = event.exclude_user;
         attr.exclude_kernel |= event.exclude_kernel;
@@ -84,10 +91,15 @@ fn custom_events(setting: Setting, pmu: &Pmu) -> Vec<PlannedEvent> {
     setting.request.events.iter().filter(|(_, event)| event.pmu.name == pmu.name).map(planned).collect()
 }
 
-fn precise_attr(setting: Setting, pmu: &Pmu, encoding: Encoding) -> Attr {
+fn rate(setting: Setting) -> Rate {
+    setting.request.rate.unwrap_or(setting.frequency(FREQUENCY))
+}
+
+/// The precision is found by trying, since `caps/max_precise` reads 0 until the first hardware event since boot.
+fn precise_attr(setting: Setting, encoding: Encoding, rate: Rate) -> Attr {
     // 3 would need counter 0, on which the newer cores cannot count loads.
-    let precise_ip = if setting.support.exact_ip { pmu.max_precise().unwrap_or(2).min(2) } else { 1 };
-    Attr { precise_ip, ..setting.latency_attr(encoding, setting.request.rate.unwrap_or(setting.frequency(FREQUENCY))) }
+    let precise_ip = if setting.support.exact_ip { 2 } else { 1 };
+    Attr { precise_ip, ..setting.latency_attr(encoding, rate) }
 }
 
 /// The threshold, if this is the PMU's load-latency event.
@@ -96,6 +108,9 @@ fn load_threshold(pmu: &Pmu, encoding: Encoding) -> Result<Option<u64>, Encoding
 }
 
 fn no_pebs(setting: Setting, evidence: String) -> Problem {
+    if let Some(old_kernel) = refusal::old_kernel(setting.machine) {
+        return old_kernel.seen(evidence);
+    }
     let cause = match setting.machine.is_virtual {
         true => "the hypervisor does not pass PEBS through to this virtual machine",
         false => "this processor's PMU has no PEBS load-latency event",

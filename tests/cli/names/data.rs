@@ -91,7 +91,7 @@ fn first_touches_lead_past_standard_libraries_inside_the_program() {
 }
 
 #[test]
-#[ignore = "needs ../shared and the guest"]
+#[ignore = "needs the guest"]
 fn huge_pages_and_balancing_faults_leave_first_touches_right() {
     let sandbox = Sandbox::new();
     let script = "
