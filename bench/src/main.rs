@@ -1,6 +1,7 @@
 //! Builds its own inputs, runs memlat beside perf as whole processes, and prints the results as Markdown.
 
 mod inputs;
+mod marks;
 mod recording;
 mod reporting;
 mod shapes;
@@ -16,6 +17,8 @@ use timing::Bench;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    /// Reports beside a bare loop and DuckDB
+    Marks,
     /// Reports beside perf's
     Reports,
     /// The recorder beside perf's, and the workload's slowdown
@@ -36,6 +39,12 @@ struct Args {
     /// The perf to compare with
     #[arg(long, default_value = "perf")]
     perf: PathBuf,
+    /// A Python that can import duckdb
+    #[arg(long, default_value = "python3")]
+    python: PathBuf,
+    /// The memlat to time [default: a release build of this checkout]
+    #[arg(long)]
+    memlat: Option<PathBuf>,
     /// Keep the generated inputs in DIR, and use them again
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -44,26 +53,30 @@ struct Args {
     workload: Option<workloads::Workload>,
 }
 
+fn build_memlat() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "-p", "memlat"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    ensure!(cargo.status()?.success(), "cannot build memlat");
+    Ok(std::env::current_exe()?.with_file_name("memlat"))
+}
+
 fn main() -> Result<()> {
     let args = Args::parse();
     if let Some(workload) = args.workload {
         return workload.run();
     }
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
-    let built = Command::new(env!("CARGO"))
-        .args(["build", "--release", "-p", "memlat"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .status();
-    ensure!(built?.success(), "cannot build memlat");
+    let memlat = args.memlat.map_or_else(build_memlat, |path| Ok(path.canonicalize()?))?;
     let version = Command::new(&args.perf).arg("--version").output().context("cannot run perf")?;
     print!("{} CPUs, {}", std::thread::available_parallelism()?, String::from_utf8_lossy(&version.stdout));
 
     let scratch = tempfile::tempdir()?;
     let folder = args.keep.unwrap_or_else(|| scratch.path().to_owned());
     std::fs::create_dir_all(&folder)?;
-    let bench = Bench { memlat: std::env::current_exe()?.with_file_name("memlat"), perf: args.perf, folder };
+    let bench = Bench { memlat, perf: args.perf, python: args.python, folder: folder.canonicalize()? };
     for part in Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part)) {
         match part {
+            Part::Marks => marks::beside_loop_and_duckdb(&bench)?,
             Part::Reports => reporting::beside_perf(&bench)?,
             Part::Recorder => recording::beside_perf(&bench)?,
             Part::Commands => reporting::every_command(&bench)?,

@@ -16,6 +16,8 @@ const MAX_RUNS: usize = 9;
 pub struct Bench {
     pub memlat: PathBuf,
     pub perf: PathBuf,
+    /// One that has DuckDB.
+    pub python: PathBuf,
     /// Where commands run and inputs lie.
     pub folder: PathBuf,
 }
@@ -32,6 +34,15 @@ pub struct Run {
 pub fn median<T>(mut items: Vec<T>, key: impl Fn(&T) -> f64) -> T {
     items.sort_by(|a, b| key(a).total_cmp(&key(b)));
     items.swap_remove(items.len() / 2)
+}
+
+/// The median of some runs.
+pub fn repeat(mut run: impl FnMut() -> Result<Run>) -> Result<Run> {
+    let mut runs: Vec<Run> = Vec::new();
+    while runs.len() < MAX_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
+        runs.push(run()?);
+    }
+    Ok(median(runs, |run| run.seconds))
 }
 
 pub fn table_head(title: &str, columns: &[&str]) {
@@ -53,11 +64,8 @@ impl Bench {
 
     /// The median run. `line` is split at spaces.
     fn time(&self, program: &Path, line: &str) -> Result<Run> {
-        let (arguments, mut runs): (Vec<&str>, Vec<Run>) = (line.split(' ').collect(), Vec::new());
-        while runs.len() < MAX_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < ENOUGH_SECONDS {
-            runs.push(self.once(program, &arguments)?);
-        }
-        Ok(median(runs, |run| run.seconds))
+        let arguments: Vec<&str> = line.split(' ').collect();
+        repeat(|| self.once(program, &arguments))
     }
 
     pub fn memlat(&self, line: &str) -> Result<Run> {
