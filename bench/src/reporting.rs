@@ -22,25 +22,25 @@ pub fn beside_perf(bench: &Bench) -> Result<()> {
     let when_sorted = bench.perf("report -i sorted.data --mem-mode --sort mem --stdio")?;
     let c2c = bench.perf("c2c report -i 1m.data --stdio")?;
     let cases = [
-        ("10M samples by node, from perf.data", "report 10m.data --by cpu-node,mem-node", &by_level, 50),
-        ("10M samples by level, from perf.data", "report 10m.data --by level", &by_level, 50),
-        ("The same, from a file that is in time order", "report sorted.data --by level", &when_sorted, 50),
-        ("By node, from .mlat", "report 10m.mlat --by cpu-node,mem-node", &by_level, 100),
-        ("By level, from .mlat", "report 10m.mlat --by level", &by_level, 100),
-        ("The whole summary, from perf.data", "report 10m.data", &by_symbol, 20),
-        ("The whole summary, from .mlat", "report 10m.mlat", &by_symbol, 40),
-        ("1M samples, `sharing`, from perf.data", "sharing 1m.data", &c2c, 100),
+        ("10M samples by node, from perf.data", "report 10m.data --by cpu-node,mem-node", &by_level),
+        ("10M samples by level, from perf.data", "report 10m.data --by level", &by_level),
+        ("The same, from a file that is in time order", "report sorted.data --by level", &when_sorted),
+        ("By node, from .mlat", "report 10m.mlat --by cpu-node,mem-node", &by_level),
+        ("By level, from .mlat", "report 10m.mlat --by level", &by_level),
+        ("The whole summary, from perf.data", "report 10m.data", &by_symbol),
+        ("The whole summary, from .mlat", "report 10m.mlat", &by_symbol),
+        ("1M samples, `sharing`, from perf.data", "sharing 1m.data", &c2c),
     ];
-    table_head("Reports", &["Work", "perf", "memlat", "Faster", "Target"]);
-    for (work, line, perf, target) in cases {
+    table_head("Reports", &["Work", "perf", "memlat", "Faster"]);
+    for (work, line, perf) in cases {
         let memlat = bench.memlat(line)?;
-        println!("| {work} | {perf} | {memlat} | {:.0}x | {target}x |", perf.seconds / memlat.seconds);
+        println!("| {work} | {perf} | {memlat} | {:.0}x |", perf.seconds / memlat.seconds);
     }
     bench.once(Path::new("zstd"), &["-3", "-q", "-f", "10m.data", "-o", "10m.zst"])?;
-    table_head("Bytes a sample", &["perf.data", "After `zstd -3`", ".mlat", "Target"]);
+    table_head("Bytes a sample", &["perf.data", "After `zstd -3`", ".mlat"]);
     let size = |name: &str| fs::metadata(bench.folder.join(name)).map(|file| file.len() as f64 / 10e6);
     let zstd = size("10m.zst")?;
-    println!("| {:.1} | {zstd:.1} | {:.1} | {:.1} |", size("10m.data")?, size("10m.mlat")?, zstd / 2.0);
+    println!("| {:.1} | {zstd:.1} | {:.1} |", size("10m.data")?, size("10m.mlat")?);
     Ok(())
 }
 

@@ -80,3 +80,20 @@ fn a_narrow_terminal_and_no_color_are_respected() {
         assert!(too_wide.is_empty(), "{arguments}: {too_wide:#?}");
     }
 }
+
+#[test]
+#[ignore = "needs jq, dpkg-deb and rpmbuild"]
+fn each_package_holds_the_binary_its_manual_and_the_licences() {
+    let sandbox = Sandbox::new();
+    succeeded(sandbox.command(crate::support::project("packaging/package.sh")).args([MEMLAT, "."]).output().unwrap());
+    let shell = |script: &str| stdout(&succeeded(sandbox.command("sh").args(["-ec", script]).output().unwrap()));
+    assert_eq!(shell("sha256sum --check SHA256SUMS").lines().count(), 3);
+    for listing in ["tar -tf *.tar.gz", "dpkg-deb --contents *.deb", "rpm -qlp *.rpm"].map(shell) {
+        for file in ["bin/memlat", "man1/memlat.1.gz", "/_memlat", "memlat.fish", "LICENSE-MIT", "THIRD-PARTY-LICENSES"]
+        {
+            assert!(listing.contains(file), "{file} is not in {listing}");
+        }
+    }
+    let unpacked = shell("dpkg-deb -x *.deb root; root/usr/bin/memlat --version; cat root/usr/share/doc/memlat/THIRD*");
+    assert!(unpacked.starts_with(concat!("memlat ", env!("CARGO_PKG_VERSION"))) && unpacked.contains("== clap "));
+}
