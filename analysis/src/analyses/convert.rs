@@ -12,20 +12,23 @@ use crate::recording::Recording;
 pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
-    if scan
-        .fold(Columns::of(&[Column::Function, Column::Object, Column::StackDepth]), || false, has_stacks)
-        .contains(&true)
-    {
+    // The profiles' pass describes the commonest instructions in order, which is quicker than one by one.
+    let columns = [Column::Function, Column::Object, Column::StackDepth, Column::Profile, Column::Disassembly];
+    if scan.fold(Columns::of(&columns), || false, has_stacks).contains(&true) {
         scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
     }
-    recording.symbols().resolved()
+    [recording.symbols().resolved(), recording.instructions().resolved()].concat()
 }
 
 /// Writes the whole recording to `out`.
 pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, &recording.header)?;
-    writer
-        .notes(recording.notes().iter().filter(|note| !matches!(note, Sideband::Names(_) | Sideband::Defect { .. })))?;
+    writer.notes(
+        recording
+            .notes()
+            .iter()
+            .filter(|note| !matches!(note, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Defect { .. })),
+    )?;
     Scan::of(recording).in_order(
         Columns::STORED,
         <(Encoder, Vec<_>)>::default,

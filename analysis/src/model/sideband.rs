@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use small_blocks::{SmallBlockStack, SmallBlocks};
 
 use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
+use crate::model::instruction::ModuleInstructions;
+use crate::model::memory_speed::MemorySpeed;
 
 /// Records are in no particular order. Time 0 means before the recording.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
@@ -76,6 +78,8 @@ pub enum Sideband {
         build_id: String,
     },
     Names(ModuleNames),
+    Instructions(ModuleInstructions),
+    MemorySpeed(MemorySpeed),
     Placement(Placement),
     /// Counts over the interval that ends at `time`.
     Counts {

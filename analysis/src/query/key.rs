@@ -7,7 +7,7 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 
 use super::table::Unit;
 use super::{FromColumn, Part, Shape};
-use crate::model::sample::{Column, Columns, Level, Op, Reach, Snoop, Tlb};
+use crate::model::sample::{Column, Columns, Level, Op, Pattern, Reach, Snoop, Tlb};
 use crate::model::topology::Locality;
 
 /// Something to group or select samples by.
@@ -21,6 +21,7 @@ pub enum Key {
     Level,
     Locality,
     Reach,
+    Pattern,
     Op,
     Snoop,
     Tlb,
@@ -32,6 +33,7 @@ pub enum Key {
     Module,
     Function,
     SourceLine,
+    Instruction,
     Mapping,
     Object,
     Page,
@@ -81,6 +83,10 @@ impl Key {
             Self::Level => parts![Part::new("level", Column::Level, Shape::Word(word::<Level>))],
             Self::Locality => parts![Part::new("locality", Column::Locality, Shape::Word(word::<Locality>))],
             Self::Reach => parts![Part::new("reach", Column::Reach, Shape::Word(word::<Reach>))],
+            Self::Pattern => parts![
+                Part::new("pattern", Column::Pattern, Shape::Word(word::<Pattern>)),
+                Part::new("stride", Column::Stride, Shape::Number).in_unit(Unit::Bytes)
+            ],
             Self::Op => parts![Part::new("op", Column::Op, Shape::Word(word::<Op>))],
             Self::Snoop => parts![Part::new("snoop", Column::Snoop, Shape::Word(word::<Snoop>))],
             Self::Tlb => parts![Part::new("tlb", Column::Tlb, Shape::Word(word::<Tlb>))],
@@ -95,6 +101,10 @@ impl Key {
             Self::Module => parts![Part::new("module", Column::Module, Shape::Name)],
             Self::Function => parts![Part::new("function", Column::Function, Shape::Name)],
             Self::SourceLine => parts![Part::new("source_line", Column::SourceLine, Shape::Name)],
+            Self::Instruction => parts![
+                Part::new("instruction", Column::Instruction, Shape::Name),
+                Part::new("disassembly", Column::Disassembly, Shape::Name)
+            ],
             Self::Mapping => parts![
                 Part::new("mapping", Column::MappingName, Shape::Name),
                 Part::new("start", Column::MappingStart, Shape::Address),
@@ -118,6 +128,7 @@ impl Key {
             Self::Level => all::<Level>(),
             Self::Locality => all::<Locality>(),
             Self::Reach => all::<Reach>(),
+            Self::Pattern => all::<Pattern>(),
             Self::Op => all::<Op>(),
             Self::Snoop => all::<Snoop>(),
             Self::Tlb => all::<Tlb>(),

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
+use super::survey;
 use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
 use crate::format::store::ChunkReader;
@@ -218,7 +219,7 @@ impl<'a> Scan<'a> {
 
     fn prepare(&self, wanted: Columns) -> (Columns, Vec<Piece>) {
         let columns = self.with_filter(wanted);
-        self.recordings.iter().for_each(|recording| derive::prepare(recording, columns));
+        self.recordings.iter().for_each(|recording| survey::prepare(recording, columns));
         let chunks = |(index, recording): (usize, &Recording)| {
             (0..recording.store.chunks().len()).map(move |chunk| (index, chunk))
         };

@@ -2,7 +2,7 @@
 
 use crate::model::ids::{CpuId, NodeId, VirtAddr};
 use crate::model::name::Name;
-use crate::model::sample::{Access, Column, Level, Op, Reach, Snoop, Tlb, to_id};
+use crate::model::sample::{Access, Column, Level, Op, Pattern, Reach, Snoop, Tlb, Wait, to_id};
 use crate::model::topology::Locality;
 
 /// A type that a column's number can stand for.
@@ -122,6 +122,8 @@ from_column! {
     Option<Level> => |raw| Level::from_repr(raw);
     Option<Snoop> => |raw| Snoop::from_repr(raw);
     Option<Tlb> => |raw| Tlb::from_repr(raw);
+    Option<Pattern> => |raw| Pattern::from_repr(raw);
+    Option<Wait> => |raw| Wait::from_repr(raw);
     Option<Reach> => |raw| Reach::from_repr(raw);
     Option<Locality> => |raw| to_id(raw).and_then(|id| Locality::from_repr(id as usize));
 }

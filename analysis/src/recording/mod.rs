@@ -18,11 +18,15 @@ use crate::model::sample::Batch;
 use crate::model::sideband::Sideband;
 
 use crate::model::ids::Nanos;
+use crate::model::instruction::InstructionInfo;
+use crate::model::memory_speed::MemorySpeed;
 use crate::model::quantity::counted;
-use crate::query::footprint::Footprint;
+use crate::resolve::code::Instructions;
+use crate::resolve::footprint::Footprint;
 use crate::resolve::objects::{Evidence, Object, ObjectId, Objects};
+use crate::resolve::patterns::{Patterns, Profile};
 use crate::resolve::spaces::{SpaceId, Timeline, Window};
-use crate::resolve::symbols::{Binaries, ByBuildId, Symbols};
+use crate::resolve::symbols::{Binaries, ByBuildId, Location, Symbols};
 
 /// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
 pub struct Recording {
@@ -37,7 +41,10 @@ pub struct Recording {
     timeline: OnceLock<Timeline>,
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
+    instructions: OnceLock<Instructions>,
+    /// These two come from the samples, so the first query that needs one fills it in.
     pub(crate) footprint: OnceLock<Footprint>,
+    pub(crate) patterns: OnceLock<Patterns>,
 }
 
 impl Recording {
@@ -53,7 +60,9 @@ impl Recording {
             timeline: OnceLock::new(),
             symbols: OnceLock::new(),
             objects: OnceLock::new(),
+            instructions: OnceLock::new(),
             footprint: OnceLock::new(),
+            patterns: OnceLock::new(),
         }
     }
 
@@ -121,6 +130,25 @@ impl Recording {
     /// The object that a value of [`Column::Object`](crate::model::sample::Column::Object) stands for.
     pub fn object(&self, id: u64) -> Option<Object> {
         self.objects().get(self.symbols(), id)
+    }
+
+    pub(crate) fn instructions(&self) -> &Instructions {
+        self.instructions.get_or_init(|| Instructions::new(&self.timeline().modules, &self.notes))
+    }
+
+    /// What the machine code says about an instruction.
+    pub(crate) fn instruction(&self, location: Location) -> Option<Arc<InstructionInfo>> {
+        self.instructions().get(self.symbols(), location)
+    }
+
+    /// The profile that a value of [`Column::Profile`](crate::model::sample::Column::Profile) stands for.
+    pub fn profile(&self, id: u64) -> Option<&Profile> {
+        self.patterns.get()?.get(id)
+    }
+
+    /// What the machine's caches and memory gave once the workload had ended, if that was measured.
+    pub fn memory_speed(&self) -> Option<&MemorySpeed> {
+        self.notes.iter().find_map(|note| if let Sideband::MemorySpeed(speed) = note { Some(speed) } else { None })
     }
 
     pub(crate) fn mark_unreadable(&self, chunk: usize) {

@@ -1,6 +1,8 @@
 //! Says what an address meant at a given time: its address space and mapping, its symbol, its object, and its code.
 
 pub mod code;
+pub(crate) mod footprint;
 pub mod objects;
+pub mod patterns;
 pub(crate) mod spaces;
 pub mod symbols;

@@ -4,6 +4,8 @@
 
 use strum::{Display, EnumIter, FromRepr, IntoStaticStr};
 
+use super::pattern::Run;
+
 /// What the sample was at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -144,6 +146,9 @@ impl Access {
     const INFERRED: Bits = Bits { shift: 13, width: 1 };
     pub(crate) const AMBIGUOUS: Bits = Bits { shift: 14, width: 1 };
     const BASE_ONLY: Bits = Bits { shift: 15, width: 1 };
+    const RUN: Bits = Bits { shift: 16, width: 2 };
+    const IN_FAULT: Bits = Bits { shift: 18, width: 1 };
+    const STRIDE: Bits = Bits { shift: 32, width: 32 };
 
     /// An access of which only the operation is known.
     pub fn new(op: Op) -> Self {
@@ -193,6 +198,36 @@ impl Access {
     /// The same, marked as slow arithmetic or not.
     pub fn with_ambiguous(self, ambiguous: bool) -> Self {
         self.with(Self::AMBIGUOUS, ambiguous.into())
+    }
+
+    /// The same, with how far its loop still had to go.
+    pub fn with_run(self, run: Option<Run>) -> Self {
+        self.with(Self::RUN, run.map_or(0, |run| run as u64))
+    }
+
+    /// The same, with the stride that a register held.
+    pub fn with_stride(self, bytes: Option<u32>) -> Self {
+        self.with(Self::STRIDE, bytes.map_or(0, u64::from))
+    }
+
+    /// The same, marked as part of handling a fault or not.
+    pub fn with_in_fault(self, in_fault: bool) -> Self {
+        self.with(Self::IN_FAULT, in_fault.into())
+    }
+
+    /// Timer: how far its loop still had to go through the array.
+    pub fn run(self) -> Option<Run> {
+        Run::from_repr(Self::RUN.of(self.0))
+    }
+
+    /// Timer: its loop's stride in bytes, where the code does not show that because a register holds it.
+    pub fn stride(self) -> Option<u32> {
+        Some(Self::STRIDE.of(self.0) as u32).filter(|&bytes| bytes != 0)
+    }
+
+    /// Timer: the thread had entered the kernel by a fault, and not by a system call or an interrupt.
+    pub fn is_in_fault(self) -> bool {
+        Self::IN_FAULT.of(self.0) == 1
     }
 
     /// What the sample was at.

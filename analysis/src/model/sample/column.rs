@@ -78,6 +78,10 @@ pub enum Column {
     Function,
     /// `file:line`, as a name.
     SourceLine,
+    /// `module+0x1a2b`, as a name.
+    Instruction,
+    /// The instruction in AT&T syntax, as a name.
+    Disassembly,
     /// The call stack's functions, outermost first and joined by `;`, as a name.
     Stack,
     /// The mapping that holds the data, as an id within the recording.
@@ -100,6 +104,14 @@ pub enum Column {
     LineBucket,
     /// A [`Reach`](super::Reach).
     Reach,
+    /// The instruction's [`Profile`](crate::resolve::patterns::Profile), as an id within the recording.
+    Profile,
+    /// A [`Pattern`](super::Pattern).
+    Pattern,
+    /// The bytes from one element to the next, in a sequential or strided pattern.
+    Stride,
+    /// A [`Wait`](super::Wait).
+    Wait,
     /// 1 if the home of the page decided how long the access took.
     HomeMatters,
 }

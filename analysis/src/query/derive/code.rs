@@ -5,9 +5,10 @@ use itertools::{Itertools, izip};
 
 use super::places::{find_mappings, questions};
 use crate::model::name::Name;
-use crate::model::sample::{Batch, Column, to_id};
+use crate::model::sample::{Access, Batch, Column, to_id};
 use crate::model::sideband::FileId;
 use crate::recording::Recording;
+use crate::resolve::patterns::has_wide_stride;
 use crate::resolve::spaces::{MappingId, Questions};
 use crate::resolve::symbols::{Location, ModuleId, Site};
 
@@ -17,6 +18,10 @@ struct Code {
     module: Option<Name>,
     /// Resolved when first needed, since that can open a binary.
     site: Option<Site>,
+    /// The values of [`Column::Instruction`] and [`Column::Disassembly`], once they are needed.
+    texts: Option<[u64; 2]>,
+    /// The ids of its profiles, once they are needed.
+    profiles: Option<[u32; 2]>,
 }
 
 /// What one thread has learnt about instructions.
@@ -44,6 +49,13 @@ impl<'a> CodeColumns<'a> {
         match column {
             Column::Module => out.extend(rows.iter().map(|&row| Name::to_column(self.known[row as usize].module))),
             Column::Function => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).function))),
+            Column::Instruction => out.extend(rows.iter().map(|&row| self.texts(row)[0])),
+            Column::Disassembly => out.extend(rows.iter().map(|&row| self.texts(row)[1])),
+            Column::Profile => {
+                out.extend(
+                    izip!(&rows, &batch[Column::Access]).map(|(&row, &access)| self.profile(row, Access(access))),
+                );
+            }
             Column::SourceLine => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).line))),
             _ => self.name_stacks(batch, &rows, out),
         }
@@ -86,7 +98,7 @@ impl<'a> CodeColumns<'a> {
             }
             _ => location.map(|location| timeline.modules[location.module.index()].name),
         };
-        self.known.push(Code { location, module, site: None });
+        self.known.push(Code { location, module, site: None, texts: None, profiles: None });
         *self.index.entry((mapping, ip)).or_insert(self.known.len() as u64 - 1)
     }
 
@@ -94,6 +106,26 @@ impl<'a> CodeColumns<'a> {
     fn site(&mut self, code: u64) -> &Site {
         let Code { location, site, .. } = &mut self.known[code as usize];
         site.get_or_insert_with(|| location.map(|location| self.recording.symbols().site(location)).unwrap_or_default())
+    }
+
+    fn texts(&mut self, code: u64) -> [u64; 2] {
+        let Code { location, texts, .. } = &mut self.known[code as usize];
+        let (recording, names) = (self.recording, self.recording.names());
+        *texts.get_or_insert_with(|| {
+            let Some(location) = *location else { return [0; 2] };
+            let module = names.text(recording.timeline().modules[location.module.index()].name);
+            let disassembly = recording.instruction(location).map(|info| names.intern(&info.disassembly));
+            [Some(names.intern(&format!("{module}+{:#x}", location.offset))), disassembly].map(Name::to_column)
+        })
+    }
+
+    #[inline]
+    fn profile(&mut self, code: u64, access: Access) -> u64 {
+        let Code { location, profiles, .. } = &mut self.known[code as usize];
+        let ids = profiles.get_or_insert_with(|| {
+            self.recording.patterns.get().zip(*location).map(|(all, location)| all.ids(location)).unwrap_or_default()
+        });
+        ids[usize::from(has_wide_stride(access))].into()
     }
 
     fn stack_name(&mut self, stack: &[u64]) -> Name {

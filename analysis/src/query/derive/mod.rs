@@ -2,18 +2,19 @@
 
 mod code;
 mod places;
+mod walks;
 
 use code::CodeColumns;
 pub(crate) use places::LINE_BUCKETS;
 use strum::IntoEnumIterator;
+pub(super) use walks::{DATA_SAMPLE_COLUMNS, data_sample};
 
 use crate::model::header::Source;
 use crate::model::ids::{LINE_BYTES, Nanos, NodeId, PAGE_BYTES};
 use crate::model::memo::Memo;
 use crate::model::name::Name;
-use crate::model::sample::{Access, Batch, Column, Columns, Level, Reach, from_id, to_id};
+use crate::model::sample::{Access, Batch, Column, Columns, Level, Reach, Wait, from_id, to_id};
 use crate::model::vector::{self, map_into};
-use crate::query::footprint::Footprint;
 use crate::recording::Recording;
 
 /// The columns that a derived column is computed from.
@@ -32,20 +33,26 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Thread | Command => &[Pid, Tid, Time],
         Module | Function | SourceLine => &[Space, Ip],
         Stack => &[Space, Ip, StackDepth],
+        Mapping if source.measures_cpu_time() => &[Space, Address, Access],
         Mapping => &[Space, Address],
         MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
         ObjectName => &[Object],
         LineBucket => &[Access, Mapping],
-        Reach if source.measures_cpu_time() => &Footprint::COLUMNS,
+        Reach if source.measures_cpu_time() => &DATA_SAMPLE_COLUMNS,
         Reach => &[Level],
-        HomeMatters => &[Access, Reach],
+        Instruction | Disassembly => &[Space, Ip],
+        Profile => &[Space, Ip, Access],
+        Pattern | Stride => &[Profile],
+        Wait if source.measures_cpu_time() => &[Access, Time, Reach, Profile],
+        Wait => &[Reach],
+        HomeMatters => &[Access, Wait],
         Time | Cpu | Pid | Tid | Ip | Address | Latency | Period | Access | Home | PageSize | StackDepth => &[],
         Recording | Host | Rank => &[],
     }
 }
 
 /// The columns, and all that they need.
-fn with_inputs(wanted: Columns, source: Source) -> Columns {
+pub(super) fn with_inputs(wanted: Columns, source: Source) -> Columns {
     let add = |all: Columns, column| if all.contains(column) { all | Columns::of(inputs(column, source)) } else { all };
     Column::iter().rev().fold(wanted, add)
 }
@@ -55,15 +62,6 @@ pub(super) fn needs_only_samples(wanted: Columns, source: Source) -> bool {
     let all = with_inputs(wanted, source);
     let others = [Column::Host, Column::Elapsed, Column::Space, Column::Thread, Column::Command];
     !others.into_iter().any(|column| all.contains(column))
-}
-
-/// Runs the passes that some columns need beforehand. A thread of a scan must not start another.
-pub(super) fn prepare(recording: &Recording, columns: Columns) {
-    if with_inputs(columns, recording.header.source).contains(Column::Reach)
-        && recording.header.source.measures_cpu_time()
-    {
-        recording.footprint.get_or_init(|| Footprint::estimate(recording));
-    }
 }
 
 pub(super) struct Deriver<'a> {
@@ -113,6 +111,9 @@ impl<'a> Deriver<'a> {
             let mut values = std::mem::take(&mut batch[column]);
             self.compute(column, batch, &mut values);
             batch[column] = values;
+            if column == Column::Mapping && self.recording.header.source.measures_cpu_time() {
+                walks::correct_bases(self.recording, batch);
+            }
         }
     }
 
@@ -161,15 +162,10 @@ impl<'a> Deriver<'a> {
                         .get(from << 32 ^ home, || from_id(locality(from, home).map(|locality| locality as u32)))
                 }));
             }
-            Column::Reach => match (header.source, recording.footprint.get()) {
-                (Source::Faults, _) => constant(batch, out, Reach::Memory as u64),
-                (Source::Timer, Some(footprint)) => {
-                    let reach =
-                        |row| Footprint::load(recording, batch, row).map_or(0, |load| footprint.reach(&load) as u64);
-                    out.clear();
-                    out.extend((0..batch.len).map(reach));
-                }
-                _ => {
+            Column::Reach => match header.source {
+                Source::Faults => constant(batch, out, Reach::Memory as u64),
+                Source::Timer => walks::estimated_reaches(recording, batch, out),
+                Source::Pebs | Source::Ibs => {
                     // Two bits for each level make a table that fits a register.
                     let reaches: u64 = Level::iter().map(|level| (level.reach() as u64) << (2 * level as u64)).sum();
                     map_into(&batch[Column::Level], out, move |level| reaches >> (2 * level % 64) & 3);
@@ -177,16 +173,19 @@ impl<'a> Deriver<'a> {
             },
             Column::HomeMatters => {
                 let has_nodes = header.topology.nodes.len() > 1;
-                // A line that came from another core is a matter of sharing, and slow arithmetic may not have waited at all.
+                // A line that came from another core is a matter of sharing.
                 map_into(accesses, out, move |access| {
                     let is_from_memory =
                         (Access::SNOOP.of(access) == 0) & (Access::LEVEL.of(access) != Level::RemoteCache as u64);
-                    u64::from(has_nodes & is_from_memory & (Access::AMBIGUOUS.of(access) == 0))
+                    u64::from(has_nodes & is_from_memory)
                 });
-                vector::combine(out, &batch[Column::Reach], |may, reach| {
-                    may & u64::from(reach == Reach::Memory as u64)
-                });
+                vector::combine(out, &batch[Column::Wait], |may, wait| may & u64::from(wait == Wait::Yes as u64));
             }
+            Column::Pattern => walks::of_profiles(recording, batch, out, |it| it.pattern.map(|pattern| pattern as u64)),
+            Column::Stride => walks::of_profiles(recording, batch, out, |it| it.stride),
+            Column::Wait if header.source.measures_cpu_time() => walks::estimated_waits(recording, batch, out),
+            Column::Wait => walks::measured_waits(batch, out),
+            Column::Instruction | Column::Disassembly | Column::Profile => self.code.compute(column, batch, out),
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);
                 out.clear();

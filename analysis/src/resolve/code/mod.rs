@@ -1,9 +1,11 @@
 //! Decodes x86-64 machine code. It needs no symbols, and serves the timer, access patterns, types and `annotate`.
 //!
 //! A binary's [`Text`], or any [`Code`] read from a process, decodes into a [`Function`]: [`Step`]s in basic blocks and
-//! loops. [`sampled`] works from a timer sample's registers.
+//! loops. [`sampled`] works from a timer sample's registers, and [`Flow`] follows each address round its loop.
 
+mod flow;
 mod function;
+mod instructions;
 mod listing;
 pub mod sampled;
 mod step;
@@ -11,7 +13,9 @@ mod step;
 mod tests;
 mod text;
 
+pub use flow::Flow;
 pub use function::{Block, Function, Loop};
+pub(crate) use instructions::Instructions;
 pub use listing::{Code, FAR, NEAR};
 pub use step::{Operand, RegisterSet, Step, jump_target, slot};
 pub use text::Text;

@@ -127,15 +127,11 @@ impl Step {
             let wanted = info.used_memory().iter().find(|memory| is_wanted(memory.access()));
             wanted.map(|memory| Operand::used(&instruction, memory))
         };
-        use Mnemonic::{Prefetch, Prefetchnta, Prefetcht0, Prefetcht1, Prefetcht2, Prefetchw};
-        // A prefetch waits for the page tables, and for room among the misses in flight.
-        let prefetches =
-            matches!(instruction.mnemonic(), Prefetch | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2);
         Self {
             instruction,
             read: registers(&reads),
             written: registers(&writes),
-            loads: place(&reads).or_else(|| prefetches.then(|| Operand::explicit(&instruction))),
+            loads: place(&reads).or_else(|| is_prefetch(&instruction).then(|| Operand::explicit(&instruction))),
             stores: place(&writes),
         }
     }
@@ -204,6 +200,12 @@ pub fn falls_through(instruction: &Instruction) -> bool {
 pub fn jump_target(instruction: &Instruction) -> Option<u64> {
     matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch)
         .then(|| instruction.near_branch_target())
+}
+
+/// A prefetch counts as a load: it waits for the page tables, and for room among the misses in flight.
+pub fn is_prefetch(instruction: &Instruction) -> bool {
+    use Mnemonic::{Prefetch, Prefetchnta, Prefetcht0, Prefetcht1, Prefetcht2, Prefetchw};
+    matches!(instruction.mnemonic(), Prefetch | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2)
 }
 
 /// Whether an interrupt can find it half done.

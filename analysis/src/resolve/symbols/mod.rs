@@ -180,6 +180,15 @@ impl Symbols {
         })
     }
 
+    /// What `read` makes of a module's binary, if that is an ELF file and can be found.
+    pub fn with_elf<T>(&self, module: ModuleId, read: impl FnOnce(&Elf) -> T) -> Option<T> {
+        let symbols = &self.modules[module.index()];
+        match symbols.code().binary.get_or_init(|| self.binaries.open(&symbols.module)) {
+            Some(Binary::Elf(elf)) => Some(read(elf)),
+            Some(Binary::List(_)) | None => None,
+        }
+    }
+
     /// The names of an instruction, unless it belongs to an allocator, a standard library or the kernel.
     pub fn own_site(&self, location: Location) -> Option<Site> {
         if self.modules[location.module.index()].is_library {

@@ -11,7 +11,7 @@ use memlat_analysis::format::decode::Variable;
 use memlat_analysis::model::ids::{Nanos, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Op, to_id};
 use memlat_analysis::model::sideband::Protection;
-use memlat_analysis::resolve::code::sampled::{Attribution, Process, Registers, SampleSite};
+use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, Process, Registers, SampleSite, Turn};
 use memlat_analysis::resolve::code::{Code, FAR, NEAR};
 
 use super::process_memory::ProcessMemory;
@@ -21,6 +21,10 @@ use crate::record::sources::{Interpreter, STACK_POINTER};
 /// The kernel's numbers for the general registers, in the order of the processor's.
 const GENERAL: [u32; 16] = [0, 2, 3, 1, 7, 6, 4, 5, 16, 17, 18, 19, 20, 21, 22, 23];
 const FLAGS: u32 = 9;
+/// The processor sets this in the flags that it saves at a fault, and not at a system call or between instructions.
+const RESUME_FLAG: u64 = 1 << 16;
+/// Finding a site's loop takes as long as ten samples, so it waits until the site has had this many.
+const SAMPLES_BEFORE_LOOP: u64 = 2;
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
 /// With more than this many, the decoded sites are forgotten, and those still in use are decoded again.
@@ -35,9 +39,15 @@ pub struct Timer {
 #[derive(Default)]
 struct Sites {
     fuses: bool,
-    known: HashMap<(u64, u64), SampleSite>,
+    known: HashMap<(u64, u64), Known>,
     hasher: RandomState,
     bytes: Vec<u8>,
+}
+
+struct Known {
+    site: SampleSite,
+    addressed_samples: u64,
+    turn: Option<Turn>,
 }
 
 struct Sample<'a> {
@@ -100,27 +110,39 @@ fn number_at(memory: &[u8], offset: u64, bytes: usize) -> Option<u64> {
     Some(u64::from_le_bytes(number))
 }
 
+/// Replaces `bytes` with those within `reach` of a position of a file, of which `mapped` is code.
+fn read_around<'a>(
+    file: &File,
+    mapped: &Range<u64>,
+    position: u64,
+    reach: u64,
+    bytes: &'a mut Vec<u8>,
+) -> Option<Code<'a>> {
+    let start = position.saturating_sub(reach).max(mapped.start);
+    bytes.resize((position.saturating_add(reach).min(mapped.end).checked_sub(start)?) as usize, 0);
+    let length = file.read_at(bytes, start).ok().filter(|&length| start + length as u64 > position)?;
+    Some(Code { start, bytes: &bytes[..length] })
+}
+
 impl Sites {
     /// The site at an offset of a file, of which `mapped` is code.
-    fn find(&mut self, file: &File, mapped: Range<u64>, position: u64) -> Option<&SampleSite> {
-        let read_around = |reach: u64, bytes: &mut Vec<u8>| {
-            let start = position.saturating_sub(reach).max(mapped.start);
-            bytes.resize((position.saturating_add(reach).min(mapped.end).checked_sub(start)?) as usize, 0);
-            let length = file.read_at(bytes, start).ok().filter(|&length| start + length as u64 > position)?;
-            bytes.truncate(length);
-            Some(start)
-        };
-        read_around(NEAR, &mut self.bytes)?;
-        let key = (position, self.hasher.hash_one(&self.bytes));
+    fn find(&mut self, file: &File, mapped: &Range<u64>, position: u64) -> Option<&mut Known> {
+        let key = (position, self.hasher.hash_one(read_around(file, mapped, position, NEAR, &mut self.bytes)?.bytes));
         if !self.known.contains_key(&key) {
             if self.known.len() >= MAX_SITES {
                 self.known.clear();
             }
             // Part of a region of generated code may have been unmapped.
-            let start = read_around(FAR, &mut self.bytes).or_else(|| read_around(NEAR, &mut self.bytes))?;
-            self.known.insert(key, SampleSite::decode(Code { start, bytes: &self.bytes }, position, self.fuses));
+            let site = [FAR, NEAR].into_iter().find_map(|reach| {
+                Some(SampleSite::decode(
+                    read_around(file, mapped, position, reach, &mut self.bytes)?,
+                    position,
+                    self.fuses,
+                ))
+            })?;
+            self.known.insert(key, Known { site, addressed_samples: 0, turn: None });
         }
-        self.known.get(&key)
+        self.known.get_mut(&key)
     }
 }
 
@@ -141,11 +163,24 @@ impl Timer {
         let memory = sample.memory().filter(|_| is_generated).and_then(|memory| memory.of(pid, tid));
         let (file, code_start) = memory.as_deref().map(|memory| (memory, 0)).or(in_file)?;
         let position = |address: u64| address.wrapping_sub(code_start);
-        let site = self.sites.find(file, position(range.start)..position(range.end), position(ip))?;
+        let mapped = position(range.start)..position(range.end);
+        let Known { site, addressed_samples, turn } = self.sites.find(file, &mapped, position(ip))?;
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
-        let attribution = site.read(&Registers { general, flags, code_start, thread_pointer }, sample);
+        let registers = Registers { general, flags, code_start, thread_pointer };
+        let mut attribution = site.read(&registers, sample);
+        if attribution.address.is_some() {
+            *addressed_samples += 1;
+            if *addressed_samples == SAMPLES_BEFORE_LOOP {
+                let bytes = &mut Vec::new();
+                let code = read_around(file, &mapped, attribution.position, LOOP_REACH, bytes);
+                *turn = code.and_then(|code| Turn::find(code, attribution.position));
+            }
+            if let Some(turn) = turn.as_ref().filter(|turn| turn.position() == Some(attribution.position)) {
+                attribution.access = turn.complete(attribution.access, &registers, sample);
+            }
+        }
         // A runtime with compressed pointers keeps their base in a page that nothing may touch.
         let is_forbidden =
             |address| sample.region(address).is_some_and(|(_, region)| region.protection == Protection::NONE);
@@ -163,7 +198,10 @@ impl Interpreter for Timer {
                 [Column::Pid, Column::Tid, Column::Time, Column::Ip].map(|column| batch[column][row]);
             let unread = |access| Attribution { position: ip, access, address: None };
             let attribution = match to_id(pid).zip(to_id(tid)) {
-                _ if VirtAddr(ip).is_kernel() => Some(unread(Access::new(Op::Kernel))),
+                _ if VirtAddr(ip).is_kernel() => {
+                    let in_fault = variable.register(FLAGS).is_some_and(|flags| flags & RESUME_FLAG != 0);
+                    Some(unread(Access::new(Op::Kernel).with_in_fault(in_fault)))
+                }
                 ids => ids.and_then(|(pid, tid)| self.read(&Sample { pid, tid, time, ip, variable, spaces, memory })),
             };
             let Attribution { position, access, address } = attribution.unwrap_or(unread(Access::default()));

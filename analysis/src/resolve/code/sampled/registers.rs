@@ -140,6 +140,17 @@ impl Registers {
         Some(truncated(value, bytes))
     }
 
+    /// What a step that sets the flags compares with 0: the difference of a comparison's operands, or else its result.
+    pub(super) fn tested(&self, step: &Step, memory: &Memory) -> Option<i64> {
+        let operand = |number| self.operand(step, number, memory);
+        let value = match step.instruction.mnemonic() {
+            Mnemonic::Cmp => operand(0)?.wrapping_sub(operand(1)?),
+            Mnemonic::Test => operand(0)? & operand(1)?,
+            _ => self.result(step, memory)?,
+        };
+        Some(signed(value, operand_bytes(&step.instruction, 0)))
+    }
+
     /// RAX and RDX after an unsigned multiplication or division, which is how a remainder is taken.
     fn wide_result(&self, step: &Step, memory: &Memory) -> Option<[u64; 2]> {
         let bytes = Some(operand_bytes(&step.instruction, 0)).filter(|&bytes| bytes >= 4)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::sample::{Access, Op};
+use crate::model::sample::{Access, Op, Run};
 use iced_x86::{Instruction, InstructionInfoFactory, Register};
 use itertools::Itertools;
 
@@ -99,7 +99,10 @@ impl SampleSite {
     pub fn read(&self, values: &Registers, process: &dyn Process) -> Attribution {
         if let Some(candidate) = self.repeating.as_ref().filter(|_| values.get(Register::RCX) != Some(0)) {
             let address = candidate.step.operand().and_then(|place| values.address(&place));
+            let element_bytes = candidate.step.instruction.memory_size().size() as u64;
+            let run = values.get(Register::RCX).map(|count| Run::of(count.saturating_mul(element_bytes)));
             return Attribution {
+                access: candidate.access.with_run(run),
                 address: address.filter(|address| USER_ADDRESSES.contains(address)),
                 ..candidate.unaddressed()
             };

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use crate::model::sample::{Access, Op};
+use crate::model::sample::{Access, Op, Run};
 use iced_x86::Register::{self, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use proptest::prelude::*;
 
 use super::registers::Registers;
 use super::site::{Attribution, Process, SampleSite};
+use super::turn::Turn;
 use crate::resolve::code::listing::Code;
 use crate::resolve::code::tests::{START, assemble};
 
@@ -75,6 +76,18 @@ impl Sample {
 
     fn on_intel(&self) -> Self {
         Self { fuses: true, ..self.clone() }
+    }
+
+    /// The stride and the rest of the run.
+    fn progress(&self, registers: &[(Register, u64)]) -> (Option<u32>, Option<Run>) {
+        let mut general = [Some(JUNK); 16];
+        for &(register, value) in registers {
+            general[register.number()] = Some(value);
+        }
+        let Attribution { position, access, .. } = self.read(registers);
+        let turn = Turn::find(Code { start: START, bytes: &self.bytes }, position).unwrap();
+        let access = turn.complete(access, &Registers { general, ..Registers::default() }, self);
+        (access.stride(), access.run())
     }
 
     fn read(&self, registers: &[(Register, u64)]) -> Attribution {
@@ -358,6 +371,21 @@ fn a_loaded_pointer_is_not_the_address_of_its_load() {
     let offset_or_pointer = after("8b0438 mov (%rax,%rdi),%eax");
     assert_eq!(offset_or_pointer.address(&[(RDI, ARRAY)]), BaseOnly(ARRAY));
     assert_eq!(offset_or_pointer.address(&[(RDI, 0x60_0000)]), Unknown);
+}
+
+#[test]
+fn registers_give_the_stride_of_an_unrolled_loop_and_how_soon_it_ends() {
+    let column = at("
+        f20f5807    1: addsd (%rdi),%xmm0
+      > f20f580c37  addsd (%rdi,%rsi),%xmm1
+        488d3c77    lea (%rdi,%rsi,2),%rdi
+        4883c102    add $2,%rcx
+        4839d1      cmp %rdx,%rcx
+        7cea        jl 1b");
+    let with = |stride, count| column.progress(&[(RDI, ARRAY), (RSI, stride), (RCX, 0), (RDX, count)]);
+    assert_eq!(with(32768, 4096), (Some(32768), Some(Run::Long)));
+    assert_eq!(with(8, 4096), (Some(8), Some(Run::Long)));
+    assert_eq!(with(8, 10), (Some(8), Some(Run::Short)));
 }
 
 proptest! {

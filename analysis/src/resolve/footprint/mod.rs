@@ -4,6 +4,7 @@
 //! hottest data. So `heat` estimates how often each page is sampled, and a page is beyond the caches if the pages that
 //! are about as hot or hotter, sampled or not, do not fit in them beside the colder data that passes through.
 
+mod arrays;
 mod heat;
 #[cfg(test)]
 mod tests;
@@ -11,13 +12,11 @@ mod tests;
 use foldhash::HashMap;
 use itertools::{Itertools, izip};
 
+pub(crate) use self::arrays::{ArraySize, Base};
 use self::heat::Page;
-use crate::model::ids::{LINE_BYTES, PAGE_BYTES};
-use crate::model::memo::SPREAD;
-use crate::model::sample::{Access, Batch, Column, Columns, Op, Reach, to_id};
-use crate::query::Scan;
-use crate::recording::Recording;
-use crate::resolve::spaces::{Mapping, MappingId};
+use crate::model::ids::{LINE_BYTES, Nanos, PAGE_BYTES};
+use crate::model::sample::Reach;
+use crate::resolve::spaces::Mapping;
 
 /// Assumed where the machine does not say.
 const USUAL_CACHE_BYTES: u64 = 32 << 20;
@@ -34,21 +33,36 @@ const MAX_PASSING: f64 = 15.0;
 const MIN_PAGES: u64 = 32;
 /// A stalled thread is sampled at the same load and address again, which is no new visit. A loop over one word still gets many.
 const SAMPLES_PER_STALL: usize = 4;
-/// Of a larger recording, about this many samples are looked at.
-const MAX_SAMPLES: u64 = 1 << 20;
 
-/// A load, as far as it matters here.
+/// A sampled load or store, as far as it matters here.
 #[derive(Clone, Copy)]
-pub(crate) struct Load<'a> {
-    /// [`Column::Space`] and [`Column::Ip`].
+pub(crate) struct DataSample<'a> {
+    /// Its address space and its instruction's address.
     pub instruction: (u64, u64),
-    pub access: Access,
-    pub address: u64,
-    pub mapping: Option<&'a Mapping>,
-    /// [`Column::Owner`].
-    pub owner: u64,
-    /// [`Column::OwnedLine`].
-    pub line: u64,
+    pub target: Target<'a>,
+}
+
+/// What is known of a sample's data.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    /// Its cache line, numbered from 1 within its owner: an address space, or a shared file.
+    Line {
+        owner: u64,
+        line: u64,
+        mapping: Option<&'a Mapping>,
+    },
+    /// Only which array it lies in.
+    Array(ArraySize),
+    Unknown,
+}
+
+/// A sample whose page is known, with what shows that its thread had not moved since the last one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TimedVisit {
+    thread: u64,
+    time: Nanos,
+    address: u64,
+    visit: Visit,
 }
 
 /// A sample whose page is known.
@@ -71,58 +85,36 @@ pub(crate) struct Footprint {
     instructions: HashMap<(u64, u64), [u32; 3]>,
 }
 
-impl Load<'_> {
+impl DataSample<'_> {
     fn visit(&self) -> Option<Visit> {
-        (self.address != 0 && !self.access.is_base_only()).then(|| Visit {
-            pool: self.mapping.is_none_or(|mapping| mapping.shared.is_none()).then_some(self.owner),
-            page: (self.owner, self.line.saturating_sub(1) / (PAGE_BYTES / LINE_BYTES)),
+        let Target::Line { owner, line, mapping } = self.target else { return None };
+        Some(Visit {
+            pool: mapping.is_none_or(|mapping| mapping.shared.is_none()).then_some(owner),
+            page: (owner, line.saturating_sub(1) / (PAGE_BYTES / LINE_BYTES)),
             instruction: self.instruction,
-            mapping_pages: self.mapping.map_or(u64::MAX, |mapping| mapping.bytes() / PAGE_BYTES),
+            mapping_pages: mapping.map_or(u64::MAX, |mapping| mapping.bytes() / PAGE_BYTES),
         })
+    }
+
+    /// What [`Footprint::estimate`] needs of it, if its page is known.
+    pub fn timed(&self, thread: u64, time: Nanos, address: u64) -> Option<TimedVisit> {
+        Some(TimedVisit { thread, time, address, visit: self.visit()? })
     }
 }
 
 impl Footprint {
-    /// What [`Self::load`] reads.
-    pub const COLUMNS: [Column; 7] =
-        [Column::Space, Column::Ip, Column::Access, Column::Address, Column::Mapping, Column::Owner, Column::OwnedLine];
-
-    /// A row of a batch, if it is a load.
-    pub fn load<'a>(recording: &'a Recording, batch: &Batch, row: usize) -> Option<Load<'a>> {
-        let [space, ip, access, address, mapping, owner, line] = Self::COLUMNS.map(|column| batch[column][row]);
-        let (access, mapping) = (Access(access), to_id(mapping).map(|id| recording.timeline().mapping(MappingId(id))));
-        (access.op() == Some(Op::Load)).then_some(Load {
-            instruction: (space, ip),
-            access,
-            address,
-            mapping,
-            owner,
-            line,
-        })
+    /// The cache's size is `measured` if a probe ran, and otherwise follows from what the machine has `advertised`.
+    pub fn estimate(mut visits: Vec<TimedVisit>, measured: Option<u64>, advertised: Option<u64>) -> Self {
+        visits.sort_unstable();
+        let stays = visits.chunk_by(|a, b| (a.thread, a.address, a.visit) == (b.thread, b.address, b.visit));
+        let visits = stays.flat_map(|stay| stay.iter().step_by(SAMPLES_PER_STALL)).map(|timed| timed.visit);
+        let assumed = advertised.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES);
+        Self::of(visits.collect(), measured.filter(|&bytes| bytes > 0).unwrap_or(assumed))
     }
 
-    pub fn estimate(recording: &Recording) -> Self {
-        let samples: u64 = recording.store.chunks().iter().map(|&samples| u64::from(samples)).sum();
-        let one_in = samples.div_ceil(MAX_SAMPLES).max(1);
-        let columns = Columns::of(&Self::COLUMNS) | Columns::of(&[Column::Time, Column::Tid]);
-        let parts = Scan::of(recording).fold(columns, Vec::new, |visits, batch, _| {
-            let times = batch[Column::Time].iter();
-            let chosen = times.positions(|time| (time.wrapping_mul(SPREAD) >> 32).is_multiple_of(one_in));
-            visits.extend(chosen.filter_map(|row| {
-                let [thread, time, address] =
-                    [Column::Tid, Column::Time, Column::Address].map(|column| batch[column][row]);
-                Some((thread, time, address, Self::load(recording, batch, row)?.visit()?))
-            }));
-        });
-        let by_thread = parts.into_iter().flatten().sorted_unstable().collect_vec();
-        let stays = by_thread.chunk_by(|a, b| (a.0, a.2, a.3) == (b.0, b.2, b.3));
-        let visits = stays.flat_map(|stay| stay.iter().step_by(SAMPLES_PER_STALL)).map(|&(.., visit)| visit);
-        Self::of(visits.collect(), recording.header.topology.last_level_cache_bytes)
-    }
-
-    fn of(mut visits: Vec<Visit>, cache_bytes: Option<u64>) -> Self {
+    fn of(mut visits: Vec<Visit>, cache_bytes: u64) -> Self {
         let mut footprint = Self {
-            cache_bytes: cache_bytes.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES),
+            cache_bytes,
             pages: HashMap::default(),
             coldest: HashMap::default(),
             instructions: HashMap::default(),
@@ -133,6 +125,9 @@ impl Footprint {
     }
 
     /// Judges every page of one pool.
+    ///
+    /// It goes through the pages from the hottest to the coldest. `bytes` is the size of all the data that is about as
+    /// hot as the current page or hotter, which the cache would rather keep. `colder_samples` is the rest.
     fn judge(&mut self, visits: &[Visit]) {
         let by_page = visits.chunk_by(|a, b| a.page == b.page).collect_vec();
         let page = |visits: &&[Visit]| {
@@ -173,23 +168,23 @@ impl Footprint {
         }
     }
 
-    pub fn reach(&self, load: &Load) -> Reach {
-        let by_page =
-            load.visit().and_then(|visit| self.pages.get(&visit.page).or(self.coldest.get(&visit.pool)).copied());
-        by_page.or_else(|| self.by_instruction(load)).or_else(|| self.by_mapping(load)).unwrap_or(Reach::Unclear)
+    pub fn reach(&self, sample: &DataSample) -> Reach {
+        let by_page = |visit: Visit| self.pages.get(&visit.page).or(self.coldest.get(&visit.pool)).copied();
+        let reach = match sample.target {
+            Target::Line { .. } => sample.visit().and_then(by_page),
+            Target::Array(ArraySize::About(bytes)) => Some(self.by_size(bytes as f64)),
+            Target::Array(ArraySize::AtMost(bytes)) => {
+                Some(self.by_size(bytes as f64)).filter(|&reach| reach == Reach::Cached)
+            }
+            Target::Unknown => None,
+        };
+        reach.or_else(|| self.by_instruction(sample)).unwrap_or(Reach::Unclear)
     }
 
     /// What three in four of the instruction's other samples were.
-    fn by_instruction(&self, load: &Load) -> Option<Reach> {
-        let counts = self.instructions.get(&load.instruction).filter(|_| load.address == 0)?;
+    fn by_instruction(&self, sample: &DataSample) -> Option<Reach> {
+        let counts = self.instructions.get(&sample.instruction)?;
         let commonest = counts.iter().position(|count| 4 * count >= 3 * counts.iter().sum::<u32>())?;
         Reach::from_repr(commonest as u64 + 1)
-    }
-
-    /// For a load of which only the array's start is known. An array that begins a mapping of its own is as large.
-    fn by_mapping(&self, load: &Load) -> Option<Reach> {
-        let mapping = load.mapping?;
-        let is_alone = !mapping.is_arena && load.address.wrapping_sub(mapping.range.start) < PAGE_BYTES;
-        Some(self.by_size(mapping.bytes() as f64)).filter(|&reach| is_alone || reach == Reach::Cached)
     }
 }

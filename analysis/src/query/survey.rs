@@ -1,0 +1,105 @@
+//! The passes over a recording that some columns need before their first value: its footprint and its patterns.
+
+use itertools::{Itertools, izip};
+use rayon::prelude::*;
+
+use super::derive::{self, DATA_SAMPLE_COLUMNS, Deriver};
+use crate::model::memo::SPREAD;
+use crate::model::sample::{Access, Batch, Column, Columns, Reach};
+use crate::recording::Recording;
+use crate::resolve::footprint::Footprint;
+use crate::resolve::patterns::{Observation, Patterns};
+use crate::resolve::spaces::SpaceId;
+
+/// Of a larger recording, about this many samples decide the footprint.
+const FOOTPRINT_SAMPLES: u64 = 1 << 20;
+/// The same for the patterns. These must follow one another, so they are stretches from at least this many chunks.
+const PATTERN_SAMPLES: u64 = 1 << 17;
+const PATTERN_CHUNKS: usize = 32;
+
+/// Runs the passes that these columns need. A thread of a scan must not start them.
+pub(super) fn prepare(recording: &Recording, wanted: Columns) {
+    let source = recording.header.source;
+    let columns = derive::with_inputs(wanted, source);
+    let needs_patterns = columns.contains(Column::Profile);
+    if source.measures_cpu_time() && (needs_patterns || columns.contains(Column::Reach)) {
+        recording.footprint.get_or_init(|| footprint(recording));
+    }
+    if needs_patterns {
+        recording.patterns.get_or_init(|| patterns(recording));
+    }
+}
+
+/// Collects what `each` adds for the batches of some chunks, up to the batch with which a chunk has given `most_rows`.
+fn collect<T: Send>(
+    recording: &Recording,
+    columns: Columns,
+    chunks: Vec<usize>,
+    most_rows: usize,
+    each: impl Fn(&Batch, &mut Vec<T>) + Sync,
+) -> Vec<T> {
+    let start = || (recording.store.reader(), Deriver::new(recording, 0, columns, 1));
+    let parts = chunks.into_par_iter().map_init(start, |(reader, deriver), chunk| {
+        let (mut found, mut rows) = (Vec::new(), 0);
+        // The scan that follows reports an unreadable chunk.
+        let _ = reader.read(chunk, deriver.columns, &mut |batch| {
+            if rows < most_rows {
+                rows += batch.len;
+                deriver.derive(batch);
+                each(batch, &mut found);
+            }
+        });
+        found
+    });
+    parts.flatten_iter().collect()
+}
+
+fn stored_samples(recording: &Recording) -> u64 {
+    recording.store.chunks().iter().map(|&samples| u64::from(samples)).sum()
+}
+
+fn footprint(recording: &Recording) -> Footprint {
+    let one_in = stored_samples(recording).div_ceil(FOOTPRINT_SAMPLES).max(1);
+    let columns = Columns::of(&DATA_SAMPLE_COLUMNS) | Columns::of(&[Column::Time, Column::Tid]);
+    let chunks = (0..recording.store.chunks().len()).collect();
+    let visits = collect(recording, columns, chunks, usize::MAX, |batch, visits| {
+        let times = batch[Column::Time].iter();
+        for row in times.positions(|time| (time.wrapping_mul(SPREAD) >> 32).is_multiple_of(one_in)) {
+            let [thread, time, address] = [Column::Tid, Column::Time, Column::Address].map(|column| batch[column][row]);
+            visits.extend(derive::data_sample(recording, batch, row).and_then(|it| it.timed(thread, time, address)));
+        }
+    });
+    let measured = recording.memory_speed().map(|speed| speed.cache_bytes);
+    Footprint::estimate(visits, measured, recording.header.topology.last_level_cache_bytes)
+}
+
+fn patterns(recording: &Recording) -> Patterns {
+    use Column::{Address, Cpu, Ip, Mapping, Period, Space, Tid, Time};
+    let (all_chunks, samples) = (recording.store.chunks().len(), stored_samples(recording));
+    let one_in = samples.div_ceil(PATTERN_SAMPLES).max(1) as usize;
+    let chunks = (0..all_chunks).step_by(one_in.min(all_chunks / PATTERN_CHUNKS).max(1)).collect_vec();
+    let most_rows = if one_in == 1 { usize::MAX } else { PATTERN_SAMPLES as usize / chunks.len().max(1) };
+    let read = [Space, Ip, Tid, Cpu, Time, Period, Address, Mapping];
+    let columns = Columns::of(&read) | Columns::of(&[Column::Access, Column::Reach]);
+    let has_cpu_time = recording.header.source.measures_cpu_time();
+    let timeline = recording.timeline();
+    let observations = collect(recording, columns, chunks, most_rows, |batch, observations| {
+        for (row, &access, &reach) in izip!(0..batch.len, &batch[Column::Access], &batch[Column::Reach]) {
+            let [space, ip, thread, cpu, time, period, address, mapping] = read.map(|column| batch[column][row]);
+            let Some(location) = timeline.location_at(SpaceId(space as u32), ip, time) else { continue };
+            let access = Access(access);
+            observations.push(Observation {
+                location,
+                thread,
+                cpu,
+                time,
+                nanos: has_cpu_time.then_some(period),
+                access,
+                address: Some(address).filter(|&address| address != 0 && !access.is_base_only()),
+                region: space << 32 | mapping,
+                is_cached: reach == Reach::Cached as u64,
+            });
+        }
+    });
+    Patterns::new(observations, |location| recording.instruction(location), recording.memory_speed())
+}

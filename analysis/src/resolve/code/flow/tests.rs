@@ -1,0 +1,141 @@
+//! The flow of known loops. Each line of code is its bytes and what they mean; `>` marks the instruction that is described.
+
+use proptest::prelude::*;
+
+use super::Flow;
+use crate::model::instruction::{Advance, Motion, OperandFlow, Runs};
+use crate::resolve::code::tests::{START, assemble, function};
+use crate::resolve::code::{Code, Function};
+
+/// Positions in the result are offsets into the code.
+fn flow(code: &str) -> OperandFlow {
+    let offset = assemble(code).1 as u64;
+    Flow::new(function(code)).describe(START + offset, offset).unwrap().operand.unwrap()
+}
+
+fn linear(turn_bytes: i64, stride: u64, skips_lines: bool, runs: Runs) -> Motion {
+    Motion::Linear { advance: Some(Advance { turn_bytes, stride, skips_lines }), runs }
+}
+
+#[test]
+fn unrolling_is_taken_out_of_a_stride() {
+    let two_fields = flow(
+        "> 480307          1: add (%rdi),%rax
+           034710          add 16(%rdi),%eax
+           48038700010000  add 256(%rdi),%rax
+           038710010000    add 272(%rdi),%eax
+           4881c700020000  add $512,%rdi
+           4839f7          cmp %rsi,%rdi
+           75e1            jne 1b",
+    );
+    assert_eq!((two_fields.motion, two_fields.used_bytes), (linear(512, 256, true, Runs::Counted), Some(12)));
+    let vectors = flow(
+        "  c5fd1004c7    1: vmovupd (%rdi,%rax,8),%ymm0
+         > c5fd104cc720  vmovupd 32(%rdi,%rax,8),%ymm1
+           c5fd58c1      vaddpd %ymm1,%ymm0,%ymm0
+           4883e808      sub $8,%rax
+           75eb          jne 1b",
+    );
+    assert_eq!(
+        (vectors.motion, vectors.used_bytes, vectors.stream),
+        (linear(-64, 8, false, Runs::Counted), Some(8), 0)
+    );
+}
+
+#[test]
+fn a_step_in_a_register_is_linear_and_an_outer_loop_orders_the_runs() {
+    let columns = flow(
+        "  4889f8    1: mov %rdi,%rax
+         > f20f5800  2: addsd (%rax),%xmm0
+           4801f0    add %rsi,%rax
+           4839d0    cmp %rdx,%rax
+           72f4      jb 2b
+           4883c708  add $8,%rdi
+           ebeb      jmp 1b",
+    );
+    assert_eq!(columns.motion, Motion::Linear { advance: None, runs: Runs::Nested });
+}
+
+#[test]
+fn a_counter_in_the_frame_is_a_counter() {
+    let unoptimised = flow(
+        "  4889e5    mov %rsp,%rbp
+           8b45fc    1: mov -4(%rbp),%eax
+           4898      cltq
+           48c1e006  shl $6,%rax
+           480345f0  add -16(%rbp),%rax
+         > 8b00      mov (%rax),%eax
+           8345fc01  addl $1,-4(%rbp)
+           837dfc63  cmpl $99,-4(%rbp)
+           7ee7      jle 1b",
+    );
+    assert_eq!((unoptimised.motion, unoptimised.used_bytes), (linear(64, 64, false, Runs::Counted), Some(4)));
+}
+
+#[test]
+fn a_list_feeds_itself_and_a_gather_is_fed_by_its_indexes() {
+    let list = flow(
+        "> 48034718  1: add 24(%rdi),%rax
+           488b3f    mov (%rdi),%rdi
+           4885ff    test %rdi,%rdi
+           75f4      jne 1b",
+    );
+    assert_eq!((list.motion, list.used_bytes, list.feeders), (Motion::Irregular, Some(16), vec![list.stream]));
+    let gather = flow(
+        "  48630c86    1: movslq (%rsi,%rax,4),%rcx
+         > f20f5804cf  addsd (%rdi,%rcx,8),%xmm0
+           48ffc8      dec %rax
+           75f2        jne 1b",
+    );
+    assert_eq!((gather.motion, gather.stream, gather.is_given_pointer), (Motion::Irregular, 4, false));
+    assert_eq!(gather.feeders, [0]);
+}
+
+#[test]
+fn a_binary_search_feeds_itself_through_the_flags() {
+    let search = flow(
+        "  488d0416  1: lea (%rsi,%rdx),%rax
+           48d1e8    shr %rax
+         > 3b0c87    cmp (%rdi,%rax,4),%ecx
+           480f4cd0  cmovl %rax,%rdx
+           480f4df0  cmovge %rax,%rsi
+           ebec      jmp 1b",
+    );
+    assert_eq!(search.feeders, [search.stream]);
+}
+
+#[test]
+fn a_string_is_searched_from_its_callers_pointer() {
+    let length = flow(
+        "  31c0      xor %eax,%eax
+           48ffc0    1: inc %rax
+         > 803c0700  cmpb $0,(%rdi,%rax)
+           75f7      jne 1b",
+    );
+    assert_eq!((length.motion, length.is_given_pointer), (linear(1, 1, false, Runs::Searching), true));
+}
+
+#[test]
+fn an_element_that_a_callee_sees_may_be_used_whole() {
+    let visit = flow(
+        "> 8b03            1: mov (%rbx),%eax
+           4889df          mov %rbx,%rdi
+           e800100000      call elsewhere
+           4881c300010000  add $256,%rbx
+           ebed            jmp 1b",
+    );
+    assert_eq!((visit.motion, visit.used_bytes), (linear(256, 256, true, Runs::Searching), None));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_instruction_of_any_bytes_is_described(mut bytes in prop::collection::vec(any::<u8>(), 0..120)) {
+        bytes.extend([0x75, (-2 - bytes.len() as i8) as u8]);
+        let flow = Flow::new(Function::decode(Code { start: START, bytes: &bytes }));
+        for address in flow.function().steps.iter().map(|step| step.instruction.ip()) {
+            prop_assert!(flow.describe(address, address).is_some());
+        }
+    }
+}

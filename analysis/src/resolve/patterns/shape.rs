@@ -1,0 +1,232 @@
+//! Sorts samples into streams, and joins what a stream's code and its addresses say into a pattern.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::addresses::{self, Addresses, MIN_ADDRESSES, Point, median};
+use super::{Anchor, Observation, has_wide_stride};
+use crate::model::ids::{LINE_BYTES, Nanos};
+use crate::model::instruction::{InstructionInfo, Motion, OperandFlow, Runs};
+use crate::model::sample::{Op, Pattern, Run};
+use crate::resolve::symbols::Location;
+
+/// No thread reads every line of an array this fast, so a sweep that does skips some.
+const IMPOSSIBLE_BYTES_PER_SECOND: f64 = 150e9;
+/// A load that feeds an address is slow if it has at least this share of the samples that the address has.
+const SLOW_FEEDER_SHARE: f64 = 0.1;
+
+/// The samples of the instructions that walk one array together.
+pub struct Stream<'a> {
+    pub anchor: Anchor,
+    pub in_loop: Option<Anchor>,
+    /// That of its most sampled instruction.
+    pub flow: Option<&'a OperandFlow>,
+    pub writes: bool,
+    /// By thread and time.
+    pub samples: Vec<&'a Observation>,
+    pub points: Vec<Point>,
+    /// Those of its most sampled instruction, which all have the same offset within an element.
+    pub main_points: Vec<Point>,
+    /// How many samples may have been beyond the caches.
+    pub uncached: usize,
+}
+
+impl Stream<'_> {
+    fn new(anchor: Anchor) -> Self {
+        let (samples, points, main_points) = Default::default();
+        Self { anchor, in_loop: None, flow: None, writes: false, samples, points, main_points, uncached: 0 }
+    }
+}
+
+/// One instruction of a stream.
+pub struct Member {
+    pub location: Location,
+    pub is_wide: bool,
+    pub stream: usize,
+    pub in_loop: Option<Anchor>,
+    pub writes: bool,
+}
+
+/// `observations` are by thread and time, and `infos` has each of their instructions.
+pub fn streams<'a>(
+    observations: &'a [Observation],
+    infos: &'a [(Location, Option<Arc<InstructionInfo>>)],
+) -> (Vec<Stream<'a>>, Vec<Member>) {
+    let counts = observations.iter().counts_by(|it| (it.location, has_wide_stride(it.access)));
+    let (mut streams, mut members) = (Vec::<Stream>::new(), Vec::new());
+    let mut stream_ids = HashMap::default();
+    // By stream: its most sampled member, with that one's count.
+    let mut mains = Vec::new();
+    for ((location, info), is_wide) in infos.iter().cartesian_product([false, true]) {
+        let Some(&count) = counts.get(&(*location, is_wide)) else { continue };
+        let flow = info.as_ref().and_then(|info| info.operand.as_ref());
+        let anchor = (location.module, flow.map_or(location.offset, |flow| flow.stream));
+        let in_loop = info.as_ref().and_then(|info| info.loop_head).map(|head| (location.module, head));
+        let index = *stream_ids.entry((anchor, is_wide)).or_insert_with(|| {
+            streams.push(Stream::new(anchor));
+            mains.push((0, 0));
+            streams.len() - 1
+        });
+        let writes = flow.is_some_and(|flow| flow.writes);
+        streams[index].writes |= writes;
+        if count > mains[index].1 {
+            mains[index] = (members.len(), count);
+            (streams[index].flow, streams[index].in_loop) = (flow, in_loop);
+        }
+        members.push(Member { location: *location, is_wide, stream: index, in_loop, writes });
+    }
+
+    let member_ids: HashMap<_, usize> = members.iter().map(|it| (it.location, it.is_wide)).zip(0..).collect();
+    // A loop's own clock stands still while its thread runs other code, or is not running at all.
+    let mut clocks: HashMap<(u64, Option<Anchor>), Nanos> = HashMap::default();
+    for observation in observations {
+        let member_id = member_ids[&(observation.location, has_wide_stride(observation.access))];
+        let member = &mut members[member_id];
+        member.writes |= observation.access.op() == Some(Op::Store);
+        let clock = observation.nanos.map_or(observation.time, |nanos| {
+            let mut advance =
+                |in_loop| *clocks.entry((observation.thread, in_loop)).and_modify(|it| *it += nanos).or_default();
+            let of_thread = advance(None);
+            if member.in_loop.is_some() { advance(member.in_loop) } else { of_thread }
+        });
+        let stream = &mut streams[member.stream];
+        stream.samples.push(observation);
+        stream.uncached += usize::from(!observation.is_cached);
+        if let Some(address) = observation.address {
+            let point = Point { thread: observation.thread, clock, address, region: observation.region };
+            stream.points.push(point);
+            stream.main_points.extend((mains[member.stream].0 == member_id).then_some(point));
+        }
+    }
+    (streams, members)
+}
+
+/// A pattern, before a chase is told from random access, which takes the other streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    Dense,
+    SkipsLines,
+    Scattered,
+    Fixed,
+    #[default]
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Shape {
+    pub kind: Kind,
+    pub addresses: Addresses,
+    pub stride: Option<u64>,
+    pub element_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
+    pub bytes_per_second: Option<f64>,
+    pub is_descending: bool,
+}
+
+impl Shape {
+    pub fn new(stream: &Stream) -> Self {
+        let addresses = Addresses::new(&stream.points);
+        let spacing = addresses::spacing(&stream.main_points);
+        let shape = Self {
+            addresses,
+            element_bytes: spacing,
+            used_bytes: stream.flow.and_then(|flow| flow.used_bytes),
+            bytes_per_second: addresses.sweep.map(f64::abs),
+            is_descending: addresses.sweep.is_some_and(|rate| rate < 0.0),
+            ..Self::default()
+        };
+        match stream.flow.map(|flow| (flow, flow.motion)) {
+            Some((_, Motion::Invariant)) => Self { kind: Kind::Fixed, ..Self::default() },
+            _ if addresses.is_on_one_line => Self { kind: Kind::Fixed, ..Self::default() },
+            Some((flow, Motion::Linear { runs, .. })) if addresses.sweep.is_some() || has_long_runs(stream, runs) => {
+                shape.linear(stream, flow)
+            }
+            // The code is a chase or a gather, but the data lies in the order in which it is visited.
+            _ if addresses.sweep.is_some() => {
+                let used = shape.used_bytes.or(stream.flow.map(|flow| flow.bytes)).unwrap_or(LINE_BYTES);
+                let skips_lines = spacing.is_some_and(|spacing| spacing >= used.saturating_add(LINE_BYTES));
+                Self { kind: if skips_lines { Kind::SkipsLines } else { Kind::Dense }, stride: spacing, ..shape }
+            }
+            Some(_) => Self { kind: Kind::Scattered, ..shape },
+            // Without the code, a column, a gather and a list cannot be told apart.
+            None => shape,
+        }
+    }
+
+    fn linear(mut self, stream: &Stream, flow: &OperandFlow) -> Self {
+        let sampled_stride = median(stream.samples.iter().filter_map(|it| it.access.stride()).collect());
+        let skips_lines = if let Motion::Linear { advance: Some(advance), .. } = flow.motion {
+            self.stride = Some(advance.stride);
+            // An array that is swept in about a sampling period seems to move backwards, as a wheel does in a film.
+            self.bytes_per_second = self.bytes_per_second.filter(|_| self.is_descending == (advance.turn_bytes < 0));
+            self.is_descending = advance.turn_bytes < 0;
+            advance.skips_lines
+        } else if let Some(stride) = sampled_stride.map(u64::from) {
+            self.stride = Some(stride);
+            self.used_bytes = self.used_bytes.map(|used| used.min(stride));
+            stride >= self.used_bytes.unwrap_or(flow.bytes).saturating_add(LINE_BYTES)
+        } else if let Some(rate) = self.bytes_per_second {
+            rate > IMPOSSIBLE_BYTES_PER_SECOND
+        } else if stream.points.len() >= 2 * MIN_ADDRESSES {
+            // A dense walk misses as it enters each line. A column's loads miss wherever in a line they fall.
+            2 * stream.points.iter().filter(|point| point.address % LINE_BYTES < flow.bytes).count()
+                < stream.points.len()
+        } else {
+            return self;
+        };
+        self.kind = if skips_lines { Kind::SkipsLines } else { Kind::Dense };
+        if let Some(stride) = self.stride {
+            self.element_bytes = match addresses::keep_their_offset(&stream.main_points, stride) {
+                _ if self.used_bytes == Some(stride) => Some(stride),
+                Some(true) => Some(stride),
+                Some(false) => self.element_bytes.filter(|&spacing| spacing < stride),
+                None => None,
+            };
+        }
+        self
+    }
+
+    pub fn is_regular(&self) -> bool {
+        matches!(self.kind, Kind::Dense | Kind::SkipsLines)
+    }
+
+    /// `streams_at` finds the other streams of the function.
+    pub fn pattern<'a>(
+        &self,
+        stream: &Stream,
+        streams_at: impl Fn(Anchor) -> &'a [(&'a Stream<'a>, &'a Shape)],
+    ) -> Option<Pattern> {
+        let (module, own) = stream.anchor;
+        let weight = |of: &Stream| if stream.uncached > 0 { of.uncached } else { of.samples.len() } as f64;
+        let is_slow = |&(feeder, shape): &(&Stream, &Shape)| {
+            shape.kind == Kind::Scattered && weight(feeder) >= SLOW_FEEDER_SHARE * weight(stream)
+        };
+        let waits_for_a_load = |flow: &OperandFlow| {
+            // Where a given pointer came from cannot be seen. One that is scattered has mostly just been loaded.
+            flow.is_given_pointer
+                || flow.feeders.iter().any(|&feeder| feeder == own || streams_at((module, feeder)).iter().any(is_slow))
+        };
+        match self.kind {
+            Kind::Dense => Some(Pattern::Sequential),
+            Kind::SkipsLines => Some(Pattern::Strided),
+            Kind::Scattered if stream.flow.is_some_and(waits_for_a_load) => Some(Pattern::Chase),
+            Kind::Scattered => Some(Pattern::Random),
+            Kind::Fixed => Some(Pattern::Fixed),
+            Kind::Unknown => None,
+        }
+    }
+}
+
+/// Whether a linear loop goes far, or starts again nearby. A `memcpy` or `strcmp` of a few bytes does neither: its
+/// time is the first miss of each call, so it is as scattered as its callers' pointers.
+fn has_long_runs(stream: &Stream, runs: Runs) -> bool {
+    let count = |run| stream.samples.iter().filter(|it| it.access.run() == Some(run)).count();
+    let (short, long) = (count(Run::Short), count(Run::Long));
+    match runs {
+        Runs::Nested => true,
+        Runs::Counted => short <= 2 * long,
+        Runs::Searching => long > short,
+    }
+}

@@ -1,0 +1,121 @@
+//! How fast a loop's sweeps move, and how much of their time is a wait for memory.
+//!
+//! The prefetcher fetches a sweep's lines ahead of it. If the loop has much else to do, it never waits, however large
+//! its array and wherever its samples land. Two signs show that it does wait:
+//!
+//! - Only the access that enters a line can miss. So the time at those accesses, beyond their fair share, is the wait.
+//! - Where each access covers a whole line, or is a store, which does not hold up the core itself, that says nothing.
+//!   Then the loop waits if it moves nearly as many bytes as the machine can.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::addresses::{MIN_ADDRESSES, median};
+use super::shape::{Shape, Stream};
+use super::{Anchor, Waiting};
+use crate::model::ids::{LINE_BYTES, Nanos};
+use crate::model::instruction::Motion;
+use crate::model::memory_speed::MemorySpeed;
+use crate::model::sample::Op;
+
+/// A loop waits for none of its time at the first share of the bandwidth, and for all of it at the second.
+const UNHURRIED_SHARE: f64 = 0.4;
+const SATURATED_SHARE: f64 = 0.85;
+/// Without a probe: about the least that a server gives one thread while its other cores are busy too.
+const LOWEST_BYTES_PER_SECOND: f64 = 3e9;
+/// Threads that are sampled in a loop within this time count as being in it together.
+const TOGETHER: Nanos = 10_000_000;
+
+/// What a loop asks of memory.
+pub struct Traffic {
+    pub bytes_per_second: f64,
+    per_thread: f64,
+    pub bandwidth_share: Option<f64>,
+}
+
+pub fn traffic_by_loop(streams: &[Stream], shapes: &[Shape], speed: Option<&MemorySpeed>) -> HashMap<Anchor, Traffic> {
+    let large =
+        streams.iter().zip(shapes).filter(|(it, shape)| shape.is_regular() && 2 * it.uncached > it.samples.len());
+    let loops =
+        large.map(|(stream, shape)| (stream.in_loop.unwrap_or(stream.anchor), (stream, shape))).into_group_map();
+    loops.into_iter().filter_map(|(head, sweeps)| Some((head, traffic(sweeps, speed)?))).collect()
+}
+
+fn turn_bytes(stream: &Stream) -> Option<f64> {
+    match stream.flow?.motion {
+        Motion::Linear { advance, .. } => Some(advance?.turn_bytes.unsigned_abs() as f64),
+        Motion::Invariant | Motion::Irregular => None,
+    }
+}
+
+fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> Option<Traffic> {
+    sweeps.sort_by_key(|(stream, _)| std::cmp::Reverse(stream.points.len()));
+    // A rarely sampled stream has wrapped around between its samples, so the most sampled one sets the pace.
+    let (main, rate) = sweeps.iter().find_map(|(stream, shape)| Some((stream, shape.bytes_per_second?)))?;
+    let turns_per_second = turn_bytes(main).map(|bytes| rate / bytes);
+    // Each array's range of addresses, the bytes a second of its lines, and whether it is written.
+    let mut arrays: Vec<(std::ops::RangeInclusive<u64>, f64, bool)> = Vec::new();
+    for (stream, shape) in &sweeps {
+        let by_turns = turns_per_second.zip(turn_bytes(stream)).map(|(turns, bytes)| turns * bytes);
+        let addresses = stream.points.iter().map(|point| point.address).collect_vec();
+        let (Some(rate), Some((&low, &high))) =
+            (by_turns.or(shape.bytes_per_second), addresses.iter().minmax().into_option())
+        else {
+            continue;
+        };
+        let fetched = shape.used_bytes.unwrap_or(1).next_multiple_of(LINE_BYTES) as f64;
+        let lines = rate * shape.stride.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
+        // A stencil reads one array at several places, and the later ones find it cached.
+        let middle = median(addresses).unwrap_or(low);
+        match arrays.iter_mut().find(|(range, ..)| range.contains(&middle)) {
+            Some((_, _, is_written)) => *is_written |= stream.writes,
+            None => arrays.push((low..=high, lines, stream.writes)),
+        }
+    }
+    let per_thread: f64 =
+        arrays.iter().map(|&(_, lines, is_written)| if is_written { 2.0 * lines } else { lines }).sum();
+    let bytes_per_second = per_thread * threads_together(main);
+    let share = |speed: &MemorySpeed| {
+        let alone = per_thread / speed.one_thread_bytes_per_second;
+        Some(alone.max(bytes_per_second / speed.all_threads_bytes_per_second)).filter(|share| share.is_finite())
+    };
+    Some(Traffic { bytes_per_second, per_thread, bandwidth_share: speed.and_then(share).map(|share| share.min(1.0)) })
+}
+
+/// How many threads ran a stream at a time. Threads that take turns on a CPU, and one that changes CPU, count once.
+fn threads_together(stream: &Stream) -> f64 {
+    let moments = stream.samples.iter().map(|it| it.time / TOGETHER).unique().count();
+    let threads = stream.samples.iter().map(|it| (it.time / TOGETHER, it.thread)).unique().count();
+    let cpus = stream.samples.iter().map(|it| (it.time / TOGETHER, it.cpu)).unique().count();
+    threads.min(cpus) as f64 / moments.max(1) as f64
+}
+
+pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Waiting {
+    let ramp = |share: f64| ((share - UNHURRIED_SHARE) / (SATURATED_SHARE - UNHURRIED_SHARE)).clamp(0.0, 1.0);
+    let by_bandwidth = traffic.and_then(|traffic| traffic.bandwidth_share).map(ramp);
+    match (at_line_starts(stream, shape), by_bandwidth) {
+        (Some(surely), Some(by_bandwidth)) => Waiting { surely: surely.max(by_bandwidth), perhaps: 0.0 },
+        (Some(surely), None) | (None, Some(surely)) => Waiting { surely, perhaps: 0.0 },
+        (None, None) => {
+            Waiting { surely: 0.0, perhaps: traffic.map_or(1.0, |it| ramp(it.per_thread / LOWEST_BYTES_PER_SECOND)) }
+        }
+    }
+}
+
+/// The share of a stream's time that its loads spend at entering a line, beyond the time of the others.
+fn at_line_starts(stream: &Stream, shape: &Shape) -> Option<f64> {
+    let bytes = stream.flow?.bytes;
+    let apart = shape.stride?.max(bytes);
+    let loads = stream.samples.iter().filter(|it| it.access.op() == Some(Op::Load) && !it.is_cached);
+    let addresses = loads.filter_map(|it| it.address).collect_vec();
+    if apart > LINE_BYTES / 2 || addresses.len() < MIN_ADDRESSES {
+        return None;
+    }
+    let enters_a_line = |address: u64| match shape.is_descending {
+        true => address % LINE_BYTES >= LINE_BYTES - apart,
+        false => address.wrapping_add(bytes.saturating_sub(1)) % LINE_BYTES < apart,
+    };
+    let share = addresses.iter().filter(|&&address| enters_a_line(address)).count() as f64 / addresses.len() as f64;
+    let fair = apart as f64 / LINE_BYTES as f64;
+    Some(((share - fair) / (1.0 - fair)).max(0.0))
+}

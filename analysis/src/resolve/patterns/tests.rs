@@ -1,0 +1,142 @@
+//! Generated samples of loops whose code and walk are known.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::model::instruction::{Advance, Motion, OperandFlow, Runs};
+use crate::model::sample::{Op, Run};
+
+const ARRAY: u64 = 0x7f00_0000_0000;
+const ARRAY_BYTES: u64 = 1 << 30;
+const PERIOD: Nanos = 1_000_000;
+const SPEED: MemorySpeed = MemorySpeed {
+    cache_bytes: 16 << 20,
+    latency_nanos: 100.0,
+    one_thread_bytes_per_second: 20e9,
+    all_threads_bytes_per_second: 40e9,
+    threads: 4,
+};
+
+/// An instruction: its code, and its access and its offset into the array in the sample with a given number.
+struct Sampled {
+    flow: Option<OperandFlow>,
+    at: Box<dyn FnMut(u64) -> (Access, u64)>,
+}
+
+fn load(flow: OperandFlow, mut offset: impl FnMut(u64) -> u64 + 'static) -> Sampled {
+    Sampled { flow: Some(flow), at: Box::new(move |sample| (Access::new(Op::Load), offset(sample))) }
+}
+
+fn scattered(spacing: u64) -> impl FnMut(u64) -> u64 {
+    let mut random = Rng::with_seed(spacing);
+    move |_| random.u64(..ARRAY_BYTES / spacing) * spacing
+}
+
+/// Advances at a rate in GB/s, and is sampled at any element.
+fn sweep(rate: f64, spacing: u64) -> impl FnMut(u64) -> u64 {
+    let mut random = Rng::with_seed(spacing);
+    move |sample| ((sample as f64 * rate * 1e6) as u64 % ARRAY_BYTES / spacing + random.u64(..64)) * spacing
+}
+
+fn irregular(feeders: &[u64]) -> OperandFlow {
+    OperandFlow { bytes: 8, used_bytes: Some(8), feeders: feeders.to_vec(), ..OperandFlow::default() }
+}
+
+fn linear(stride: Option<u64>) -> OperandFlow {
+    let advance = stride.map(|stride| Advance { turn_bytes: stride as i64, stride, skips_lines: stride >= 72 });
+    OperandFlow { motion: Motion::Linear { advance, runs: Runs::Counted }, ..irregular(&[]) }
+}
+
+/// Samples the instructions of one loop in turn. Their offsets are their indexes.
+fn patterns(mut instructions: Vec<Sampled>, threads: u64) -> Patterns {
+    let mut observations = Vec::new();
+    for (thread, sample) in (0..threads).cartesian_product(0..600) {
+        let offset = sample % instructions.len() as u64;
+        let (access, within) = (instructions[offset as usize].at)(sample);
+        observations.push(Observation {
+            location: Location { module: ModuleId(1), offset },
+            thread,
+            cpu: thread,
+            time: sample * PERIOD,
+            nanos: Some(PERIOD),
+            access,
+            address: Some(ARRAY + 2 * offset * ARRAY_BYTES + within),
+            region: offset,
+            is_cached: false,
+        });
+    }
+    let describe = |Location { offset, .. }| {
+        let operand = OperandFlow { stream: offset, ..instructions[offset as usize].flow.clone()? };
+        Some(Arc::new(InstructionInfo { offset, loop_head: Some(0), operand: Some(operand), ..Default::default() }))
+    };
+    Patterns::new(observations, describe, Some(&SPEED))
+}
+
+fn profiles(instructions: Vec<Sampled>) -> Vec<Profile> {
+    patterns(instructions, 1).profiles
+}
+
+fn profile(instruction: Sampled) -> Profile {
+    profiles(vec![instruction]).remove(0)
+}
+
+#[test]
+fn a_field_keeps_its_offset_and_a_column_does_not() {
+    let field = profile(load(linear(Some(256)), sweep(30.0, 256)));
+    assert_eq!((field.pattern, field.stride, field.element_bytes), (Some(Pattern::Strided), Some(256), Some(256)));
+    assert!((29e9..31e9).contains(&field.bytes_per_second.unwrap()));
+    assert!((7e9..8e9).contains(&field.loop_bytes_per_second.unwrap()));
+    let column = profile(load(linear(Some(32768)), scattered(8)));
+    assert_eq!((column.pattern, column.stride, column.element_bytes), (Some(Pattern::Strided), Some(32768), Some(8)));
+}
+
+#[test]
+fn one_routine_has_a_profile_for_rows_and_one_for_columns() {
+    let mut offset = scattered(8);
+    let at = move |sample| (Access::new(Op::Load).with_stride(Some([8, 4000][sample as usize / 300])), offset(sample));
+    let found = profiles(vec![Sampled { flow: Some(linear(None)), at: Box::new(at) }]);
+    let found = found.iter().map(|it| (it.pattern, it.stride)).collect_vec();
+    assert_eq!(found, [(Some(Pattern::Sequential), Some(8)), (Some(Pattern::Strided), Some(4000))]);
+}
+
+#[test]
+fn an_address_is_a_chase_only_if_a_slow_load_feeds_it() {
+    let found = profiles(vec![
+        load(linear(Some(8)), sweep(0.1, 8)),
+        load(irregular(&[0]), scattered(8)),
+        load(irregular(&[1, 0]), scattered(32)),
+        load(irregular(&[3]), scattered(64)),
+        load(irregular(&[99]), scattered(16)),
+    ]);
+    use Pattern::{Chase, Random, Sequential};
+    assert_eq!(found.iter().filter_map(|it| it.pattern).collect_vec(), [Sequential, Random, Chase, Chase, Random]);
+}
+
+#[test]
+fn addresses_overrule_the_code_and_serve_without_it() {
+    let in_order = profile(load(irregular(&[0]), sweep(5.0, 64)));
+    assert_eq!((in_order.pattern, in_order.stride), (Some(Pattern::Sequential), Some(64)));
+    assert_eq!(profile(load(irregular(&[0]), |_| 40)).pattern, Some(Pattern::Fixed));
+    let without_code = |sampled| profile(Sampled { flow: None, ..sampled }).pattern;
+    assert_eq!(without_code(load(irregular(&[]), sweep(30.0, 192))), Some(Pattern::Strided));
+    assert_eq!(without_code(load(irregular(&[]), scattered(8))), None);
+}
+
+#[test]
+fn short_copies_from_all_over_are_no_sweep() {
+    let copies = |run| {
+        let mut offset = scattered(8);
+        let at = move |sample| (Access::new(Op::Load).with_run(Some(run)), offset(sample));
+        profile(Sampled { flow: Some(linear(Some(8))), at: Box::new(at) }).pattern
+    };
+    assert_eq!([copies(Run::Short), copies(Run::Long)], [Some(Pattern::Random), Some(Pattern::Sequential)]);
+}
+
+#[test]
+fn a_sweep_waits_if_it_stalls_at_new_lines_or_nears_the_bandwidth() {
+    let waiting = |sampled, threads| patterns(vec![sampled], threads).profiles[0].waiting.surely;
+    assert!(waiting(load(linear(Some(8)), sweep(1.0, 8)), 1) < 0.05);
+    assert!(waiting(load(linear(Some(8)), sweep(1.0, 64)), 1) > 0.95);
+    let vectors = |rate| load(OperandFlow { bytes: 64, ..linear(Some(8)) }, sweep(rate, 64));
+    assert_eq!([waiting(vectors(5.0), 1), waiting(vectors(19.0), 1), waiting(vectors(5.0), 8)], [0.0, 1.0, 1.0]);
+}
