@@ -6,5 +6,6 @@ pub mod export;
 pub mod html;
 pub mod json;
 pub mod probe;
+pub mod schema;
 pub mod text;
 pub mod wording;

@@ -5,7 +5,8 @@ use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Slice, Summary};
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_reports::charts::Chart;
-use memlat_reports::{html, json, text};
+use memlat_reports::{html, schema, text};
+use memlat_reports::schema::RecordingJson;
 use serde_json::json;
 
 use super::input::{InputArgs, LimitArgs, by_help};
@@ -64,19 +65,10 @@ pub fn run(args: &Args) -> Result<()> {
 
 pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {
     let summary = Summary::new(scan);
-    let extras = || {
-        vec![
-            ("recording", json!(summary.about)),
-            ("findings", json!(summary.findings.list)),
-            ("conclusions", json!(summary.findings.conclusions)),
-            ("residency", json::rows(summary.residencies.table())),
-            ("cpu_time", json!(summary.cpu_time)),
-        ]
-    };
     sink.emit(
         format,
         |page| text::summary::write(page, &summary),
-        || (summary.pairs.table().limit(limit.unwrap_or(usize::MAX)), extras()),
+        || (summary.pairs.table().limit(limit.unwrap_or(usize::MAX)), schema::summary_members(&summary)),
     )
 }
 
@@ -99,6 +91,6 @@ fn breakdown(scan: &Scan, breakdown: &Breakdown, sink: Sink, format: Format) -> 
     sink.emit(
         format,
         |page| text::breakdown::write(page, breakdown, &about),
-        || (breakdown.table(), vec![("recording", json!(about))]),
+        || (breakdown.table(), vec![("recording", json!(RecordingJson::new(&about)))]),
     )
 }

@@ -10,6 +10,7 @@ pub mod hotness;
 pub mod node_grid;
 pub mod provenance;
 pub mod remote;
+pub mod runtime;
 pub mod sharing;
 pub mod strips;
 pub mod summary;

@@ -58,7 +58,7 @@ impl Traffic {
     pub fn add(&mut self, locality: Option<Locality>, sums: &Sums) {
         let Some(locality) = locality else { return self.unknown += sums };
         self.placed += sums;
-        if locality != Locality::Local {
+        if locality.is_remote() {
             self.remote += sums;
         }
     }
@@ -68,6 +68,11 @@ impl Traffic {
         if counted.includes(key[0]) {
             self.add(to_id(key[1]).and_then(|id| Locality::from_repr(id as usize)), sums);
         }
+    }
+
+    /// All of them, placed or not.
+    pub fn total(&self) -> Sums {
+        [self.placed, self.unknown].iter().sum()
     }
 
     /// `remote_share`: the weighted share of the placed loads that are remote. It is unknown if most are not placed.

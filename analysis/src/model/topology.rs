@@ -57,6 +57,13 @@ pub enum Locality {
     Cpuless,
 }
 
+impl Locality {
+    /// Whether the memory is on any node but the CPU's own. Every remote share counts these.
+    pub fn is_remote(self) -> bool {
+        self != Self::Local
+    }
+}
+
 impl Node {
     /// A node of which only the id and the CPUs are known.
     pub fn new(id: NodeId, cpus: Vec<CpuId>) -> Self {

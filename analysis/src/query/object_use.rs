@@ -6,11 +6,20 @@ use foldhash::HashMap;
 
 use crate::model::ids::NodeId;
 use crate::model::name::Name;
-use crate::model::sample::{Column, to_id};
-use crate::query::Sums;
+use crate::query::{GroupId, Groups, Query, Sums};
 use crate::query::table::{Field, Unit, Value};
 use crate::recording::Recording;
 use crate::resolve::objects::Object;
+
+crate::group_key! {
+    /// An object, the node that read it, and its page's node.
+    struct ObjectRoute {
+        recording: usize = Recording,
+        object: u64 = Object,
+        from: Option<NodeId> = CpuNode,
+        home: Option<NodeId> = Home,
+    }
+}
 
 /// The objects of one name.
 #[derive(Clone, Debug, Default)]
@@ -26,34 +35,39 @@ pub struct ObjectUse {
 }
 
 impl ObjectUse {
-    /// What the groups given to [`Self::by_name`] must start with.
-    pub(crate) const COLUMNS: [Column; 4] = [Column::Recording, Column::Object, Column::CpuNode, Column::Home];
-
     pub(crate) const FIELDS: [Field; 3] = [
         Field::new("size", Unit::Bytes),
         Field::new("home_nodes", Unit::Label),
         Field::new("reader_nodes", Unit::Label),
     ];
 
-    /// By the value of [`Column::ObjectName`].
-    pub(crate) fn by_name<'a>(
+    /// Has the columns that [`Self::by_name`] needs.
+    pub(crate) fn query() -> Query {
+        Query::of::<ObjectRoute>()
+    }
+
+    /// Sums up some of the groups, by the value of the column `ObjectName`.
+    pub(crate) fn by_name(
         recordings: &[Recording],
-        groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
+        groups: &Groups,
+        members: impl IntoIterator<Item = GroupId>,
     ) -> BTreeMap<u64, Self> {
+        let route = groups.key_reader::<ObjectRoute>();
         let mut uses: BTreeMap<u64, Self> = BTreeMap::new();
         let mut sizes = HashMap::default();
-        for (key, sums) in groups {
-            let object = recordings[key[0] as usize].object(key[1]);
+        for group in members {
+            let (key, sums) = (route(group), groups.sums(group));
+            let object = recordings[key.recording].object(key.object);
             let entry = uses.entry(Name::to_column(object.map(|object| object.name))).or_default();
             if let Some(&Object { name, bytes: Some(bytes), place, .. }) = object.as_ref() {
-                let largest = sizes.entry((key[0], name, place.ok_or(key[1]))).or_insert(0);
+                let largest = sizes.entry((key.recording, name, place.ok_or(key.object))).or_insert(0);
                 entry.bytes = Some(entry.bytes.unwrap_or(0).saturating_add(bytes.saturating_sub(*largest)));
                 *largest = bytes.max(*largest);
             }
             entry.sums += sums;
-            for (nodes, node) in [(&mut entry.readers, key[2]), (&mut entry.homes, key[3])] {
-                if let Some(node) = to_id(node) {
-                    *nodes.entry(NodeId(node)).or_default() += sums;
+            for (nodes, node) in [(&mut entry.readers, key.from), (&mut entry.homes, key.home)] {
+                if let Some(node) = node {
+                    *nodes.entry(node).or_default() += sums;
                 }
             }
         }

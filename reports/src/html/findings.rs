@@ -1,13 +1,13 @@
 //! The top of the page: the main figures, what was recorded, and what to change.
 
 use maud::{Markup, html};
-use memlat_analysis::analyses::findings::Findings;
 use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::quantity::{count, percent};
 
 use super::plain;
 use crate::text::breakdown::about_lines;
+use crate::wording;
 
 const MAX_FINDINGS: usize = 20;
 /// A job can have a remark from each of its ranks.
@@ -42,25 +42,27 @@ pub fn overview(summary: &Summary) -> Markup {
     }
 }
 
-pub fn findings(findings: &Findings) -> Markup {
+pub fn findings(summary: &Summary) -> Markup {
+    let findings = &summary.findings;
     html! {
         @for finding in findings.list.iter().take(MAX_FINDINGS) {
+            @let words = wording::findings::words(finding, summary);
             article.finding {
                 p.kind {
                     b { (finding.kind.to_string().replace('-', " ")) }
-                    span { "could save up to " (percent(finding.saving)) " of the " (finding.saving_of) }
+                    span { "could save " (wording::findings::saving(finding, summary)) }
                 }
-                h3 { (with_code(&finding.summary)) }
+                h3 { (with_code(&words.summary)) }
                 dl.facts {
-                    dt { "Evidence" } dd { (plain(&finding.evidence)) }
-                    dt { "Change" } dd { (plain(&finding.change)) }
+                    dt { "Evidence" } dd { (plain(&words.evidence)) }
+                    dt { "Change" } dd { (with_code(&words.change)) }
                 }
             }
         }
         @if findings.list.len() > MAX_FINDINGS {
             p.note { (findings.list.len() - MAX_FINDINGS) " smaller findings are in the text report." }
         }
-        @for conclusion in &findings.conclusions { p.conclusion { (plain(conclusion)) } }
+        @for conclusion in &wording::conclusions::all(summary) { p.conclusion { (plain(conclusion)) } }
     }
 }
 

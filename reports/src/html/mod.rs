@@ -88,7 +88,7 @@ fn sections(report: &Report) -> Vec<(&'static str, &'static str, Markup)> {
     let views = Views::new(report, SLICE_BYTES);
     let has_loads = summary.loads.samples > 0;
     let sections = [
-        ("findings", "Findings", Some(findings::findings(&summary.findings))),
+        ("findings", "Findings", Some(findings::findings(summary))),
         ("cpu-time", "CPU time", summary.cpu_time.as_ref().map(tables::cpu_time)),
         ("machine", "Machine", topology::topology(report.topology, summary, &views)),
         ("matrix", "Node matrix", has_loads.then(|| matrix::matrix(summary, &views))),
@@ -103,7 +103,7 @@ fn sections(report: &Report) -> Vec<(&'static str, &'static str, Markup)> {
             "code",
             "Code",
             has_loads.then(
-                || html! { (views.code()) @for advice in summary.naming_advice.iter() { p.note { (plain(advice)) } } },
+                || html! { (views.code()) @for unnamed in summary.unnamed.iter() { p.note { (plain(&crate::wording::names::hint(unnamed, &summary.about))) } } },
             ),
         ),
         ("levels", "Levels", (!summary.levels.is_empty()).then(|| views.levels())),

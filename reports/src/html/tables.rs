@@ -14,6 +14,7 @@ use memlat_analysis::query::table::{Unit, Value};
 use memlat_analysis::query::{Spread, Sums};
 
 use super::{Report, plain};
+use crate::wording;
 use crate::text::summary::node_shares;
 use crate::text::{cell, shortened};
 
@@ -117,7 +118,7 @@ impl<'a> Views<'a> {
     }
 
     fn note(&self, rows: &str, more: &str) -> Markup {
-        let measure = if self.has_latency() { "latency" } else { self.report.summary.about.share_of };
+        let measure = if self.has_latency() { "latency" } else { wording::about::share_of(&self.report.summary.about) };
         html! { p.note { (rows) ", by their share of the " (measure) ". * marks few samples. " (more) } }
     }
 
@@ -228,10 +229,10 @@ impl<'a> Views<'a> {
 }
 
 pub fn cpu_time(time: &CpuTime) -> Markup {
-    let whole = time.whole();
+    let whole = wording::cpu_time::whole(time);
     html! {
         p.note { "Where the " (format!("{:.2}", time.nanos as f64 / 1e9)) " s of " (whole) " went." }
-        table.rows { tbody { @for (class, share) in time.classes() { tr { td.words { (class) } (bar(share, false)) } } } }
+        table.rows { tbody { @for (class, share) in wording::cpu_time::classes(time) { tr { td.words { (class) } (bar(share, false)) } } } }
     }
 }
 

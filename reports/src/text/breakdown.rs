@@ -7,6 +7,7 @@ use memlat_analysis::query::table::{Table, Unit, Value};
 use memlat_analysis::query::{Breakdown, FIGURES, figures};
 
 use super::{Page, cell};
+use crate::wording;
 
 /// Says what was recorded and what is missing from it.
 pub fn about(page: &mut Page, about: &About) {
@@ -19,12 +20,12 @@ pub(crate) fn about_lines(about: &About, longest_command: usize) -> impl Iterato
     let files = (about.recordings > 1).then(|| format!("{} recordings", about.recordings));
     let lines = [
         ("Recorded:", Some(files.into_iter().chain(target).join(", the first of ")).filter(|text| !text.is_empty())),
-        ("Machine: ", about.machine()),
-        ("Source:  ", Some(about.sampling())),
+        ("Machine: ", wording::about::machine(about)),
+        ("Source:  ", Some(wording::about::sampling(about))),
         ("Latency: ", about.latency_meaning.map(str::to_owned)),
         ("Where:   ", (!about.terms.is_empty()).then(|| about.terms.join(" and "))),
     ];
-    let notes = about.remarks.iter().map(|remark| ("Note:    ", Some(remark.clone())));
+    let notes = wording::about::remarks(about).into_iter().map(|remark| ("Note:    ", Some(remark)));
     let defects = about.defects.iter().map(|defect| ("Incomplete:", Some(defect.clone())));
     lines.into_iter().chain(notes).chain(defects).filter_map(|(label, text)| Some((label, text?)))
 }
@@ -51,7 +52,7 @@ pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
     figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
     page.blank();
     let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
-    let whole = if breakdown.is_of_loads { recorded.share_of } else { recorded.source.share_of_all() };
+    let whole = if breakdown.is_of_loads { wording::about::share_of(recorded) } else { recorded.source.share_of_all() };
     let narrowed = if recorded.terms.is_empty() { "" } else { " that --where leaves" };
     page.paragraph(&format!("Share is of the {whole}{narrowed}{latency}."));
     page.explain_thin_mark();

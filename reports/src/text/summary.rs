@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memlat_analysis::analyses::findings::Findings;
 use memlat_analysis::analyses::summary::{CpuTime, Summary};
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::ids::NodeId;
@@ -13,6 +12,7 @@ use memlat_analysis::query::{FIGURES, Spread, Sums, figures};
 
 use super::breakdown::{self, figure_table};
 use super::{Page, printable};
+use crate::wording;
 
 const TOP: usize = 5;
 /// With more columns than this, a cell has room only for its share.
@@ -29,7 +29,7 @@ pub fn write(page: &mut Page, summary: &Summary) {
         } else {
             levels_by_node(page, summary)
         }
-        let residency = summary.residencies.largest().filter(|_| summary.about.nodes.len() > 1);
+        let residency = wording::about::residency(&summary.residencies).filter(|_| summary.about.nodes.len() > 1);
         residency.iter().for_each(|sentence| page.paragraph(sentence));
         levels(page, summary);
         histogram(page, summary);
@@ -37,7 +37,7 @@ pub fn write(page: &mut Page, summary: &Summary) {
         code(page, summary);
         page.explain_thin_mark();
     }
-    findings(page, &summary.findings);
+    findings(page, summary);
 }
 
 pub(crate) fn node(node: Option<NodeId>) -> String {
@@ -49,9 +49,9 @@ fn name(name: Option<&str>) -> String {
 }
 
 fn cpu_time(page: &mut Page, time: &CpuTime) {
-    let whole = time.whole();
+    let whole = wording::cpu_time::whole(time);
     page.heading(&format!("Where the {:.2} s of {whole} went", time.nanos as f64 / 1e9));
-    let lines = time.classes().into_iter().map(|(class, share)| vec![percent(share), class.to_owned()]).collect_vec();
+    let lines = wording::cpu_time::classes(time).into_iter().map(|(class, share)| vec![percent(share), class.to_owned()]).collect_vec();
     page.grid(&lines, |column| column == 1);
     if let Some([exact, inferred, none]) = time.addresses.map(|shares| shares.map(percent)) {
         page.paragraph(&format!(
@@ -179,7 +179,7 @@ fn cost(page: &Page, sums: &Sums, summary: &Summary) -> String {
 }
 
 fn top_heading(page: &mut Page, subject: &str, summary: &Summary) {
-    let measure = if summary.loads.has_latency() { "latency" } else { summary.about.share_of };
+    let measure = if summary.loads.has_latency() { "latency" } else { wording::about::share_of(&summary.about) };
     page.heading(&format!("{subject}, by {measure}"));
 }
 
@@ -217,16 +217,17 @@ fn code(page: &mut Page, summary: &Summary) {
         }),
     );
     page.grid(&lines, |column| column >= 1);
-    summary.naming_advice.iter().for_each(|advice| page.paragraph(advice));
+    summary.unnamed.iter().for_each(|unnamed| page.paragraph(&wording::names::hint(unnamed, &summary.about)));
 }
 
-fn findings(page: &mut Page, findings: &Findings) {
+fn findings(page: &mut Page, summary: &Summary) {
     page.heading("Findings");
-    for (number, finding) in (1..).zip(&findings.list) {
-        page.labelled(&format!("{number}."), &format!("{}: {}", finding.kind, finding.summary));
-        page.labelled("   Evidence:", &finding.evidence);
-        page.labelled("   Saves:   ", &format!("at most {} of the {}.", percent(finding.saving), finding.saving_of));
-        page.labelled("   Change:  ", &finding.change);
+    for (number, finding) in (1..).zip(&summary.findings.list) {
+        let words = wording::findings::words(finding, summary);
+        page.labelled(&format!("{number}."), &format!("{}: {}", finding.kind, words.summary));
+        page.labelled("   Evidence:", &words.evidence);
+        page.labelled("   Saves:   ", &format!("{}.", wording::findings::saving(finding, summary)));
+        page.labelled("   Change:  ", &words.change);
     }
-    findings.conclusions.iter().for_each(|conclusion| page.paragraph(conclusion));
+    wording::conclusions::all(summary).iter().for_each(|conclusion| page.paragraph(conclusion));
 }

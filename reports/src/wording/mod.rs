@@ -4,3 +4,8 @@
 //! ones, so text, JSON and HTML say the same. Names of code and data stand between backticks.
 
 pub(crate) mod captions;
+pub mod about;
+pub mod conclusions;
+pub mod cpu_time;
+pub mod findings;
+pub mod names;

@@ -17,7 +17,7 @@ const SERIAL_SHARE: f64 = 0.9;
 const PROBES: u64 = 32;
 
 /// How an object's pages were first touched.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Filling {
     /// The code behind most of it.
     pub code: Option<String>,
@@ -28,13 +28,12 @@ pub struct Filling {
 }
 
 /// Where a process was allowed to run and to put an object.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     /// As the kernel writes it, unless it leaves placement to the first touch.
     pub policy: Option<String>,
     /// The memory nodes of its cpuset, unless that has all.
     pub cpuset_nodes: Option<Vec<NodeId>>,
-    pub is_jvm: bool,
 }
 
 /// The sampled first touches of each object.
@@ -51,7 +50,7 @@ pub fn touches_by_object(recording: &Recording) -> BTreeMap<u64, Vec<&Placed>> {
 }
 
 impl Filling {
-    pub fn new(recording: &Recording, faults: &[&Placed]) -> Self {
+    pub(super) fn new(recording: &Recording, faults: &[&Placed]) -> Self {
         fn nearly_all<K: Ord>(faults: &[&Placed], key: impl Fn(&Placed) -> K) -> Option<K> {
             let mut weights: BTreeMap<K, u64> = BTreeMap::new();
             faults.iter().for_each(|fault| *weights.entry(key(fault)).or_default() += fault.faults);
@@ -70,26 +69,21 @@ impl Filling {
 #[derive(Default)]
 pub struct ProcessNotes<'a> {
     placements: Vec<&'a Placement>,
-    is_jvm: bool,
 }
 
 /// One pass for all, since there can be thousands of processes and millions of notes.
 pub fn notes_by_process(recording: &Recording) -> HashMap<Pid, ProcessNotes<'_>> {
     let mut processes: HashMap<Pid, ProcessNotes> = HashMap::default();
     for note in recording.notes() {
-        match note {
-            Sideband::Placement(placement) => processes.entry(placement.pid).or_default().placements.push(placement),
-            Sideband::Mmap(map) if map.file.base_name() == "libjvm.so" => {
-                processes.entry(map.pid).or_default().is_jvm = true
-            }
-            _ => {}
+        if let Sideband::Placement(placement) = note {
+            processes.entry(placement.pid).or_default().placements.push(placement);
         }
     }
     processes
 }
 
 impl Rules {
-    pub fn new(recording: &Recording, process: &ProcessNotes, object: u64) -> Self {
+    pub(super) fn new(recording: &Recording, process: &ProcessNotes, object: u64) -> Self {
         let placements = process.placements.iter().rev().copied();
         let policy = |Placement { pid, time, mappings, .. }: &'_ Placement| {
             let holder = mappings.iter().find(|mapping| {
@@ -115,7 +109,6 @@ impl Rules {
                 .map(|placement| placement.nodes.clone())
                 .next()
                 .filter(|nodes| (1..all_nodes).contains(&nodes.len())),
-            is_jvm: process.is_jvm,
         }
     }
 

@@ -9,10 +9,12 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::context::{self, Filling, ProcessNotes, Rules};
-use super::{Facts, Finding, Kind, MIN_SAMPLES, Whole, advice};
+use super::baseline::{Baseline, MIN_SAMPLES};
+use super::details::{Details, Placement};
+use super::finding::{Code, CodeKey, Data, Finding, Kind, Measure};
 use crate::model::ids::{NodeId, Pid, Tid};
-use crate::model::name::Name;
-use crate::model::sample::{Column, to_id};
+use crate::analyses::runtime::Platform;
+use crate::model::sample::Column;
 use crate::model::topology::Locality;
 use crate::query::{Condition, Groups, Query, Scan, Sums};
 use crate::recording::Recording;
@@ -27,13 +29,24 @@ const SOME: f64 = 0.1;
 /// The interval of the part of an object's loads that are affected must lie above this.
 const MIN_AFFECTED: f64 = 0.15;
 
+crate::group_key! {
+    struct ObjectKey {
+        recording: usize = Recording,
+        object: u64 = Object,
+    }
+
+    struct Route {
+        from: Option<NodeId> = CpuNode,
+        home: Option<NodeId> = Home,
+        pid: Option<Pid> = Pid,
+        tid: Option<Tid> = Tid,
+    }
+}
+
 /// Their keys start with those of the summary's objects and code, which so need not add these loads again.
 pub fn queries(scan: &Scan) -> [Query; 2] {
-    let far = |columns: &[Column]| scan.loads(Query::by(columns).only(Condition::known(Column::HomeMatters)));
-    [
-        far(&[Column::Recording, Column::Object, Column::CpuNode, Column::Home, Column::Pid, Column::Tid]),
-        far(&[Column::Function, Column::Module, Column::Recording, Column::Object]),
-    ]
+    [Query::of::<(ObjectKey, Route)>(), Query::of::<(CodeKey, ObjectKey)>()]
+        .map(|query| scan.loads(query.only(Condition::known(Column::HomeMatters))))
 }
 
 /// One thread's loads of one object, from one node to one node.
@@ -50,17 +63,17 @@ struct Flow {
 }
 
 impl Flow {
-    fn new(recordings: &[Recording], key: &[u64], sums: &Sums) -> Option<Self> {
-        let (recording, from, home) = (key[0] as usize, NodeId(to_id(key[2])?), NodeId(to_id(key[3])?));
+    fn new(recordings: &[Recording], (key, route): (ObjectKey, Route), sums: &Sums) -> Option<Self> {
+        let (recording, from, home) = (key.recording, route.from?, route.home?);
         let topology = &recordings[recording].header.topology;
         // The CPUs of a node without memory have no better place to read from.
         topology.node(from).filter(|node| node.memory_bytes != Some(0))?;
         let locality = topology.locality(Some(from), home)?;
         Some(Self {
             recording,
-            object: key[1],
-            pid: to_id(key[4]),
-            tid: to_id(key[5]),
+            object: key.object,
+            pid: route.pid,
+            tid: route.tid,
             from,
             home,
             locality,
@@ -68,8 +81,9 @@ impl Flow {
         })
     }
 
-    fn is_remote(&self) -> bool {
-        matches!(self.locality, Locality::Remote | Locality::SameSocket)
+    /// Remote, and to a node that has CPUs of its own. Loads from the others are judged as a slow tier.
+    fn is_misdirected(&self) -> bool {
+        self.locality.is_remote() && self.locality != Locality::Cpuless
     }
 }
 
@@ -104,21 +118,22 @@ fn is_clear(affected: &Sums, all: &Sums) -> bool {
 
 /// One object, or one thread, that something is wrong with.
 #[derive(Clone)]
-pub struct Case {
-    pub kind: Kind,
-    pub object: Option<Object>,
-    pub pid: Option<Pid>,
+struct Case {
+    kind: Kind,
+    recording: usize,
+    object: Option<Object>,
+    pid: Option<Pid>,
     /// For a wandering thread.
-    pub tid: Option<Tid>,
-    pub home: NodeId,
+    tid: Option<Tid>,
+    home: NodeId,
     /// Otherwise `home` is only the node with the most of its remote loads.
-    pub is_on_one_node: bool,
-    pub users: Vec<NodeId>,
-    pub function: Option<Name>,
-    pub filling: Option<Filling>,
-    pub rules: Rules,
+    is_on_one_node: bool,
+    users: Vec<NodeId>,
+    code: Option<Code>,
+    filling: Option<Filling>,
+    rules: Rules,
     /// How many more like it the finding covers.
-    pub others: usize,
+    others: usize,
     affected: Sums,
     all: Sums,
 }
@@ -126,7 +141,7 @@ pub struct Case {
 struct Inquiry<'a> {
     recordings: &'a [Recording],
     /// By recording and object.
-    functions: BTreeMap<(usize, u64), Option<Name>>,
+    costliest_code: BTreeMap<(usize, u64), Option<Code>>,
     /// By recording.
     processes: Vec<OnceCell<HashMap<Pid, ProcessNotes<'a>>>>,
 }
@@ -139,13 +154,14 @@ impl Inquiry<'_> {
         let process = pid.and_then(|pid| processes.get(&pid));
         Case {
             kind,
+            recording,
             object: self.recordings[recording].object(object),
             pid,
             tid: None,
             home: shares(affected, |flow| flow.home)[0].0,
             is_on_one_node: true,
             users: user_nodes(flows),
-            function: self.functions.get(&(recording, object)).copied().flatten(),
+            code: self.costliest_code.get(&(recording, object)).cloned().flatten(),
             filling: None,
             rules: process.map(|process| Rules::new(&self.recordings[recording], process, object)).unwrap_or_default(),
             others: 0,
@@ -164,7 +180,7 @@ impl Inquiry<'_> {
 
     /// For the flows of one object.
     fn wrong_home(&self, flows: &[Flow], filling: impl FnOnce() -> Option<Filling>) -> Option<Case> {
-        let remote = flows.iter().copied().filter(|flow| flow.is_remote()).collect_vec();
+        let remote = flows.iter().copied().filter(|flow| flow.is_misdirected()).collect_vec();
         let (all, away, users) = (sum(flows, |_| true), sum(&remote, |_| true), user_nodes(flows));
         let (home, _) = *shares(&remote, |flow| flow.home).first()?;
         let is_on_one_node = sum(flows, |flow| flow.home == home).share(&all)? >= MOSTLY;
@@ -189,7 +205,7 @@ impl Inquiry<'_> {
         let is_serial = case.filling.as_ref().is_some_and(|filling| filling.thread.is_some());
         let kind = match users.len() {
             1 => Kind::Misplaced,
-            _ if is_serial && !case.rules.decide_placement() && !case.rules.is_jvm => Kind::SerialFirstTouch,
+            _ if is_serial && !case.rules.decide_placement() => Kind::SerialFirstTouch,
             _ => Kind::SharedByAll,
         };
         Some(Case { kind, ..case })
@@ -198,7 +214,7 @@ impl Inquiry<'_> {
     /// For the flows of one thread.
     fn wandering(&self, flows: &[Flow]) -> Option<Case> {
         let (home, home_share) = shares(flows, |flow| flow.home)[0];
-        let away = flows.iter().copied().filter(|flow| flow.is_remote() && flow.home == home).collect_vec();
+        let away = flows.iter().copied().filter(|flow| flow.is_misdirected() && flow.home == home).collect_vec();
         let wanders = home_share >= MOSTLY
             && user_nodes(flows).len() > 1
             && is_clear(&sum(&away, |_| true), &sum(flows, |_| true));
@@ -206,17 +222,24 @@ impl Inquiry<'_> {
     }
 }
 
-pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> {
-    let recordings = whole.scan.recordings;
-    let flows = uses.iter().filter_map(|(key, sums)| Flow::new(recordings, key, sums)).collect_vec();
-    let costliest = readers
-        .iter()
-        .map(|(key, sums)| ((key[2] as usize, key[3]), (sums.cost(&whole.loads), Name::from_column(key[0]))));
-    let costliest = costliest.into_grouping_map().max_by_key(|_, &(cost, name)| (cost, whole.scan.names.text_of(name)));
+/// For each object, the costliest line of the function that pays the most for it.
+fn costliest_code(baseline: &Baseline, readers: &Groups) -> BTreeMap<(usize, u64), Option<Code>> {
+    let places = readers.typed::<(CodeKey, ObjectKey)>();
+    let by_object = places.map(|((code, key), sums)| ((key.recording, key.object), (code, sums))).into_group_map();
+    by_object.into_iter().map(|(object, places)| (object, baseline.costliest_code(places))).collect()
+}
+
+pub fn findings(baseline: &Baseline, uses: &Groups, readers: &Groups) -> Vec<Finding> {
+    let recordings = baseline.scan.recordings;
+    let flows = uses.typed().filter_map(|(key, sums)| Flow::new(recordings, key, sums)).collect_vec();
+    // One node has no wrong place, and naming the code of every object takes time.
+    if !flows.iter().any(|flow| flow.locality.is_remote()) {
+        return Vec::new();
+    }
     let inquiry = Inquiry {
         recordings,
         processes: recordings.iter().map(|_| OnceCell::new()).collect(),
-        functions: costliest.into_iter().map(|(object, (_, name))| (object, name)).collect(),
+        costliest_code: costliest_code(baseline, readers),
     };
     let local = sum(&flows, |flow| flow.locality == Locality::Local);
     let local_latency = local.mean().filter(|_| local.effective_samples() >= MIN_SAMPLES);
@@ -250,15 +273,15 @@ pub fn findings(whole: &Whole, uses: &Groups, readers: &Groups) -> Vec<Finding> 
 
     // Every rank of a job, or every worker of a pool, has the same problem once.
     let subject = |case: &Case| {
-        case.object.filter(|_| case.kind != Kind::WanderingThread).map(|object| whole.scan.names.text(object.name))
+        case.object.filter(|_| case.kind != Kind::WanderingThread).map(|object| baseline.scan.names.text(object.name))
     };
     let alike: BTreeMap<(Kind, Option<Arc<str>>), Vec<Case>> = grouped(cases, |case| (case.kind, subject(case)));
     let merged = alike.into_values().filter_map(|cases| {
         let (affected, all) = (cases.iter().map(|case| &case.affected).sum(), cases.iter().map(|case| &case.all).sum());
-        let worst = cases.iter().max_by_key(|case| case.affected.cost(&whole.loads))?;
+        let worst = cases.iter().max_by_key(|case| case.affected.cost(&baseline.loads))?;
         Some(Case { affected, all, others: cases.len() - 1, ..worst.clone() })
     });
-    merged.filter(|case| whole.matters(&case.affected)).map(|case| case.finding(whole, local_latency)).collect()
+    merged.filter(|case| baseline.matters(&case.affected)).map(|case| case.finding(baseline, local_latency)).collect()
 }
 
 /// Each process has its own copy of a variable, though all have one id.
@@ -275,32 +298,28 @@ fn grouped<T, K: Ord>(items: Vec<T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Vec<T
 }
 
 impl Case {
-    fn finding(&self, whole: &Whole, local_latency: Option<f64>) -> Finding {
-        let facts = Facts {
-            object: self.object.map(|object| whole.scan.names.text(object.name).to_string()),
+    fn finding(self, baseline: &Baseline, local_latency: Option<f64>) -> Finding {
+        let runtime = baseline.runtime(self.recording, self.pid);
+        // A JVM's heap is filled by the JVM, which the program cannot make parallel.
+        let is_jvm_heap = self.kind == Kind::SerialFirstTouch && runtime.platform == Platform::Jvm;
+        Finding {
+            kind: if is_jvm_heap { Kind::SharedByAll } else { self.kind },
+            data: self.object.map(|object| Data::new(object, baseline.scan.names)),
+            code: self.code,
             process: self.pid,
-            function: self.function.map(|name| whole.scan.names.text(name).to_string()),
-            first_touch: self.filling.as_ref().and_then(|filling| filling.code.clone()),
-            home_node: Some(self.home),
-            reader_nodes: Some(self.users.clone()),
-            ..Facts::measuring(&self.affected, &self.all)
-        };
-        let where_to = if self.kind == Kind::SlowTier { "go to a node without CPUs" } else { "are remote" };
-        let latencies = self
-            .affected
-            .mean()
-            .zip(local_latency)
-            .map(|(far, near)| format!(", and take {far:.0} cycles against {near:.0} locally"));
-        let evidence = format!(
-            "Of its loads that leave the caches, {} {where_to}{}.",
-            facts.measure(),
-            latencies.unwrap_or_default()
-        );
-        whole.finding(
-            self.kind,
-            [advice::summary(whole.scan.names, self), evidence, advice::change(self)],
-            whole.saving(&self.affected, local_latency),
-            facts,
-        )
+            runtime,
+            measure: Measure::new(&self.affected, &self.all),
+            saving: baseline.saving(&self.affected, local_latency),
+            details: Details::Placement(Placement {
+                home: self.home,
+                is_on_one_node: self.is_on_one_node,
+                readers: self.users,
+                thread: self.tid,
+                filling: self.filling,
+                rules: self.rules,
+                others: self.others,
+                latencies: self.affected.mean().zip(local_latency),
+            }),
+        }
     }
 }

@@ -1,17 +1,15 @@
 //! What was recorded. Every report starts with this.
 
 use itertools::Itertools;
-use serde::Serialize;
 
 use crate::model::header::{Header, Rate, Source};
-use crate::model::id_list;
-use crate::model::quantity::{count, counted};
 use crate::model::sideband::Sideband;
 use crate::query::Scan;
 use crate::recording::Recording;
 
-/// The recordings of a report, taken together. In JSON it is the member `recording`.
-#[derive(Clone, Debug, Serialize)]
+/// The recordings of a report, taken together.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct About {
     /// What took the samples.
     pub source: Source,
@@ -29,8 +27,12 @@ pub struct About {
     pub defects: Vec<String>,
     /// What the recorder wants a reader to know.
     pub remarks: Vec<String>,
-    /// What a `share` is a share of.
-    pub share_of: &'static str,
+    /// Whether `--where` chooses the operations that count as loads.
+    pub selects_ops: bool,
+    /// Whether perf made any of the recordings.
+    pub from_perf: bool,
+    /// Whether stores were sampled too.
+    pub has_stores: bool,
     /// What a latency measures.
     pub latency_meaning: Option<&'static str>,
     /// The sampled events.
@@ -58,7 +60,6 @@ pub struct About {
     /// How many pages the kernel's balancing moved meanwhile, on its whole machine.
     pub pages_migrated: Option<u64>,
     /// The terms of `--where`.
-    #[serde(rename = "where")]
     pub terms: Vec<String>,
 }
 
@@ -74,10 +75,6 @@ impl About {
             Sideband::Counts { values, .. } => values.as_slice(),
             _ => &[],
         });
-        let other_operations = scan
-            .load_condition()
-            .is_none()
-            .then_some("--where names an op, so \"loads\" are the operations that it selects");
         let migrated = counts.filter(|count| count.name == "numa_pages_migrated").filter_map(|count| count.value);
         Self {
             source: header.source,
@@ -87,13 +84,11 @@ impl About {
             throttled: total(Recording::throttled),
             complete: defects.is_empty(),
             defects,
-            remarks: recordings()
-                .flat_map(Recording::remarks)
-                .chain(other_operations)
-                .unique()
-                .map(str::to_owned)
-                .collect(),
-            share_of: scan.share_of(),
+            remarks: recordings().flat_map(Recording::remarks).unique().map(str::to_owned).collect(),
+            selects_ops: scan.load_condition().is_none(),
+            from_perf: recordings().any(|recording| recording.header.from_perf),
+            // Only PEBS needs an event of its own for them.
+            has_stores: header.source != Source::Pebs || header.events.iter().any(|event| event.name.contains("store")),
             latency_meaning: header.latency_meaning(),
             events: header.events.iter().map(|event| event.name.clone()).collect(),
             rate: header.events.first().map(|event| event.rate),
@@ -109,54 +104,5 @@ impl About {
             pages_migrated: migrated.reduce(|a, b| a + b).map(|pages| pages as u64),
             terms: scan.filter.terms.clone(),
         }
-    }
-
-    /// The source, the threshold and the samples, in one line.
-    pub fn sampling(&self) -> String {
-        let what = match (self.source, self.ldlat) {
-            (Source::Timer, _) => "timer: time at loads, with no latency".to_owned(),
-            (Source::Faults, _) => "faults: minor page faults, with no latency".to_owned(),
-            (source, Some(cycles)) => format!("{source}: loads over {cycles} cycles"),
-            (source, None) => format!("{source}: {}, with no threshold", self.events.join(", ")),
-        };
-        let time = self.seconds.map(|seconds| format!(" in {seconds:.2} s")).unwrap_or_default();
-        let throttled = Some(self.throttled)
-            .filter(|&times| times > 0)
-            .map(|times| format!(", throttled {}", counted(times, "time")));
-        format!(
-            "{what}; {}{time}, {} lost{}",
-            counted(self.samples, "sample"),
-            count(self.lost),
-            throttled.unwrap_or_default()
-        )
-    }
-
-    /// The machine and its settings, in one line, if anything is known about it.
-    pub fn machine(&self) -> Option<String> {
-        let hosts = match self.hosts.as_slice() {
-            [] => None,
-            [host] => Some(host.clone()),
-            hosts => Some(format!("{}, the first with", counted(hosts.len() as u64, "host"))),
-        };
-        let nodes = match self.nodes.len() {
-            0 => "unknown nodes".to_owned(),
-            1 => "1 node".to_owned(),
-            _ => format!("nodes {}", id_list::format(self.nodes.iter().copied())),
-        };
-        let balancing =
-            self.numa_balancing.filter(|_| self.nodes.len() > 1).map(|mode| match (mode, self.pages_migrated) {
-                (0, _) => "NUMA balancing off".to_owned(),
-                (_, Some(pages)) => format!("NUMA balancing moved {}", counted(pages, "page")),
-                (_, None) => "NUMA balancing on".to_owned(),
-            });
-        let parts = [
-            self.processor.clone(),
-            self.cpus.map(|cpus| counted(cpus as u64, "CPU")),
-            Some(nodes),
-            self.huge_pages.as_ref().map(|mode| format!("huge pages {mode}")),
-            balancing,
-        ];
-        let parts = parts.into_iter().flatten().join(", ");
-        hosts.map(|hosts| format!("{hosts}: {parts}")).or(self.processor.is_some().then_some(parts))
     }
 }

@@ -92,27 +92,4 @@ impl CpuTime {
             nanos,
         })
     }
-
-    /// What the shares are of, in words.
-    pub fn whole(&self) -> &'static str {
-        if self.kernel.is_some() { "CPU time" } else { "user CPU time" }
-    }
-
-    /// Each class that has any time, with its share.
-    pub fn classes(&self) -> Vec<(&'static str, f64)> {
-        let classes = [
-            ("at loads of data larger than the caches", self.memory_loads),
-            ("at slow arithmetic on such data, which may or may not be waiting for it", self.memory_arithmetic),
-            ("at loads of data that may or may not fit the caches", self.unclear_loads),
-            ("at loads of cached data", self.cached_loads),
-            ("at loads with no known address", self.unaddressed_loads),
-            ("at atomic instructions", self.atomics),
-            ("at stores", self.stores),
-            ("spinning", self.spinning),
-            ("at other instructions", self.other),
-            ("in code that could not be decoded", self.undecoded),
-            ("in the kernel", self.kernel.unwrap_or(0.0)),
-        ];
-        classes.into_iter().filter(|(_, share)| *share > 0.0).collect()
-    }
 }

@@ -2,34 +2,32 @@
 
 mod about;
 mod cpu_time;
+mod naming;
 pub(crate) mod nodes;
 mod residency;
 mod slices;
+mod top;
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 pub use about::About;
 pub use cpu_time::CpuTime;
 use itertools::Itertools;
+pub use naming::{NamingGap, Unnamed};
 pub use nodes::{LevelRow, NodeMatrix};
 pub use residency::Residencies;
 pub use slices::{Choice, Slice};
+use top::CodeLine;
+pub use top::CodeRow;
 
-use crate::analyses::findings::{self, Findings};
+use crate::analyses::findings::{self, Baseline, Findings};
 use crate::model::ids::Cycles;
-use crate::model::name::Name;
 use crate::model::sample::Column;
-use crate::model::sideband::FileId;
 use crate::query::ObjectUse;
-use crate::query::{Breakdown, Condition, Key, Query, Scan, Spread, Sums};
+use crate::query::{Breakdown, Condition, Filter, Key, Query, Scan, Spread, Sums};
 
 /// How many objects and functions a summary keeps.
 const TOP: usize = 50;
-/// A module whose unnamed code has this part of the cost is worth a word.
-const NOTABLE_WITHOUT_NAMES: f64 = 0.2;
-/// What the groups of a [`CodeRow`] start with.
-const CODE: [Column; 2] = [Column::Function, Column::Module];
 
 /// The whole report.
 pub struct Summary {
@@ -53,23 +51,12 @@ pub struct Summary {
     pub objects: Vec<(Option<Arc<str>>, ObjectUse)>,
     /// The costliest functions.
     pub code: Vec<CodeRow>,
-    /// How to get names, if much of the code has none.
-    pub naming_advice: Option<String>,
+    /// The module that has much of the cost and no names.
+    pub unnamed: Option<Unnamed>,
     /// Where the processes' memory lay.
     pub residencies: Residencies,
     /// What to change.
     pub findings: Findings,
-}
-
-/// The loads of one function.
-#[derive(Clone, Debug)]
-pub struct CodeRow {
-    /// `None` stands for all of the module's code that has no name.
-    pub function: Option<Arc<str>>,
-    /// The binary.
-    pub module: Option<Arc<str>>,
-    /// Its loads.
-    pub sums: Sums,
 }
 
 /// One bar of the summary's histogram.
@@ -83,47 +70,45 @@ pub struct Bin {
     pub share: f64,
 }
 
-fn text(scan: &Scan, name: u64) -> Option<Arc<str>> {
-    scan.names.text_of(Name::from_column(name))
-}
-
 impl Summary {
-    /// Reads the samples. A second pass follows only if some cache line is heavily contended.
+    /// Reads the samples. More passes follow only with a filter, or if some cache line is heavily contended.
     pub fn new(scan: &Scan) -> Self {
         let source = scan.source();
-        let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan, source);
-        let near = |columns| scan.loads(Query::by(columns).only(Condition::within(Column::HomeMatters, 0..=0)));
+        let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan);
+        let near = |query: Query| scan.loads(query.only(Condition::within(Column::HomeMatters, 0..=0)));
         let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
             nodes::query(scan),
             CpuTime::query(source),
-            near(&ObjectUse::COLUMNS),
-            near(&CODE),
+            near(ObjectUse::query()),
+            near(Query::of::<CodeLine>()),
             far_uses,
             far_readers,
             tlb_misses,
             contention,
         ]);
         let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
-        let (loads, spread) = by_node.roll_up(|_| Some(())).remove(&()).unwrap_or_default();
+        let (loads, spread) = by_node.merge_by(|()| Some(())).remove(&()).unwrap_or_default();
         let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));
-        let has_homes = by_node.iter().any(|(key, _)| key[1] != 0);
-        let whole = findings::Whole {
+        let has_homes = nodes::has_homes(&by_node);
+        let cpu_nanos = cpu_time.map(|time| time.nanos);
+        let baseline = Baseline {
             scan,
-            source,
             loads,
-            matrix: &matrix,
+            cpu_nanos,
+            selected: selected_part(scan, &loads, cpu_nanos),
+            counted: matrix.counted(),
+            traffic: matrix.traffic(),
             has_homes,
-            cpu_nanos: cpu_time.map(|time| time.nanos),
         };
-        let findings = Findings::new(&whole, [far_uses, far_readers, tlb_misses, contention]);
-        let code = top_code(scan, by_code.iter(), &loads, TOP);
+        let findings = Findings::new(&baseline, [far_uses, far_readers, tlb_misses, contention]);
+        let code = top::code(scan, &by_code, by_code.ids(), &loads, TOP);
         Self {
             about: About::new(scan),
             residencies: Residencies::new(scan.recordings),
             pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
             levels: nodes::levels(&by_node),
-            objects: top_objects(scan, by_object.iter(), &loads, TOP),
-            naming_advice: naming_advice(scan, &code, &loads),
+            objects: top::objects(scan, &by_object, by_object.ids(), &loads, TOP),
+            unnamed: Unnamed::find(scan, code.iter().filter(|row| row.function.is_none()).filter_map(|row| Some((row.module.as_ref()?, row.sums.cost_share(&loads))))),
             code,
             loads,
             spread,
@@ -153,42 +138,15 @@ impl Summary {
     }
 }
 
-fn naming_advice(scan: &Scan, code: &[CodeRow], loads: &Sums) -> Option<String> {
-    let is_notable = |row: &&CodeRow| row.function.is_none() && row.sums.cost_share(loads) >= NOTABLE_WITHOUT_NAMES;
-    let module = code.iter().filter(is_notable).find_map(|row| row.module.as_deref())?;
-    let remedy = match module {
-        FileId::JIT => {
-            "run a JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or Node.js with --perf-basic-prof"
-        }
-        _ if scan.recordings.iter().any(|recording| recording.header.from_perf) => {
-            "give --symbols a folder with that very binary; perf needs --buildid-mmap to identify it in a pipe"
-        }
-        FileId::KERNEL => "record as a user who may read the addresses in /proc/kallsyms",
-        _ => "install its debug symbols, or give --symbols a folder with them",
-    };
-    Some(format!("To name the code of {module}, {remedy}."))
-}
-
-fn top_objects<'a>(
-    scan: &Scan,
-    groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
-    loads: &Sums,
-    most: usize,
-) -> Vec<(Option<Arc<str>>, ObjectUse)> {
-    let objects = ObjectUse::by_name(scan.recordings, groups).into_iter().map(|(name, used)| (text(scan, name), used));
-    objects.k_smallest_by_key(most, |(name, used)| (Reverse(used.sums.cost(loads)), name.clone())).collect()
-}
-
-fn top_code<'a>(
-    scan: &Scan,
-    groups: impl Iterator<Item = (&'a [u64], &'a Sums)>,
-    loads: &Sums,
-    most: usize,
-) -> Vec<CodeRow> {
-    let rows =
-        groups.map(|(key, sums)| CodeRow { function: text(scan, key[0]), module: text(scan, key[1]), sums: *sums });
-    let order = |a: &CodeRow, b: &CodeRow| {
-        (b.sums.cost(loads), &a.function, &a.module).cmp(&(a.sums.cost(loads), &b.function, &b.module))
-    };
-    rows.k_smallest_by(most, order).collect()
+/// The part of the whole run's cost that the filter keeps: of its CPU time if that is known, and else of its loads.
+fn selected_part(scan: &Scan, loads: &Sums, cpu_nanos: Option<u64>) -> f64 {
+    if scan.filter.terms.is_empty() {
+        return 1.0;
+    }
+    let run = Scan { filter: Filter::default(), ..scan.clone() };
+    let [all_loads, by_access] = run.run([run.loads(Query::by(&[])), CpuTime::query(run.source())]);
+    match cpu_nanos.zip(CpuTime::new(&run, &by_access)) {
+        Some((selected, all)) => selected as f64 / all.nanos as f64,
+        None => loads.cost_share(&all_loads.total()).min(1.0),
+    }
 }

@@ -7,17 +7,27 @@ use itertools::Itertools;
 use crate::analyses::remote::{Counted, Traffic};
 use crate::model::ids::NodeId;
 use crate::model::limits;
-use crate::model::sample::{Column, Level, to_id};
+use crate::model::sample::Level;
 use crate::model::topology::{Locality, Node};
 use crate::query::{Groups, Query, Scan, Spread, Sums};
 
-/// The first two are the keys of the summary's own rows.
-pub(crate) fn query(scan: &Scan) -> Query {
-    scan.loads(Query::by(&[Column::CpuNode, Column::Home, Column::Level, Column::Reach]).with_spread())
+crate::group_key! {
+    /// The first two are the keys of the summary's own rows.
+    struct Route {
+        from: Option<NodeId> = CpuNode,
+        home: Option<NodeId> = Home,
+        level: u64 = Level,
+        reach: u64 = Reach,
+    }
 }
 
-fn node(value: u64) -> Option<NodeId> {
-    to_id(value).map(NodeId)
+pub(crate) fn query(scan: &Scan) -> Query {
+    scan.loads(Query::of::<Route>().with_spread())
+}
+
+/// Whether any page's node is known.
+pub(super) fn has_homes(groups: &Groups) -> bool {
+    groups.typed::<Route>().any(|(route, _)| route.home.is_some())
 }
 
 /// Loads by the CPU's node and the page's node. `None` is unknown.
@@ -39,16 +49,16 @@ pub struct NodeMatrix {
 
 impl NodeMatrix {
     pub(crate) fn new(scan: &Scan, groups: &Groups) -> Self {
-        let counted = Counted::among(groups.iter().map(|(key, _)| key[3]));
-        let pair = |key: &[u64]| counted.includes(key[3]).then(|| (node(key[0]), node(key[1])));
-        let cells = groups.roll_up(pair);
+        let counted = Counted::among(groups.typed::<Route>().map(|(route, _)| route.reach));
+        let pair = |route: Route| counted.includes(route.reach).then_some((route.from, route.home));
+        let cells = groups.merge_by(pair);
         let topologies = || scan.recordings.iter().map(|recording| &recording.header.topology);
         let axis = |listed: &mut dyn Iterator<Item = &Node>, seen: Vec<Option<NodeId>>| {
             let nodes: BTreeSet<_> = listed.map(|node| Some(node.id)).chain(seen).collect();
             nodes.into_iter().sorted_by_key(Option::is_none).collect()
         };
-        let localities = groups.roll_up(|key| {
-            let (from, home) = pair(key)?;
+        let localities = groups.merge_by(|route| {
+            let (from, home) = pair(route)?;
             let locality = home.and_then(|home| topologies().find_map(|topology| topology.locality(from, home)));
             Some(locality.map_or(usize::MAX, |locality| locality as usize))
         });
@@ -115,13 +125,14 @@ pub struct LevelRow {
 
 /// From the nearest level to the farthest. Empty if no sample names a level.
 pub(crate) fn levels(groups: &Groups) -> Vec<LevelRow> {
+    // Levels are numbered from the nearest to the farthest.
+    let rank = |route: Route| Level::from_repr(route.level).map_or(u64::MAX, |level| level as u64);
     let row = |(level, (sums, spread))| LevelRow {
         level: Level::from_repr(level),
         sums,
         spread,
-        by_cpu_node: groups.roll_up(|key| (key[2] == level).then(|| node(key[0]))),
+        by_cpu_node: groups.merge_by(|route: Route| (rank(route) == level).then_some(route.from)),
     };
-    let rows =
-        groups.roll_up(|key| Some(key[2])).into_iter().map(row).sorted_by_key(|row| row.level.is_none()).collect_vec();
+    let rows = groups.merge_by(|route| Some(rank(route))).into_iter().map(row).collect_vec();
     if rows.iter().any(|row| row.level.is_some()) { rows } else { Vec::new() }
 }

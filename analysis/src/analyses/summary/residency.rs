@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::model::id_list;
 use crate::model::ids::NodeId;
-use crate::model::quantity::size;
 use crate::model::sideband::{Placement, Sideband};
 use crate::query::table::{Field, Table, Unit, Value};
 use crate::recording::Recording;
@@ -77,19 +75,8 @@ impl Residencies {
         Table::new(fields.collect_vec(), rows)
     }
 
-    /// The largest process, in a sentence.
-    pub fn largest(&self) -> Option<String> {
-        let (_, placement) = self.0.first()?;
-        let nodes = bytes_by_node(placement)
-            .into_iter()
-            .map(|(node, bytes)| format!("{} on node {node}", size(bytes)))
-            .join(", ");
-        let policies = placement.mappings.iter().map(|mapping| &mapping.policy).unique().join(" and ");
-        let cpus = id_list::format(placement.cpus.iter().copied());
-        Some(format!(
-            "At {:.1} s, process {} had {nodes}, sampled or not. Policy: {policies}. Allowed CPUs: {cpus}.",
-            placement.time as f64 / 1e9,
-            placement.pid
-        ))
+    /// The look at the largest process, and its bytes on each node.
+    pub fn largest(&self) -> Option<(&Placement, BTreeMap<NodeId, u64>)> {
+        self.0.first().map(|(_, placement)| (placement, bytes_by_node(placement)))
     }
 }

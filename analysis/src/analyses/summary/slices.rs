@@ -2,16 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{CODE, CodeRow, Summary, top_code, top_objects};
+use super::Summary;
+use super::top::{self, CodeLine, CodeRow};
 use crate::model::ids::NodeId;
 use crate::model::name::Name;
-use crate::model::sample::{Column, Level, from_id};
+use crate::model::sample::{Column, Level};
 use crate::query::ObjectUse;
-use crate::query::{Condition, GroupId, Groups, Query, Scan, Spread, Sums};
+use crate::query::{Condition, GroupId, GroupKey, Groups, Query, Scan, Spread, Sums};
 
 /// Every pair of 16 nodes.
 const MAX_PAIRS: usize = 256;
@@ -41,12 +43,32 @@ pub struct Slice {
     pub code: Vec<CodeRow>,
 }
 
-/// Groups by their first values, each with the rest of its key.
-type Parted<'a> = HashMap<&'a [u64], Vec<(&'a [u64], GroupId)>>;
+crate::group_key! {
+    struct Pair {
+        from: Option<NodeId> = CpuNode,
+        home: Option<NodeId> = Home,
+    }
 
-fn parted(groups: &Groups, leading: usize) -> Parted<'_> {
-    let split = groups.ids().map(|group| (groups.key(group).split_at(leading), group));
-    split.map(|((first, rest), group)| (first, (rest, group))).into_group_map()
+    struct Named {
+        object: Option<Name> = ObjectName,
+    }
+
+    struct Server {
+        level: u64 = Level,
+    }
+}
+
+/// A slice's tables of levels, objects and code, for each value of `K`.
+fn queries<K: GroupKey>(scan: &Scan, only: &Condition) -> [Query; 3] {
+    let tables =
+        [Query::of::<(K, Server)>().with_spread(), ObjectUse::query().and_by(&K::columns()), Query::of::<(K, CodeLine)>()];
+    tables.map(|query| scan.loads(query).only(only.clone()))
+}
+
+/// The groups that have each value of `K`.
+fn members<K: GroupKey + Eq + Hash>(groups: &Groups) -> HashMap<K, Vec<GroupId>> {
+    let key = groups.key_reader::<K>();
+    groups.ids().into_group_map_by(|&group| key(group))
 }
 
 impl Slice {
@@ -54,44 +76,43 @@ impl Slice {
     pub fn all(scan: &Scan, summary: &Summary) -> Vec<Self> {
         let cost = |sums: &Sums| Reverse(sums.cost(&summary.loads));
         let pairs = summary.matrix.cells.iter().k_smallest_by_key(MAX_PAIRS, |(pair, (sums, _))| (cost(sums), **pair));
-        let pairs = pairs.map(|(&(from, home), _)| (Choice::Nodes(from, home), vec![from_id(from), from_id(home)]));
-        let name = |name: &Option<Arc<str>>| Name::to_column(name.as_deref().map(|name| scan.names.intern(name)));
-        let objects = summary.objects.iter().map(|(object, _)| (Choice::Object(object.clone()), vec![name(object)]));
+        let pairs = pairs.map(|(&(from, home), _)| (Choice::Nodes(from, home), Pair { from, home }));
+        let objects = summary.objects.iter().map(|(name, _)| {
+            (Choice::Object(name.clone()), Named { object: name.as_deref().map(|name| scan.names.intern(name)) })
+        });
+        let is_listed = Condition::one_of(Column::ObjectName, objects.clone().map(|(_, key)| Name::to_column(key.object)));
 
-        let in_matrix = summary.matrix.counted().condition();
-        let is_listed = Condition::one_of(Column::ObjectName, summary.objects.iter().map(|(object, _)| name(object)));
-        let queries = |first: &[Column], only: &Condition| {
-            let by = |rest: &[Column]| scan.loads(Query::by(&[first, rest].concat())).only(only.clone());
-            [by(&[Column::Level]).with_spread(), by(&ObjectUse::COLUMNS), by(&CODE)]
-        };
-        let [a, b, c] = queries(&[Column::CpuNode, Column::Home], &in_matrix);
-        let [d, e, f] = queries(&[Column::ObjectName], &is_listed);
+        let [a, b, c] = queries::<Pair>(scan, &summary.matrix.counted().condition());
+        let [d, e, f] = queries::<Named>(scan, &is_listed);
         let [a, b, c, d, e, f] = scan.run([a, b, c, d, e, f]);
-        let mut slices = Self::cut(scan, summary, pairs.collect(), [&a, &b, &c]);
-        slices.extend(Self::cut(scan, summary, objects.collect(), [&d, &e, &f]));
+        let mut slices = Self::cut(scan, summary, pairs, [&a, &b, &c]);
+        slices.extend(Self::cut(scan, summary, objects, [&d, &e, &f]));
         slices.sort_by_key(|slice| cost(&slice.loads));
         slices
     }
 
-    /// Each choice comes with the values that its groups start with.
-    fn cut(scan: &Scan, summary: &Summary, choices: Vec<(Choice, Vec<u64>)>, groups: [&Groups; 3]) -> Vec<Self> {
-        let leading = choices.first().map_or(0, |(_, key)| key.len());
-        let parts = groups.map(|groups| parted(groups, leading));
-        let slice = |(choice, key): (Choice, Vec<u64>)| {
-            let members = |table: usize| parts[table].get(&*key).into_iter().flatten().copied();
-            let sums = |table: usize| members(table).map(move |(rest, group)| (rest, groups[table].sums(group)));
-            let levels = members(0).sorted_by_key(|(rest, _)| (rest[0] == 0, rest[0]));
-            let levels = levels.map(|(rest, group)| {
-                (Level::from_repr(rest[0]), *groups[0].sums(group), groups[0].spread(group).clone())
-            });
+    /// Each choice comes with the key of its groups in the answers to [`queries`].
+    fn cut<K: GroupKey + Eq + Hash>(
+        scan: &Scan,
+        summary: &Summary,
+        choices: impl Iterator<Item = (Choice, K)>,
+        [by_level, by_object, by_code]: [&Groups; 3],
+    ) -> Vec<Self> {
+        let mut tables = [by_level, by_object, by_code].map(members::<K>);
+        let server = by_level.key_reader::<Server>();
+        let slice = |(choice, key)| {
+            let [levels, objects, code] = tables.each_mut().map(|table| table.remove(&key).unwrap_or_default());
+            let levels =
+                levels.into_iter().map(|group| (Level::from_repr(server(group).level), *by_level.sums(group), by_level.spread(group).clone()));
+            let levels = levels.sorted_by_key(|(level, ..)| level.map_or(u64::MAX, |level| level as u64)).collect_vec();
             Self {
                 choice,
-                loads: sums(0).map(|(_, sums)| sums).sum(),
-                levels: levels.collect(),
-                objects: top_objects(scan, sums(1), &summary.loads, TOP),
-                code: top_code(scan, sums(2), &summary.loads, TOP),
+                loads: levels.iter().map(|(_, sums, _)| sums).sum(),
+                levels,
+                objects: top::objects(scan, by_object, objects, &summary.loads, TOP),
+                code: top::code(scan, by_code, code, &summary.loads, TOP),
             }
         };
-        choices.into_iter().map(slice).collect()
+        choices.map(slice).collect()
     }
 }

@@ -28,11 +28,6 @@ impl Object {
         };
         Self { name, label, kind: label.kind(), bytes, place: None }
     }
-
-    /// The same object with another size.
-    pub(crate) fn with_bytes(self, bytes: Option<u64>) -> Self {
-        Self { bytes, ..self }
-    }
 }
 
 /// The value of [`Column::Object`](crate::model::sample::Column::Object): 1 + an index into the list, or for a variable, which

@@ -1,0 +1,73 @@
+//! What can be said where there is no finding, and what held one back.
+
+use super::baseline::{Baseline, MIN_SAMPLES};
+use crate::analyses::remote::Counted;
+
+/// Below this part of remote loads, placement is fine.
+const FINE_REMOTE_SHARE: f64 = 0.2;
+
+/// A statement that is no finding.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Conclusion {
+    /// The source shows where pages were placed, and not how they are used.
+    UseIsNotSampled,
+    /// There are no loads, or the filter keeps none.
+    NoLoads,
+    /// No finding is about placement, and this is why.
+    Placement(PlacementVerdict),
+    /// Lines are contended, but the samples do not show who writes where.
+    UnexplainedContention {
+        /// Their part of the cost of all loads.
+        share: f64,
+        /// How many they are.
+        lines: u64,
+    },
+}
+
+/// Why no finding is about placement. Each `remote` is a share of the loads that left the caches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum PlacementVerdict {
+    /// The machine has one node.
+    OneNode,
+    /// No page's node is known.
+    NoHomes,
+    /// Most of the loads that left the caches have no known node.
+    FewHomes,
+    /// No sample says whether it left the caches.
+    NoReach,
+    /// Many loads are remote, but too few were sampled for a finding.
+    TooFewSamples { samples: u64, remote: f64 },
+    /// The few samples show nothing wrong.
+    FineSoFar { samples: u64 },
+    /// Few loads leave the caches.
+    MostlyCached,
+    /// Few of those that do are remote.
+    MostlyLocal { remote: f64, interval: [f64; 2] },
+    /// Many are remote, but they cost little.
+    RemoteButCheap { remote: f64 },
+    /// Many are remote, and no object or thread stands out as the cause.
+    NoCause { remote: f64 },
+}
+
+pub(super) fn placement_verdict(baseline: &Baseline) -> PlacementVerdict {
+    let Baseline { scan, loads, traffic, .. } = baseline;
+    let has_one_node = scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
+    let uncached = &traffic.total();
+    match traffic.remote_share() {
+        _ if has_one_node => PlacementVerdict::OneNode,
+        _ if !baseline.has_homes => PlacementVerdict::NoHomes,
+        _ if baseline.counted == Counted::All => PlacementVerdict::NoReach,
+        Some(remote) if remote >= FINE_REMOTE_SHARE && baseline.is_costly(uncached) && !baseline.matters(uncached) => {
+            PlacementVerdict::TooFewSamples { samples: uncached.samples, remote }
+        }
+        _ if loads.effective_samples() < MIN_SAMPLES => PlacementVerdict::FineSoFar { samples: loads.samples },
+        _ if !baseline.is_costly(uncached) => PlacementVerdict::MostlyCached,
+        None => PlacementVerdict::FewHomes,
+        Some(remote) if remote < FINE_REMOTE_SHARE => {
+            PlacementVerdict::MostlyLocal { remote, interval: uncached.interval(remote).into_inner().into() }
+        }
+        Some(remote) if !baseline.is_costly(&traffic.remote) => PlacementVerdict::RemoteButCheap { remote },
+        Some(remote) => PlacementVerdict::NoCause { remote },
+    }
+}

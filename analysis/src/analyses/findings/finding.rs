@@ -1,0 +1,142 @@
+//! What a finding consists of.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use strum::Display;
+
+use super::details::Details;
+use crate::analyses::runtime::Runtime;
+use crate::model::ids::Pid;
+use crate::model::name::{Name, Names};
+use crate::query::Sums;
+use crate::resolve::objects::{Object, ObjectKind};
+
+/// What is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Kind {
+    /// One thread placed what threads on other nodes use.
+    SerialFirstTouch,
+    /// Used from one node, homed on another.
+    Misplaced,
+    /// Used from several nodes, homed mostly on one.
+    SharedByAll,
+    /// Hot data on a node without CPUs.
+    SlowTier,
+    /// A thread moves between nodes, away from its data.
+    WanderingThread,
+    /// Threads fight over a line for different bytes.
+    FalseSharing,
+    /// Threads fight over the same bytes.
+    TrueSharing,
+    /// Loads wait for the page tables.
+    TlbMisses,
+    /// A loop uses a few bytes of each large element.
+    ColdFields,
+    /// A loop's stride wastes most of each line.
+    StridedAccess,
+    /// Each miss waits for the one before it.
+    PointerChasing,
+    /// Scattered accesses miss, independently of each other.
+    RandomAccess,
+    /// Sweeps move as much as the memory can deliver.
+    BandwidthBound,
+    /// Accesses are scattered over much memory that is in base pages.
+    SmallPages,
+    /// The same memory is freed and faulted in again.
+    PageFaultChurn,
+}
+
+impl Kind {
+    /// Whether a change that needs no rebuild can help, which `memlat try` can then measure.
+    pub fn can_be_tried(self) -> bool {
+        !matches!(self, Self::FalseSharing | Self::TrueSharing | Self::ColdFields | Self::StridedAccess | Self::BandwidthBound)
+    }
+}
+
+/// Something worth changing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What is wrong.
+    pub kind: Kind,
+    /// The data that it is about.
+    pub data: Option<Data>,
+    /// The code that pays the most.
+    pub code: Option<Code>,
+    /// The process that pays the most.
+    pub process: Option<Pid>,
+    /// What that process runs on.
+    pub runtime: Runtime,
+    /// How much of the evidence shows the problem.
+    pub measure: Measure,
+    /// The most that the change could save, as a share of the whole run's cost, whatever the filter keeps.
+    pub saving: f64,
+    /// What only findings of this kind have.
+    pub details: Details,
+}
+
+/// The objects of one name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Data {
+    /// What reports call them.
+    pub name: Arc<str>,
+    /// Unknown where several objects share a cache line.
+    pub kind: Option<ObjectKind>,
+    /// Their size.
+    pub bytes: Option<u64>,
+}
+
+impl Data {
+    pub(super) fn new(object: Object, names: &Names) -> Self {
+        Self { name: names.text(object.name), kind: Some(object.kind), bytes: object.bytes }
+    }
+}
+
+/// A place in the program.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Code {
+    /// Unknown in a stripped binary.
+    pub function: Option<Arc<str>>,
+    /// `file:line`.
+    pub source_line: Option<Arc<str>>,
+    /// The binary.
+    pub module: Option<Arc<str>>,
+}
+
+crate::group_key! {
+    /// A [`Code`] as the key of a group.
+    pub(super) struct CodeKey {
+        pub function: Option<Name> = Function,
+        pub module: Option<Name> = Module,
+        pub source_line: Option<Name> = SourceLine,
+    }
+}
+
+impl CodeKey {
+    pub fn named(self, names: &Names) -> Option<Code> {
+        let [function, source_line, module] =
+            [self.function, self.source_line, self.module].map(|name| names.text_of(name));
+        Some(Code { function, source_line, module }).filter(|code| *code != Code::default())
+    }
+}
+
+/// The part of some samples that shows a problem.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Measure {
+    /// How many samples show it.
+    pub samples: u64,
+    /// Their weighted share.
+    pub share: f64,
+    /// The 95% interval of that share.
+    pub interval: [f64; 2],
+}
+
+impl Measure {
+    pub(super) fn new(affected: &Sums, all: &Sums) -> Self {
+        let share = affected.share(all).unwrap_or(0.0);
+        Self { samples: affected.samples, share, interval: all.interval(share).into_inner().into() }
+    }
+}

@@ -1,0 +1,73 @@
+//! What a report says where it has no finding.
+
+use memlat_analysis::analyses::findings::{Conclusion, PlacementVerdict};
+use memlat_analysis::analyses::summary::{About, Summary};
+use memlat_analysis::model::quantity::{counted, percent};
+
+use super::about::was_given;
+
+/// Each conclusion of a summary.
+pub fn all(summary: &Summary) -> Vec<String> {
+    summary.findings.conclusions.iter().map(|conclusion| sentence(conclusion, &summary.about)).collect()
+}
+
+fn sentence(conclusion: &Conclusion, about: &About) -> String {
+    match *conclusion {
+        Conclusion::UseIsNotSampled => {
+            let remedy = if about.from_perf { "with memlat, or with perf mem record" } else { "without --source faults" };
+            format!("Faults show where pages were placed, not how they are used. To judge that, record {remedy}.")
+        }
+        Conclusion::NoLoads if !about.terms.is_empty() => {
+            let why = if about.source.tells_latency() { "" } else { " (this source has no latency or level)" };
+            format!("No sampled load meets the terms of --where{why}.")
+        }
+        Conclusion::NoLoads => "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned(),
+        Conclusion::Placement(verdict) => placement(verdict, about),
+        Conclusion::UnexplainedContention { share, lines } => format!(
+            "{} of the cost is contention for {}, but the samples do not show who writes where. {}, then run: memlat sharing",
+            percent(share),
+            counted(lines, "cache line"),
+            if about.has_stores { "Record a longer run" } else { "Record with --stores" }
+        ),
+    }
+}
+
+fn placement(verdict: PlacementVerdict, about: &About) -> String {
+    match verdict {
+        PlacementVerdict::OneNode => "Placement looks fine: this machine has one node, so no load is remote.".to_owned(),
+        PlacementVerdict::NoHomes if about.from_perf && !was_given(about, "--phys-data") => {
+            "Placement cannot be judged: the file does not say where pages live. Record with memlat, or add --phys-data to perf mem record.".to_owned()
+        }
+        PlacementVerdict::NoHomes => "Placement cannot be judged: no sampled page's node could be found.".to_owned(),
+        PlacementVerdict::FewHomes => {
+            "Placement cannot be judged: most loads that left the caches have no known node.".to_owned()
+        }
+        PlacementVerdict::NoReach => {
+            "Placement cannot be judged: no sample says whether its load left the caches.".to_owned()
+        }
+        PlacementVerdict::TooFewSamples { samples, remote } => format!(
+            "Only {} left the caches, which is too few for a finding, though {} of them are remote. Record a longer run.",
+            counted(samples, "sample"),
+            percent(remote)
+        ),
+        PlacementVerdict::FineSoFar { samples } => {
+            format!("Placement looks fine as far as {} can tell. Record a longer run to be sure.", counted(samples, "sample"))
+        }
+        PlacementVerdict::MostlyCached => {
+            "Placement looks fine: few loads leave the caches, so it hardly matters where pages live.".to_owned()
+        }
+        PlacementVerdict::MostlyLocal { remote, interval: [low, high] } => {
+            let [remote, low, high] = [remote, low, high].map(percent);
+            format!("Placement looks fine: {remote} of the loads that left the caches are remote (95% interval {low} to {high}).")
+        }
+        PlacementVerdict::RemoteButCheap { remote } => format!(
+            "Placement looks fine: {} of the loads that left the caches are remote, but they are too small a part of the whole to matter.",
+            percent(remote)
+        ),
+        PlacementVerdict::NoCause { remote } => format!(
+            "{} of the loads that left the caches are remote, but no object or thread stands out as the cause: the data \
+             lies on several nodes, or moved during the run. To look further: memlat report --by object,cpu-node,mem-node --where reach=memory",
+            percent(remote)
+        ),
+    }
+}

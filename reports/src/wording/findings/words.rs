@@ -1,0 +1,20 @@
+//! The parts of a finding's text.
+
+use memlat_analysis::analyses::findings::Measure;
+use memlat_analysis::model::quantity::{counted, percent};
+
+/// A finding in words.
+pub struct Words {
+    /// The chain from cause to cost.
+    pub summary: String,
+    /// The numbers behind it.
+    pub evidence: String,
+    /// What to do.
+    pub change: String,
+}
+
+/// `48.0% (95% interval 45.1% to 50.9%, 950 samples)`.
+pub fn measure(measure: &Measure) -> String {
+    let [low, high] = measure.interval.map(percent);
+    format!("{} (95% interval {low} to {high}, {})", percent(measure.share), counted(measure.samples, "sample"))
+}
