@@ -5,8 +5,8 @@ use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Slice, Summary};
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_reports::charts::Chart;
-use memlat_reports::{html, schema, text};
 use memlat_reports::schema::RecordingJson;
+use memlat_reports::{html, schema, text};
 use serde_json::json;
 
 use super::input::{InputArgs, LimitArgs, by_help};

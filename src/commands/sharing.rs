@@ -3,8 +3,8 @@
 use anyhow::Result;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::About;
-use memlat_reports::{json, text};
 use memlat_reports::schema::RecordingJson;
+use memlat_reports::{json, text};
 use serde_json::json;
 
 use super::input::{InputArgs, LimitArgs};
@@ -40,7 +40,12 @@ pub fn run(args: &Args) -> Result<()> {
         let sharing = Sharing::new(scan, limit.unwrap_or(DETAILED));
         let (about, rows) = (About::new(scan), limit.unwrap_or(usize::MAX));
         let offsets = || json::rows(sharing.offset_table(&sharing.lines[..rows.min(sharing.lines.len())]));
-        let data = || (sharing.table().limit(rows), vec![("recording", json!(RecordingJson::new(&about))), ("offsets", offsets())]);
+        let data = || {
+            (
+                sharing.table().limit(rows),
+                vec![("recording", json!(RecordingJson::new(&about))), ("offsets", offsets())],
+            )
+        };
         sink.emit(format, |page| text::sharing::write(page, &sharing, &about, rows), data)
     })
 }

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use crate::model::ids::NodeId;
 use crate::model::name::Name;
-use crate::query::{GroupId, Groups, Query, Sums};
 use crate::query::table::{Field, Unit, Value};
+use crate::query::{GroupId, Groups, Query, Sums};
 use crate::recording::Recording;
 use crate::resolve::objects::Object;
 

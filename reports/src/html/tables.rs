@@ -14,9 +14,9 @@ use memlat_analysis::query::table::{Unit, Value};
 use memlat_analysis::query::{Spread, Sums};
 
 use super::{Report, plain};
-use crate::wording;
 use crate::text::summary::node_shares;
 use crate::text::{cell, shortened};
+use crate::wording;
 
 const LONGEST_NAME: usize = 140;
 const MAX_LINES: usize = 20;

@@ -51,7 +51,10 @@ fn name(name: Option<&str>) -> String {
 fn cpu_time(page: &mut Page, time: &CpuTime) {
     let whole = wording::cpu_time::whole(time);
     page.heading(&format!("Where the {:.2} s of {whole} went", time.nanos as f64 / 1e9));
-    let lines = wording::cpu_time::classes(time).into_iter().map(|(class, share)| vec![percent(share), class.to_owned()]).collect_vec();
+    let lines = wording::cpu_time::classes(time)
+        .into_iter()
+        .map(|(class, share)| vec![percent(share), class.to_owned()])
+        .collect_vec();
     page.grid(&lines, |column| column == 1);
     if let Some([exact, inferred, none]) = time.addresses.map(|shares| shares.map(percent)) {
         page.paragraph(&format!(

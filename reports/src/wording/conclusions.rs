@@ -14,14 +14,17 @@ pub fn all(summary: &Summary) -> Vec<String> {
 fn sentence(conclusion: &Conclusion, about: &About) -> String {
     match *conclusion {
         Conclusion::UseIsNotSampled => {
-            let remedy = if about.from_perf { "with memlat, or with perf mem record" } else { "without --source faults" };
+            let remedy =
+                if about.from_perf { "with memlat, or with perf mem record" } else { "without --source faults" };
             format!("Faults show where pages were placed, not how they are used. To judge that, record {remedy}.")
         }
         Conclusion::NoLoads if !about.terms.is_empty() => {
             let why = if about.source.tells_latency() { "" } else { " (this source has no latency or level)" };
             format!("No sampled load meets the terms of --where{why}.")
         }
-        Conclusion::NoLoads => "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned(),
+        Conclusion::NoLoads => {
+            "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned()
+        }
         Conclusion::Placement(verdict) => placement(verdict, about),
         Conclusion::UnexplainedContention { share, lines } => format!(
             "{} of the cost is contention for {}, but the samples do not show who writes where. {}, then run: memlat sharing",

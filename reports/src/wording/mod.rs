@@ -3,8 +3,8 @@
 //! `memlat-analysis` gives numbers and enums, and the functions here put them into words. Each renderer calls the same
 //! ones, so text, JSON and HTML say the same. Names of code and data stand between backticks.
 
-pub(crate) mod captions;
 pub mod about;
+pub(crate) mod captions;
 pub mod conclusions;
 pub mod cpu_time;
 pub mod findings;

@@ -90,13 +90,16 @@ pub fn hint(Unnamed { module, gap }: &Unnamed, about: &About) -> String {
             "its runtime must write /tmp/perf-PID.map, as Node.js does with --perf-basic-prof".to_owned()
         }
         NamingGap::KernelSymbols if about.from_perf => {
-            "make the report under the recorded kernel, as a user who may read the addresses in /proc/kallsyms".to_owned()
+            "make the report under the recorded kernel, as a user who may read the addresses in /proc/kallsyms"
+                .to_owned()
         }
         NamingGap::KernelSymbols => "record as a user who may read the addresses in /proc/kallsyms".to_owned(),
         NamingGap::BuildId if about.from_perf => {
             "record again with perf record --buildid-mmap: this file has no build id to find the binary by".to_owned()
         }
-        NamingGap::BuildId => "record a build that is not stripped: this one has no build id to find symbols by".to_owned(),
+        NamingGap::BuildId => {
+            "record a build that is not stripped: this one has no build id to find symbols by".to_owned()
+        }
         NamingGap::Symbols(build_id) => format!(
             "memlat needs its symbols (build id {}), which are neither installed nor in a folder of --symbols",
             build_id.get(..12).unwrap_or(build_id)
@@ -116,8 +119,14 @@ mod tests {
             ("std::_Rb_tree<int, std::pair<int const, long> >::find(int const&) const", "std::_Rb_tree<…>::find"),
             ("(anonymous namespace)::Solver<double>::operator()(Grid&)", "Solver<…>::operator()"),
             ("geometry::Point::operator<<(std::basic_ostream<char>&)", "geometry::Point::operator<<"),
-            ("[heap] first touched by Graph<int, int>::Build(bool) (graph.h:12)", "[heap] first touched by Graph<…>::Build (graph.h:12)"),
-            ("<alloc::vec::Vec<T, fn() -> u8> as core::ops::Drop>::drop", "<alloc::vec::Vec<…> as core::ops::Drop>::drop"),
+            (
+                "[heap] first touched by Graph<int, int>::Build(bool) (graph.h:12)",
+                "[heap] first touched by Graph<…>::Build (graph.h:12)",
+            ),
+            (
+                "<alloc::vec::Vec<T, fn() -> u8> as core::ops::Drop>::drop",
+                "<alloc::vec::Vec<…> as core::ops::Drop>::drop",
+            ),
             ("a_long_name_with_a_bracket_that_never_closes<語", "a_long_name_with_a_bracket_that_never_closes<語"),
         ];
         for (name, expected) in cases {

@@ -68,7 +68,9 @@ fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums) -
     Finding {
         kind,
         data: worst.object_names().map(|names| Data { name: names.into(), kind: None, bytes: None }),
-        code: busiest.and_then(|offset| offset.code()).map(|code| Code { function: Some(code.into()), ..Code::default() }),
+        code: busiest
+            .and_then(|offset| offset.code())
+            .map(|code| Code { function: Some(code.into()), ..Code::default() }),
         process: worst.process,
         runtime: baseline.runtime(0, worst.process),
         measure: Measure::new(contended, &baseline.loads),

@@ -52,7 +52,10 @@ pub enum Kind {
 impl Kind {
     /// Whether a change that needs no rebuild can help, which `memlat try` can then measure.
     pub fn can_be_tried(self) -> bool {
-        !matches!(self, Self::FalseSharing | Self::TrueSharing | Self::ColdFields | Self::StridedAccess | Self::BandwidthBound)
+        !matches!(
+            self,
+            Self::FalseSharing | Self::TrueSharing | Self::ColdFields | Self::StridedAccess | Self::BandwidthBound
+        )
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::context::{self, Filling, ProcessNotes, Rules};
 use super::baseline::{Baseline, MIN_SAMPLES};
+use super::context::{self, Filling, ProcessNotes, Rules};
 use super::details::{Details, Placement};
 use super::finding::{Code, CodeKey, Data, Finding, Kind, Measure};
-use crate::model::ids::{NodeId, Pid, Tid};
 use crate::analyses::runtime::Platform;
+use crate::model::ids::{NodeId, Pid, Tid};
 use crate::model::sample::Column;
 use crate::model::topology::Locality;
 use crate::query::{Condition, Groups, Query, Scan, Sums};
@@ -69,16 +69,7 @@ impl Flow {
         // The CPUs of a node without memory have no better place to read from.
         topology.node(from).filter(|node| node.memory_bytes != Some(0))?;
         let locality = topology.locality(Some(from), home)?;
-        Some(Self {
-            recording,
-            object: key.object,
-            pid: route.pid,
-            tid: route.tid,
-            from,
-            home,
-            locality,
-            sums: *sums,
-        })
+        Some(Self { recording, object: key.object, pid: route.pid, tid: route.tid, from, home, locality, sums: *sums })
     }
 
     /// Remote, and to a node that has CPUs of its own. Loads from the others are judged as a slow tier.

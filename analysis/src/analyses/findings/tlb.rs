@@ -32,7 +32,9 @@ pub fn findings(baseline: &Baseline, misses: &Groups) -> Vec<Finding> {
     let is_large = |object: &Object| object.kind != ObjectKind::File && object.bytes >= Some(SMALLEST_OBJECT);
     let mut by_name: BTreeMap<_, (Data, Sums)> = BTreeMap::new();
     for (key, sums) in misses.typed::<Missed>() {
-        let Some(object) = baseline.scan.recordings[key.recording].object(key.object).filter(is_large) else { continue };
+        let Some(object) = baseline.scan.recordings[key.recording].object(key.object).filter(is_large) else {
+            continue;
+        };
         let empty = || (Data { bytes: Some(0), ..Data::new(object, baseline.scan.names) }, Sums::default());
         let (data, total) = by_name.entry(object.name).or_insert_with(empty);
         data.bytes = data.bytes.zip(object.bytes).map(|(a, b)| a.saturating_add(b));

@@ -108,7 +108,12 @@ impl Summary {
             pairs: Breakdown::from_groups(scan, &[Key::CpuNode, Key::MemNode], by_node.coarsened(2), None),
             levels: nodes::levels(&by_node),
             objects: top::objects(scan, &by_object, by_object.ids(), &loads, TOP),
-            unnamed: Unnamed::find(scan, code.iter().filter(|row| row.function.is_none()).filter_map(|row| Some((row.module.as_ref()?, row.sums.cost_share(&loads))))),
+            unnamed: Unnamed::find(
+                scan,
+                code.iter()
+                    .filter(|row| row.function.is_none())
+                    .filter_map(|row| Some((row.module.as_ref()?, row.sums.cost_share(&loads)))),
+            ),
             code,
             loads,
             spread,

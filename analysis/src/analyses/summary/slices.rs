@@ -60,8 +60,11 @@ crate::group_key! {
 
 /// A slice's tables of levels, objects and code, for each value of `K`.
 fn queries<K: GroupKey>(scan: &Scan, only: &Condition) -> [Query; 3] {
-    let tables =
-        [Query::of::<(K, Server)>().with_spread(), ObjectUse::query().and_by(&K::columns()), Query::of::<(K, CodeLine)>()];
+    let tables = [
+        Query::of::<(K, Server)>().with_spread(),
+        ObjectUse::query().and_by(&K::columns()),
+        Query::of::<(K, CodeLine)>(),
+    ];
     tables.map(|query| scan.loads(query).only(only.clone()))
 }
 
@@ -80,7 +83,8 @@ impl Slice {
         let objects = summary.objects.iter().map(|(name, _)| {
             (Choice::Object(name.clone()), Named { object: name.as_deref().map(|name| scan.names.intern(name)) })
         });
-        let is_listed = Condition::one_of(Column::ObjectName, objects.clone().map(|(_, key)| Name::to_column(key.object)));
+        let is_listed =
+            Condition::one_of(Column::ObjectName, objects.clone().map(|(_, key)| Name::to_column(key.object)));
 
         let [a, b, c] = queries::<Pair>(scan, &summary.matrix.counted().condition());
         let [d, e, f] = queries::<Named>(scan, &is_listed);
@@ -102,8 +106,9 @@ impl Slice {
         let server = by_level.key_reader::<Server>();
         let slice = |(choice, key)| {
             let [levels, objects, code] = tables.each_mut().map(|table| table.remove(&key).unwrap_or_default());
-            let levels =
-                levels.into_iter().map(|group| (Level::from_repr(server(group).level), *by_level.sums(group), by_level.spread(group).clone()));
+            let levels = levels.into_iter().map(|group| {
+                (Level::from_repr(server(group).level), *by_level.sums(group), by_level.spread(group).clone())
+            });
             let levels = levels.sorted_by_key(|(level, ..)| level.map_or(u64::MAX, |level| level as u64)).collect_vec();
             Self {
                 choice,

@@ -8,8 +8,11 @@ use super::words::{Words, measure};
 use crate::wording::names;
 
 pub fn tlb_misses(finding: &Finding, about: &About) -> Words {
-    let caveat =
-        if about.from_perf { "perf may not have recorded page sizes, so check first that it has no huge pages. " } else { "" };
+    let caveat = if about.from_perf {
+        "perf may not have recorded page sizes, so check first that it has no huge pages. "
+    } else {
+        ""
+    };
     Words {
         summary: format!("Loads of {} miss the TLB.", names::data(finding.data.as_ref())),
         evidence: format!("They are {} of all sampled loads.", measure(&finding.measure)),

@@ -14,7 +14,8 @@ use crate::wording::names;
 
 pub fn words(finding: &Finding, placement: &Placement, about: &About) -> Words {
     let where_to = if finding.kind == Kind::SlowTier { "go to a node without CPUs" } else { "are remote" };
-    let latencies = placement.latencies.map(|(far, near)| format!(", and take {far:.0} cycles against {near:.0} locally"));
+    let latencies =
+        placement.latencies.map(|(far, near)| format!(", and take {far:.0} cycles against {near:.0} locally"));
     Words {
         summary: summary(finding, placement),
         evidence: format!(
@@ -66,7 +67,9 @@ fn summary(finding: &Finding, placement: &Placement) -> String {
     let cause = cause(finding, placement).map(|cause| format!(", {cause},")).unwrap_or_default();
     let chain = match (finding.kind, placement.thread) {
         (_, Some(thread)) => {
-            format!("Thread {thread} runs on {readers} by turns, while {data}, which it reads{reading}, stays on node {home}.")
+            format!(
+                "Thread {thread} runs on {readers} by turns, while {data}, which it reads{reading}, stays on node {home}."
+            )
         }
         (Kind::SlowTier, _) => {
             format!("{data} lives on the CPU-less node {home}{cause} and is read from {readers}{reading}.")
@@ -117,7 +120,10 @@ fn change(finding: &Finding, placement: &Placement, about: &About) -> String {
         ),
         Kind::Misplaced => format!(
             "First touch it from node {readers}, or keep the threads and their memory together: numactl --cpunodebind={readers} --membind={readers} COMMAND{}",
-            finding.process.map(|pid| format!(" (while it runs: migratepages {pid} {home} {readers})")).unwrap_or_default()
+            finding
+                .process
+                .map(|pid| format!(" (while it runs: migratepages {pid} {home} {readers})"))
+                .unwrap_or_default()
         ),
         Kind::SlowTier => format!(
             "Keep it in the memory next to the CPUs, and leave node {home} to cold data: numactl --membind={readers} COMMAND"
