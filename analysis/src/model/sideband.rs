@@ -16,6 +16,7 @@ pub use small_blocks::{SmallBlockStack, SmallBlocks};
 use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
 use crate::model::instruction::ModuleInstructions;
 use crate::model::memory_speed::MemorySpeed;
+use crate::model::warning::{Coverage, Warning};
 
 /// Records are in no particular order. Time 0 means before the recording.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
@@ -86,10 +87,12 @@ pub enum Sideband {
         time: Nanos,
         values: Vec<Count>,
     },
-    /// The CPU time that the timer covered, sampled or not.
+    /// All the CPU time that the target used while it was recorded, sampled or not.
     CpuTime {
         nanos: u64,
     },
+    Coverage(Coverage),
+    Warning(Warning),
     /// A ring was full. The kernel counts records of every kind here.
     #[serde(alias = "overflow")]
     Lost {
@@ -125,6 +128,13 @@ pub struct FileId {
     pub path: Arc<str>,
     pub device: (u32, u32),
     pub inode: u64,
+    /// Counts the other contents that the recorder has seen under this path and inode.
+    #[serde(default, skip_serializing_if = "is_first_version")]
+    pub version: u32,
+}
+
+fn is_first_version(version: &u32) -> bool {
+    *version == 0
 }
 
 /// The `PROT_*` bits.
@@ -227,7 +237,11 @@ pub struct Residency {
     pub end: u64,
     /// As the kernel writes it: `default`, `bind:1`, `interleave:0-1`.
     pub policy: String,
+    /// In a large mapping they are estimated from a sample of its pages.
     pub resident_bytes: BTreeMap<NodeId, u64>,
+    /// How many of those bytes are in huge pages, estimated in the same way. Unknown before Linux 6.7.
+    #[serde(default)]
+    pub huge_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

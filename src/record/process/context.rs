@@ -128,7 +128,7 @@ fn residency(line: &str, ends: &BTreeMap<u64, u64>) -> Option<Residency> {
     // Two policies have a space in their names: `prefer (many):0-1` and `weighted interleave:0-1`.
     let policy_words = if rest.starts_with("prefer (") || rest.starts_with("weighted ") { 2 } else { 1 };
     let policy = words().take(policy_words).collect::<Vec<_>>().join(" ");
-    Some(Residency { start, end: *ends.get(&start)?, policy, resident_bytes: resident.collect() })
+    Some(Residency { start, end: *ends.get(&start)?, policy, resident_bytes: resident.collect(), huge_bytes: None })
 }
 
 #[cfg(test)]

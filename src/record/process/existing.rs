@@ -21,7 +21,13 @@ pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<MmapRecord> {
     let mut texts =
         std::iter::once(pid).chain(processes::threads(pid)).filter_map(|tid| processes::folder(tid).text("maps"));
     let text = texts.find(|text| !text.is_empty()).unwrap_or_default();
-    text.lines().filter_map(|line| parse(line, pid, time, origin)).collect()
+    let mut maps: Vec<MmapRecord> = Vec::new();
+    for map in text.lines().filter_map(|line| parse(line, pid, time, origin)) {
+        // A mapping that grows between two reads is listed again.
+        while maps.pop_if(|last| last.start >= map.start).is_some() {}
+        maps.push(map);
+    }
+    maps
 }
 
 fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<MmapRecord> {
@@ -42,6 +48,7 @@ fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<MmapRecord
             path: path.unwrap_or(FileId::ANONYMOUS).into(),
             device: (hex(major)? as u32, hex(minor)? as u32),
             inode: inode.parse().ok()?,
+            version: 0,
         },
         build_id: None,
         protection: Protection(protection),
@@ -58,7 +65,10 @@ mod tests {
     fn a_path_keeps_its_spaces() {
         let map =
             parse("7f00-9000 r-xs 00001000 fe:01 42       /srv/my lib.so (deleted)", 7, 0, Origin::Existing).unwrap();
-        assert_eq!(map.file, FileId { path: "/srv/my lib.so (deleted)".into(), device: (0xfe, 1), inode: 42 });
+        assert_eq!(
+            map.file,
+            FileId { path: "/srv/my lib.so (deleted)".into(), device: (0xfe, 1), inode: 42, version: 0 }
+        );
         assert_eq!(
             (map.start, map.end, map.offset, map.protection, map.shared),
             (0x7f00, 0x9000, 0x1000, Protection::CODE, true)
