@@ -13,22 +13,21 @@ pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
     // The profiles' pass describes the commonest instructions in order, which is quicker than one by one.
-    let columns = [Column::Function, Column::Object, Column::StackDepth, Column::Profile, Column::Disassembly];
+    let columns =
+        [Column::Function, Column::Object, Column::StackDepth, Column::Profile, Column::Disassembly, Column::Type];
     if scan.fold(Columns::of(&columns), || false, has_stacks).contains(&true) {
         scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
     }
-    [recording.symbols().resolved(), recording.instructions().resolved()].concat()
+    let types = recording.types.get().into_iter().flat_map(|types| types.records()).collect();
+    [recording.symbols().resolved(), recording.instructions().resolved(), types].concat()
 }
 
 /// Writes the whole recording to `out`.
 pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
     let mut writer = Writer::new(out, &recording.header)?;
-    writer.notes(
-        recording
-            .notes()
-            .iter()
-            .filter(|note| !matches!(note, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Defect { .. })),
-    )?;
+    writer.notes(recording.notes().iter().filter(|note| {
+        !matches!(note, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Types(_) | Sideband::Defect { .. })
+    }))?;
     Scan::of(recording).in_order(
         Columns::STORED,
         <(Encoder, Vec<_>)>::default,

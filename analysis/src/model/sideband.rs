@@ -15,6 +15,7 @@ pub use small_blocks::{SmallBlockStack, SmallBlocks};
 
 use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
 use crate::model::instruction::ModuleInstructions;
+use crate::model::layout::ModuleTypes;
 use crate::model::memory_speed::MemorySpeed;
 use crate::model::warning::{Coverage, Warning};
 
@@ -80,6 +81,7 @@ pub enum Sideband {
     },
     Names(ModuleNames),
     Instructions(ModuleInstructions),
+    Types(ModuleTypes),
     MemorySpeed(MemorySpeed),
     Placement(Placement),
     /// Counts over the interval that ends at `time`.

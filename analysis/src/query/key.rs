@@ -36,6 +36,8 @@ pub enum Key {
     Instruction,
     Mapping,
     Object,
+    Type,
+    Field,
     Page,
     Line,
     Time,
@@ -51,6 +53,7 @@ where
     Option::<T>::from_column(raw).map(Into::into)
 }
 
+const TYPE: Part = Part::new("type", Column::Type, Shape::Name);
 const PROCESS: Part = Part::new("process", Column::Process, Shape::HighId);
 const PROCESS_NAME: Part = Part::new("process_name", Column::Process, Shape::Name);
 
@@ -111,6 +114,13 @@ impl Key {
                 Part::new("end", Column::MappingEnd, Shape::Address)
             ],
             Self::Object => parts![Part::new("object", Column::ObjectName, Shape::Name)],
+            Self::Type => parts![TYPE, Part::new("type_size", Column::Type, Shape::HighId).in_unit(Unit::Bytes)],
+            Self::Field => parts![
+                Part::new("field", Column::Field, Shape::Name),
+                TYPE,
+                Part::new("field_offset", Column::Field, Shape::HighId).in_unit(Unit::Number),
+                Part::new("field_size", Column::FieldSize, Shape::Number).in_unit(Unit::Bytes)
+            ],
             Self::Page => parts![Part::new("page", Column::Page, Shape::UnitStart), PROCESS, PROCESS_NAME],
             Self::Line => parts![Part::new("line", Column::Line, Shape::UnitStart), PROCESS, PROCESS_NAME],
             Self::Time => parts![Part::new("time", Column::Interval, Shape::Seconds).in_unit(Unit::Seconds)],

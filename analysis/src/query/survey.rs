@@ -1,15 +1,19 @@
-//! The passes over a recording that some columns need before their first value: its footprint and its patterns.
+//! The passes over a recording that some columns need before their first value: its footprint, patterns and types.
 
+use foldhash::HashMap;
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::derive::{self, DATA_SAMPLE_COLUMNS, Deriver};
 use crate::model::memo::SPREAD;
-use crate::model::sample::{Access, Batch, Column, Columns, Reach};
+use crate::model::sample::{Access, Batch, Column, Columns, Op, Reach};
 use crate::recording::Recording;
+use crate::resolve::code::types::SampledAddresses;
 use crate::resolve::footprint::Footprint;
 use crate::resolve::patterns::{Observation, Patterns};
 use crate::resolve::spaces::SpaceId;
+use crate::resolve::symbols::Location;
+use crate::resolve::type_table::TypeTable;
 
 /// Of a larger recording, about this many samples decide the footprint.
 const FOOTPRINT_SAMPLES: u64 = 1 << 20;
@@ -27,6 +31,10 @@ pub(super) fn prepare(recording: &Recording, wanted: Columns) {
     }
     if needs_patterns {
         recording.patterns.get_or_init(|| patterns(recording));
+    }
+    if [Column::Type, Column::Field, Column::FieldSize].into_iter().any(|column| columns.contains(column)) {
+        let (modules, symbols) = (&recording.timeline().modules, recording.symbols());
+        recording.types.get_or_init(|| TypeTable::new(modules, recording.notes(), symbols, || accesses(recording)));
     }
 }
 
@@ -102,4 +110,38 @@ fn patterns(recording: &Recording) -> Patterns {
         }
     });
     Patterns::new(observations, |location| recording.instruction(location), recording.memory_speed())
+}
+
+/// Every instruction outside the kernel that was sampled at a load or a store, with its addresses.
+fn accesses(recording: &Recording) -> HashMap<Location, SampledAddresses> {
+    const READ: [Column; 4] = [Column::CodeLocation, Column::Ip, Column::Address, Column::Access];
+    let (chunks, threads) = (recording.store.chunks().len(), rayon::current_num_threads());
+    let read_every_nth_chunk = |first: usize| {
+        let (mut reader, mut deriver) = (recording.store.reader(), Deriver::new(recording, 0, Columns::of(&READ), 1));
+        let mut sampled: HashMap<u64, SampledAddresses> = HashMap::default();
+        for chunk in (first..chunks).step_by(threads) {
+            let _ = reader.read(chunk, deriver.columns, &mut |batch| {
+                deriver.derive(batch);
+                let [locations, ips, addresses, accesses] = READ.map(|column| &batch[column]);
+                for (&location, &ip, &address, &access) in izip!(locations, ips, addresses, accesses) {
+                    let access = Access(access);
+                    if location != 0 && (access.is_load() || access.op() == Some(Op::Store)) {
+                        let known = sampled.entry(location).or_default();
+                        if address != 0 && !access.is_base_only() {
+                            known.add(ip, address);
+                        }
+                    }
+                }
+            });
+        }
+        sampled
+    };
+    let parts: Vec<_> = (0..threads).into_par_iter().map(read_every_nth_chunk).collect();
+    let mut all: HashMap<Location, SampledAddresses> = HashMap::default();
+    for (location, addresses) in parts.into_iter().flatten() {
+        if let Some(location) = derive::unpack_location(location) {
+            all.entry(location).or_default().merge(addresses);
+        }
+    }
+    all
 }

@@ -12,6 +12,7 @@ use memory::MemoryStore;
 
 use crate::format::store::{Contents, Store};
 use crate::model::header::Header;
+use crate::model::layout::Layout;
 use crate::model::losses::Losses;
 use crate::model::name::Names;
 use crate::model::sample::Batch;
@@ -27,6 +28,7 @@ use crate::resolve::objects::{Evidence, Object, ObjectId, Objects};
 use crate::resolve::patterns::{Patterns, Profile};
 use crate::resolve::spaces::{SpaceId, Timeline, Window};
 use crate::resolve::symbols::{Binaries, ByBuildId, Location, Symbols};
+use crate::resolve::type_table::TypeTable;
 
 /// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
 pub struct Recording {
@@ -42,9 +44,10 @@ pub struct Recording {
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
     instructions: OnceLock<Instructions>,
-    /// These two come from the samples, so the first query that needs one fills it in.
+    /// These come from the samples, so the first query that needs one fills it in.
     pub(crate) footprint: OnceLock<Footprint>,
     pub(crate) patterns: OnceLock<Patterns>,
+    pub(crate) types: OnceLock<TypeTable>,
 }
 
 impl Recording {
@@ -63,6 +66,7 @@ impl Recording {
             instructions: OnceLock::new(),
             footprint: OnceLock::new(),
             patterns: OnceLock::new(),
+            types: OnceLock::new(),
         }
     }
 
@@ -144,6 +148,11 @@ impl Recording {
     /// The profile that a value of [`Column::Profile`](crate::model::sample::Column::Profile) stands for.
     pub fn profile(&self, id: u64) -> Option<&Profile> {
         self.patterns.get()?.get(id)
+    }
+
+    /// The layout of a type that a query by [`Column::Type`](crate::model::sample::Column::Type) has named.
+    pub fn layout(&self, name: &str, size: u64) -> Option<&Layout> {
+        self.types.get()?.layouts().find(|layout| layout.name == name && layout.size == size)
     }
 
     /// What the machine's caches and memory gave once the workload had ended, if that was measured.

@@ -6,3 +6,4 @@ pub mod objects;
 pub mod patterns;
 pub(crate) mod spaces;
 pub mod symbols;
+pub(crate) mod type_table;

@@ -82,6 +82,16 @@ pub enum Column {
     Instruction,
     /// The instruction in AT&T syntax, as a name.
     Disassembly,
+    /// The instruction's binary and its offset there, in one number. It is unknown in the kernel and in generated code.
+    CodeLocation,
+    /// The size of the data's type, by [`from_id`], in the high half and the type's name in the low half.
+    Type,
+    /// The offset of the data's field, by [`from_id`], in the high half and the field's path in the low half.
+    Field,
+    /// The field's size in bytes.
+    FieldSize,
+    /// 1 if the access writes: a store, a locked instruction, or a load that is part of a read-modify-write.
+    Writes,
     /// The call stack's functions, outermost first and joined by `;`, as a name.
     Stack,
     /// The mapping that holds the data, as an id within the recording.

@@ -5,12 +5,27 @@ use itertools::{Itertools, izip};
 
 use super::places::{find_mappings, questions};
 use crate::model::name::Name;
-use crate::model::sample::{Access, Batch, Column, to_id};
+use crate::model::sample::{Access, Batch, Column, Op, to_id};
 use crate::model::sideband::FileId;
 use crate::recording::Recording;
 use crate::resolve::patterns::has_wide_stride;
 use crate::resolve::spaces::{MappingId, Questions};
 use crate::resolve::symbols::{Location, ModuleId, Site};
+use crate::resolve::type_table::Typed;
+
+/// How many bits of [`Column::CodeLocation`] hold the offset. Those above hold the module.
+const OFFSET_BITS: u32 = 36;
+
+fn pack_location(location: Option<Location>) -> u64 {
+    let in_file = location.filter(|at| at.module != ModuleId::KERNEL && at.offset >> OFFSET_BITS == 0);
+    in_file.map_or(0, |at| u64::from(at.module.0) << OFFSET_BITS | at.offset)
+}
+
+/// What a value of [`Column::CodeLocation`] stands for.
+pub fn unpack_location(value: u64) -> Option<Location> {
+    let (module, offset) = (ModuleId((value >> OFFSET_BITS) as u32), value & ((1 << OFFSET_BITS) - 1));
+    (value != 0).then_some(Location { module, offset })
+}
 
 /// An instruction that a sample was at.
 struct Code {
@@ -22,6 +37,9 @@ struct Code {
     texts: Option<[u64; 2]>,
     /// The ids of its profiles, once they are needed.
     profiles: Option<[u32; 2]>,
+    /// Its type and whether it writes, once they are needed.
+    typed: Option<Typed>,
+    writes: Option<bool>,
 }
 
 /// What one thread has learnt about instructions.
@@ -55,6 +73,16 @@ impl<'a> CodeColumns<'a> {
                 out.extend(
                     izip!(&rows, &batch[Column::Access]).map(|(&row, &access)| self.profile(row, Access(access))),
                 );
+            }
+            Column::CodeLocation => {
+                out.extend(rows.iter().map(|&row| pack_location(self.known[row as usize].location)))
+            }
+            Column::Type => out.extend(rows.iter().map(|&row| self.typed(row).ty)),
+            Column::Field => out.extend(rows.iter().map(|&row| self.typed(row).field)),
+            Column::FieldSize => out.extend(rows.iter().map(|&row| self.typed(row).field_size)),
+            Column::Writes => {
+                let accesses = izip!(&rows, &batch[Column::Access]);
+                out.extend(accesses.map(|(&row, &access)| u64::from(self.writes(row, Access(access)))));
             }
             Column::SourceLine => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).line))),
             _ => self.name_stacks(batch, &rows, out),
@@ -98,7 +126,7 @@ impl<'a> CodeColumns<'a> {
             }
             _ => location.map(|location| timeline.modules[location.module.index()].name),
         };
-        self.known.push(Code { location, module, site: None, texts: None, profiles: None });
+        self.known.push(Code { location, module, site: None, texts: None, profiles: None, typed: None, writes: None });
         *self.index.entry((mapping, ip)).or_insert(self.known.len() as u64 - 1)
     }
 
@@ -126,6 +154,24 @@ impl<'a> CodeColumns<'a> {
             self.recording.patterns.get().zip(*location).map(|(all, location)| all.ids(location)).unwrap_or_default()
         });
         ids[usize::from(has_wide_stride(access))].into()
+    }
+
+    #[inline]
+    fn typed(&mut self, code: u64) -> Typed {
+        let Code { location, typed, .. } = &mut self.known[code as usize];
+        *typed.get_or_insert_with(|| {
+            self.recording.types.get().zip(*location).map(|(all, location)| all.at(location)).unwrap_or_default()
+        })
+    }
+
+    #[inline]
+    fn writes(&mut self, code: u64, access: Access) -> bool {
+        let Code { location, writes, .. } = &mut self.known[code as usize];
+        // Every source reports `add %rax,(%rdi)` as a load.
+        let modifies = || self.recording.instruction((*location)?)?.operand.as_ref().map(|operand| operand.writes);
+        access.is_locked()
+            || matches!(access.op(), Some(Op::Store | Op::Atomic))
+            || access.op() == Some(Op::Load) && *writes.get_or_insert_with(|| modifies() == Some(true))
     }
 
     fn stack_name(&mut self, stack: &[u64]) -> Name {

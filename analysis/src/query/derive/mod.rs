@@ -5,6 +5,7 @@ mod places;
 mod walks;
 
 use code::CodeColumns;
+pub(super) use code::unpack_location;
 pub(crate) use places::LINE_BUCKETS;
 use strum::IntoEnumIterator;
 pub(super) use walks::{DATA_SAMPLE_COLUMNS, data_sample};
@@ -40,7 +41,9 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         LineBucket => &[Access, Mapping],
         Reach if source.measures_cpu_time() => &DATA_SAMPLE_COLUMNS,
         Reach => &[Level],
-        Instruction | Disassembly => &[Space, Ip],
+        Instruction | Disassembly | CodeLocation => &[Space, Ip],
+        Type | Field | FieldSize => &[Space, Ip],
+        Writes => &[Space, Ip, Access],
         Profile => &[Space, Ip, Access],
         Pattern | Stride => &[Profile],
         Wait if source.measures_cpu_time() => &[Access, Time, Reach, Profile],
@@ -186,6 +189,9 @@ impl<'a> Deriver<'a> {
             Column::Wait if header.source.measures_cpu_time() => walks::estimated_waits(recording, batch, out),
             Column::Wait => walks::measured_waits(batch, out),
             Column::Instruction | Column::Disassembly | Column::Profile => self.code.compute(column, batch, out),
+            Column::CodeLocation | Column::Type | Column::Field | Column::FieldSize | Column::Writes => {
+                self.code.compute(column, batch, out)
+            }
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);
                 out.clear();

@@ -12,6 +12,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod text;
+pub(crate) mod types;
 
 pub use flow::Flow;
 pub use function::{Block, Function, Loop};

@@ -113,6 +113,11 @@ impl Elf {
         self.text.get_or_init(|| Text::new(self.stripped.as_ref().unwrap_or(&self.file).try_clone().ok()?)).as_ref()
     }
 
+    /// The file with its DWARF, and the supplement that dwz made that share with others.
+    pub fn dwarf_files(&self) -> Option<(&File, Option<&File>)> {
+        self.has_dwarf.then_some((&self.file, self.supplement.as_ref()))
+    }
+
     fn name(&self, symbol: &Symbol) -> String {
         let name = c_string(self.strings.get(symbol.name as usize..).unwrap_or_default());
         name.split('@').next().unwrap_or_default().to_owned()
