@@ -14,6 +14,8 @@ pub fn summary_members(summary: &Summary) -> json::Extras {
     let findings: Vec<_> = summary.findings.list.iter().map(|finding| FindingJson::new(finding, summary)).collect();
     vec![
         ("recording", json!(RecordingJson::new(&summary.about))),
+        ("memory_bound", json!(summary.cpu_time.map(|time| time.memory_bound))),
+        ("memory_bound_interval", json!(summary.cpu_time.map(|time| time.memory_bound_interval))),
         ("findings", json!(findings)),
         ("conclusions", json!(wording::conclusions::all(summary))),
         ("residency", json::rows(summary.residencies.table())),

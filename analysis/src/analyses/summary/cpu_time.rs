@@ -1,27 +1,104 @@
-//! Accounts for all the CPU time of a timer recording.
+//! Accounts for all the CPU time of a timer recording, and says how much of it waits for memory.
 
 use serde::Serialize;
+use strum::{Display, EnumIter, IntoStaticStr};
 
+use super::kernel::KernelParts;
 use crate::model::header::Source;
-use crate::model::sample::{Access, Column, Op, Reach};
+use crate::model::name::Name;
+use crate::model::sample::{Access, Column, Op, Pattern, Reach, Wait};
 use crate::query::{Condition, Groups, Query, Scan};
 
-/// Shares of all CPU time, which add up to 1.
+/// So many standard errors on each side hold the true share 19 times in 20.
+const STANDARD_ERRORS: f64 = 1.96;
+
+/// What a timer sample's time went to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumIter, IntoStaticStr, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum TimeClass {
+    MemoryLoads,
+    MemoryStores,
+    MemoryAtomics,
+    MemoryArithmetic,
+    UnclearLoads,
+    PrefetchedLoads,
+    CachedLoads,
+    UnaddressedLoads,
+    Atomics,
+    Stores,
+    Spinning,
+    Other,
+    Undecoded,
+    Kernel,
+}
+
+crate::group_key! {
+    /// The columns that decide a sample's [`TimeClass`].
+    pub struct TimeKey {
+        access: Access = Access,
+        reach: Option<Reach> = Reach,
+        wait: Option<Wait> = Wait,
+        is_addressed: bool = Addressed,
+    }
+
+    struct Cause {
+        pattern: Option<Pattern> = Pattern,
+        function: Option<Name> = Function,
+    }
+}
+
+impl TimeClass {
+    /// Each class is described at the field of [`CpuTime`] that has its name.
+    pub fn of(TimeKey { access, reach, wait, is_addressed }: TimeKey) -> Self {
+        let waits = wait == Some(Wait::Yes);
+        match access.op() {
+            Some(Op::Load) if waits => Self::MemoryLoads,
+            Some(Op::Load) if reach == Some(Reach::Cached) => Self::CachedLoads,
+            Some(Op::Load) if !is_addressed => Self::UnaddressedLoads,
+            Some(Op::Load) if wait == Some(Wait::No) => Self::PrefetchedLoads,
+            Some(Op::Load) if reach == Some(Reach::Memory) && access.is_ambiguous() => Self::MemoryArithmetic,
+            Some(Op::Load) => Self::UnclearLoads,
+            Some(Op::Store) if waits => Self::MemoryStores,
+            Some(Op::Store) => Self::Stores,
+            Some(Op::Atomic) if waits => Self::MemoryAtomics,
+            Some(Op::Atomic) => Self::Atomics,
+            Some(Op::Spin) => Self::Spinning,
+            Some(Op::Kernel) => Self::Kernel,
+            Some(Op::Other | Op::Fault) => Self::Other,
+            None => Self::Undecoded,
+        }
+    }
+
+    /// Whether this time surely waits for memory.
+    pub fn is_memory_bound(self) -> bool {
+        matches!(self, Self::MemoryLoads | Self::MemoryStores | Self::MemoryAtomics)
+    }
+}
+
+/// Shares of all CPU time. Those from `memory_loads` to `kernel` add up to 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct CpuTime {
-    /// At loads of data larger than the caches.
+    /// At loads that wait for data from beyond the caches, those that are folded into arithmetic included.
     pub memory_loads: f64,
-    /// At slow arithmetic on such data, where the load may or may not be the cause.
+    /// At stores that do.
+    pub memory_stores: f64,
+    /// At locked instructions that do.
+    pub memory_atomics: f64,
+    /// At slow arithmetic on data larger than the caches, where no pattern says whether the load is the cause.
     pub memory_arithmetic: f64,
     /// At loads of data of about the caches' size, or too rarely sampled to tell.
     pub unclear_loads: f64,
+    /// At loads of large data that arrived before it was needed, as in a scan that waits for its branches.
+    pub prefetched_loads: f64,
     /// At loads of data that fits the caches.
     pub cached_loads: f64,
-    /// At loads whose address is unknown.
+    /// At other loads, whose address is unknown.
     pub unaddressed_loads: f64,
-    /// At locked instructions.
+    /// At other locked instructions.
     pub atomics: f64,
-    /// At stores.
+    /// At other stores.
     pub stores: f64,
     /// In spin loops.
     pub spinning: f64,
@@ -31,16 +108,76 @@ pub struct CpuTime {
     pub undecoded: f64,
     /// In the kernel. If it is unknown, the other shares are of user time.
     pub kernel: Option<f64>,
+    /// What the kernel did, if it was sampled.
+    pub kernel_parts: Option<KernelParts>,
+    /// The best estimate of the share that waits for memory.
+    pub memory_bound: f64,
+    /// From the share that surely waits to the share that may, each widened by the error of sampling.
+    pub memory_bound_interval: [f64; 2],
+    /// The share that surely waits, by pattern.
+    pub waiting: Waiting,
     /// The parts of the time at loads that have an exact address, an inferred one and none.
     pub addresses: Option<[f64; 3]>,
     /// What the shares are of.
     pub nanos: u64,
 }
 
+/// Shares of all CPU time, by [`Pattern`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Waiting {
+    pub sequential: f64,
+    pub strided: f64,
+    pub random: f64,
+    pub chase: f64,
+    pub unknown: f64,
+}
+
+impl Waiting {
+    fn add(&mut self, pattern: Option<Pattern>, share: f64) {
+        *match pattern {
+            Some(Pattern::Sequential) => &mut self.sequential,
+            Some(Pattern::Strided) => &mut self.strided,
+            Some(Pattern::Random) => &mut self.random,
+            Some(Pattern::Chase) => &mut self.chase,
+            Some(Pattern::Fixed) | None => &mut self.unknown,
+        } += share;
+    }
+}
+
+/// The time at loads and stores, by whether it waits.
+#[derive(Default)]
+struct Verdicts {
+    yes: f64,
+    no: f64,
+    /// At data of about the caches' size, or in a sweep that shows neither its rate nor its misses.
+    maybe: f64,
+    /// Nothing is known of the data.
+    blind: f64,
+}
+
+impl Verdicts {
+    /// Data of about the caches' size misses about half the time, and unknown data is like the rest.
+    fn estimate(&self) -> f64 {
+        let waiting = self.yes + self.maybe / 2.0;
+        let known = self.yes + self.maybe + self.no;
+        waiting + self.blind * if known > 0.0 { waiting / known } else { 0.5 }
+    }
+
+    fn interval(&self, samples: u64) -> [f64; 2] {
+        let error = |share: f64| STANDARD_ERRORS * (share * (1.0 - share) / samples as f64).max(0.0).sqrt();
+        let (low, high) = (self.yes, self.yes + self.maybe + self.blind);
+        [(low - error(low)).max(0.0), (high + error(high)).min(1.0)]
+    }
+}
+
 impl CpuTime {
     pub(super) fn query(source: Source) -> Query {
-        let query = Query::by(&[Column::Access, Column::Reach, Column::Addressed]);
-        if source == Source::Timer { query } else { query.only(Condition::one_of(Column::Op, [])) }
+        if source.measures_cpu_time() {
+            Query::of::<(TimeKey, Cause)>()
+        } else {
+            Query::of::<()>().only(Condition::one_of(Column::Op, []))
+        }
     }
 
     pub(super) fn new(scan: &Scan, groups: &Groups) -> Option<Self> {
@@ -56,40 +193,54 @@ impl CpuTime {
         };
         let nanos = sampled + unsampled.unwrap_or(0);
 
-        let weight = |keep: &dyn Fn(Access, Option<Reach>, bool) -> bool| -> u64 {
-            groups
-                .iter()
-                .filter(|(key, _)| keep(Access(key[0]), Reach::from_repr(key[1]), key[2] == 1))
-                .map(|(_, sums)| sums.weight)
-                .sum()
-        };
-        let share = |weight: u64| weight as f64 / nanos as f64;
-        let at = |op| weight(&|access, _, _| access.op() == Some(op));
-        let at_loads = |keep: &dyn Fn(Access, Option<Reach>) -> bool| {
-            share(weight(&|access, reach, is_addressed| {
-                access.op() == Some(Op::Load) && is_addressed && keep(access, reach)
-            }))
-        };
-        let addresses = [
-            weight(&|access, _, is_addressed| access.is_load() && is_addressed && !access.is_inferred()),
-            weight(&|access, _, is_addressed| access.is_load() && is_addressed && access.is_inferred()),
-            weight(&|access, _, is_addressed| access.is_load() && !is_addressed),
-        ];
-        let loads: u64 = addresses.iter().sum();
+        let mut time = Self { nanos, ..Self::default() };
+        let (mut kernel, mut kernel_parts) = (0.0, KernelParts::default());
+        let (mut verdicts, mut addresses) = (Verdicts::default(), [0.0; 3]);
+        for ((key, cause), sums) in groups.typed::<(TimeKey, Cause)>() {
+            let share = sums.weight as f64 / nanos as f64;
+            *match TimeClass::of(key) {
+                TimeClass::MemoryLoads => &mut time.memory_loads,
+                TimeClass::MemoryStores => &mut time.memory_stores,
+                TimeClass::MemoryAtomics => &mut time.memory_atomics,
+                TimeClass::MemoryArithmetic => &mut time.memory_arithmetic,
+                TimeClass::UnclearLoads => &mut time.unclear_loads,
+                TimeClass::PrefetchedLoads => &mut time.prefetched_loads,
+                TimeClass::CachedLoads => &mut time.cached_loads,
+                TimeClass::UnaddressedLoads => &mut time.unaddressed_loads,
+                TimeClass::Atomics => &mut time.atomics,
+                TimeClass::Stores => &mut time.stores,
+                TimeClass::Spinning => &mut time.spinning,
+                TimeClass::Other => &mut time.other,
+                TimeClass::Undecoded => &mut time.undecoded,
+                TimeClass::Kernel => &mut kernel,
+            } += share;
+            if key.access.op() == Some(Op::Kernel) {
+                let function = cause.function.map(|name| scan.names.text(name));
+                kernel_parts.add(function.as_deref(), key.access.is_in_fault(), share);
+            }
+            if key.access.is_load() {
+                addresses[if key.is_addressed { usize::from(key.access.is_inferred()) } else { 2 }] += share;
+            }
+            match key.wait {
+                Some(Wait::Yes) => {
+                    verdicts.yes += share;
+                    time.waiting.add(cause.pattern, share);
+                }
+                Some(Wait::Maybe) if key.is_addressed => verdicts.maybe += share,
+                Some(Wait::Maybe) => verdicts.blind += share,
+                _ if key.access.op().is_none() => verdicts.blind += share,
+                Some(Wait::No) | None if key.reach.is_some() => verdicts.no += share,
+                Some(Wait::No) | None => {}
+            }
+        }
+        let loads: f64 = addresses.iter().sum();
         Some(Self {
-            memory_loads: at_loads(&|access, reach| reach == Some(Reach::Memory) && !access.is_ambiguous()),
-            memory_arithmetic: at_loads(&|access, reach| reach == Some(Reach::Memory) && access.is_ambiguous()),
-            unclear_loads: at_loads(&|_, reach| !matches!(reach, Some(Reach::Memory | Reach::Cached))),
-            cached_loads: at_loads(&|_, reach| reach == Some(Reach::Cached)),
-            unaddressed_loads: share(weight(&|access, _, is_addressed| access.op() == Some(Op::Load) && !is_addressed)),
-            atomics: share(at(Op::Atomic)),
-            stores: share(at(Op::Store)),
-            spinning: share(at(Op::Spin)),
-            other: share(at(Op::Other)),
-            undecoded: share(weight(&|access, _, _| access.op().is_none())),
-            kernel: unsampled.map(|unsampled| share(unsampled + at(Op::Kernel))),
-            addresses: (loads > 0).then(|| addresses.map(|part| part as f64 / loads as f64)),
-            nanos,
+            kernel: unsampled.map(|unsampled| kernel + unsampled as f64 / nanos as f64),
+            kernel_parts: sampled_kernel.then_some(kernel_parts),
+            memory_bound: verdicts.estimate(),
+            memory_bound_interval: verdicts.interval(groups.total().samples),
+            addresses: (loads > 0.0).then(|| addresses.map(|part| part / loads)),
+            ..time
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod about;
 mod cpu_time;
+mod kernel;
 mod naming;
 pub(crate) mod nodes;
 mod residency;
@@ -11,8 +12,9 @@ mod top;
 use std::sync::Arc;
 
 pub use about::About;
-pub use cpu_time::CpuTime;
+pub use cpu_time::{CpuTime, TimeClass, TimeKey, Waiting};
 use itertools::Itertools;
+pub use kernel::KernelParts;
 pub use naming::{NamingGap, Unnamed};
 pub use nodes::{LevelRow, NodeMatrix};
 pub use residency::Residencies;

@@ -7,7 +7,7 @@ use strum::{Display, EnumIter, FromRepr, IntoStaticStr};
 use super::pattern::Run;
 
 /// What the sample was at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u64)]
 pub enum Op {
@@ -28,7 +28,7 @@ pub enum Op {
 }
 
 /// Who served the access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u64)]
 pub enum Level {
@@ -69,7 +69,7 @@ pub enum Level {
 }
 
 /// Whether a load left the caches of its own node, so that the home of its page matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u64)]
 pub enum Reach {
@@ -82,7 +82,7 @@ pub enum Reach {
 }
 
 /// How another core's cache took part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u64)]
 pub enum Snoop {
@@ -93,7 +93,7 @@ pub enum Snoop {
 }
 
 /// Whether the address translation was cached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, FromRepr, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u64)]
 pub enum Tlb {
@@ -134,7 +134,7 @@ impl Bits {
 }
 
 /// The value of [`Column::Access`](super::Column::Access).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Access(pub u64);
 
 impl Access {

@@ -275,7 +275,8 @@ impl Run<'_> {
             }
         } else if !written.is_empty() {
             let exact = self.exact_result(step, loaded.as_ref(), state).map(|sum| self.keep(sum));
-            let target = cell(step.instruction.op0_register()).or(variable);
+            let is_cdqe = step.instruction.mnemonic() == Mnemonic::Cdqe;
+            let target = cell(if is_cdqe { Register::RAX } else { step.instruction.op0_register() }).or(variable);
             let mut other = None;
             let mut results = SmallVec::<[(usize, u32); 4]>::new();
             for &cell in &written {

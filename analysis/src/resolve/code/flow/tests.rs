@@ -26,7 +26,8 @@ fn unrolling_is_taken_out_of_a_stride() {
            038710010000    add 272(%rdi),%eax
            4881c700020000  add $512,%rdi
            4839f7          cmp %rsi,%rdi
-           75e1            jne 1b",
+           75e1            jne 1b
+           c3              ret",
     );
     assert_eq!((two_fields.motion, two_fields.used_bytes), (linear(512, 256, true, Runs::Counted), Some(12)));
     let vectors = flow(
@@ -34,7 +35,8 @@ fn unrolling_is_taken_out_of_a_stride() {
          > c5fd104cc720  vmovupd 32(%rdi,%rax,8),%ymm1
            c5fd58c1      vaddpd %ymm1,%ymm0,%ymm0
            4883e808      sub $8,%rax
-           75eb          jne 1b",
+           75eb          jne 1b
+           c3            ret",
     );
     assert_eq!(
         (vectors.motion, vectors.used_bytes, vectors.stream),
@@ -67,7 +69,8 @@ fn a_counter_in_the_frame_is_a_counter() {
          > 8b00      mov (%rax),%eax
            8345fc01  addl $1,-4(%rbp)
            837dfc63  cmpl $99,-4(%rbp)
-           7ee7      jle 1b",
+           7ee7      jle 1b
+           c3        ret",
     );
     assert_eq!((unoptimised.motion, unoptimised.used_bytes), (linear(64, 64, false, Runs::Counted), Some(4)));
 }
@@ -110,7 +113,8 @@ fn a_string_is_searched_from_its_callers_pointer() {
         "  31c0      xor %eax,%eax
            48ffc0    1: inc %rax
          > 803c0700  cmpb $0,(%rdi,%rax)
-           75f7      jne 1b",
+           75f7      jne 1b
+           c3        ret",
     );
     assert_eq!((length.motion, length.is_given_pointer), (linear(1, 1, false, Runs::Searching), true));
 }

@@ -381,7 +381,8 @@ fn registers_give_the_stride_of_an_unrolled_loop_and_how_soon_it_ends() {
         488d3c77    lea (%rdi,%rsi,2),%rdi
         4883c102    add $2,%rcx
         4839d1      cmp %rdx,%rcx
-        7cea        jl 1b");
+        7cea        jl 1b
+        c3          ret");
     let with = |stride, count| column.progress(&[(RDI, ARRAY), (RSI, stride), (RCX, 0), (RDX, count)]);
     assert_eq!(with(32768, 4096), (Some(32768), Some(Run::Long)));
     assert_eq!(with(8, 4096), (Some(8), Some(Run::Long)));
