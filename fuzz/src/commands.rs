@@ -13,7 +13,7 @@ use memlat_analysis::format::mlat;
 use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_reports::text::{self, Page};
-use memlat_reports::charts::Chart;
+use memlat_reports::charts::{Chart, MatrixColour};
 use memlat_reports::{csv, export, html, json};
 
 use crate::STORY;
@@ -59,7 +59,8 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
         14 => convert(&recording),
         _ => {
             export::csv(&mut io::sink(), scan).unwrap();
-            export::folded(&mut io::sink(), &memlat_analysis::query::stack_costs(scan)).unwrap();
+            export::folded(&mut io::sink(), &memlat_analysis::query::stack_costs(scan).0).unwrap();
+            export::pprof(&mut io::sink(), scan).unwrap();
             export::parquet(&mut io::sink(), scan).unwrap();
         }
     }
@@ -85,7 +86,7 @@ fn sharing(page: &mut Page, scan: &Scan) {
 }
 
 fn plot(scan: &Scan, key: Key) {
-    let always = [Chart::histogram(scan, &[key]), Chart::cdf(scan, &[]), Chart::matrix(scan), Chart::hotness(scan)];
+    let always = [Chart::histogram(scan, &[key]), Chart::cdf(scan, &[]), Chart::matrix(scan, MatrixColour::Latency), Chart::flamegraph(scan), Chart::hotness(scan)];
     let over_time = [Chart::timeline(scan, None), Chart::heatmap(scan, Some(key), None)];
     for chart in always.into_iter().chain(over_time.into_iter().flatten()) {
         chart.draw();

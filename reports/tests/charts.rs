@@ -1,5 +1,7 @@
 //! The general charts, on generated figures.
 
+use std::collections::BTreeSet;
+
 use memlat_reports::charts::{Cell, Chart, Histogram, Labels, Matrix, Series};
 
 const MARKUP: &str = "<script>&\x1b\u{ffff}";
@@ -24,7 +26,10 @@ fn matrix(nodes: usize, cell: Cell) -> String {
 
 #[test]
 fn names_stay_text() {
-    for svg in [histogram([(MARKUP.to_owned(), None)]), matrix(1, Cell { value: None, lines: vec![MARKUP.into()] })] {
+    for svg in [
+        histogram([(MARKUP.to_owned(), None)]),
+        matrix(1, Cell { value: None, lines: vec![MARKUP.into()], is_local: true }),
+    ] {
         assert!(svg.contains("&lt;script&gt;&amp;\\u{1b}"), "{svg}");
         assert!(!svg.contains("<script") && !svg.contains(['\x1b', '\u{ffff}']));
         assert!(svg.trim_end().ends_with("</svg>"));
@@ -53,7 +58,7 @@ fn every_one_of_256_pairs_is_drawn_in_node_order() {
 
 #[test]
 fn cell_text_thins_out_as_the_matrix_grows() {
-    let cell = Cell { value: Some(1.0), lines: vec!["one".into(), "two".into(), "three".into()] };
+    let cell = Cell { value: Some(1.0), lines: vec!["one".into(), "two".into(), "three".into()], is_local: false };
     let lines = |nodes| {
         let svg = matrix(nodes, cell.clone());
         cell.lines.iter().filter(|line| svg.contains(&format!("\n{line}\n"))).count()
@@ -64,11 +69,20 @@ fn cell_text_thins_out_as_the_matrix_grows() {
 #[test]
 fn an_empty_cell_is_not_coloured_as_zero() {
     let colour_of_zero = "#440154";
-    assert!(matrix(1, Cell { value: Some(0.0), lines: vec![] }).contains(colour_of_zero));
+    assert!(matrix(1, Cell { value: Some(0.0), ..Cell::default() }).contains(colour_of_zero));
     assert!(!matrix(1, Cell::default()).contains(colour_of_zero));
 }
 
 #[test]
 fn nothing_to_draw_is_said() {
     assert!(histogram([]).contains("No data") && matrix(0, Cell::default()).contains("No data"));
+}
+
+#[test]
+fn every_series_has_a_stroke_of_its_own_without_colour() {
+    let svg = histogram((0..14).map(|index| (format!("f{index}"), None)));
+    let lines = svg.split("<polyline").skip(1).map(|line| line.split_once("stroke-width=").unwrap().1);
+    let strokes: BTreeSet<&str> = lines.map(|line| line.split_once(" points=").unwrap().0).collect();
+    // The grid and the axes have one more.
+    assert_eq!(strokes.len(), 14 + 1, "{strokes:?}");
 }

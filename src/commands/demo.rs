@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use memlat_analysis::query::Scan;
+use memlat_reports::charts::Chart;
 
 use super::input::Selection;
-use super::{plot, probe, report};
+use super::{probe, report};
 use crate::output::{Format, ORDINARY, Sink, say};
 use crate::scenarios::{Scenario, Seats};
 
@@ -70,7 +71,7 @@ fn show(scan: &Scan, scenario: Scenario) -> Result<Option<String>> {
     if scenario == Scenario::TlbMisses && !has_latency {
         say("\nmemlat: only a PMU can see TLB misses, so this source cannot make that finding");
     }
-    has_latency.then(|| plot::svg(scan, plot::Kind::Histogram, &[], None)).transpose()
+    Ok(has_latency.then(|| Chart::histogram(scan, &[]).draw()))
 }
 
 fn probed_chart() -> Result<String> {

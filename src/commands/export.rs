@@ -18,7 +18,9 @@ Examples:
   # For DuckDB, pandas or Spark
   memlat export run-*.mlat -o job.parquet
 
-  memlat export --where locality=remote -o remote.folded";
+  memlat export --where locality=remote -o remote.folded
+  memlat export -o run.pprof && go tool pprof -top run.pprof";
+const NO_LOADS: &str = "memlat: no sampled load is selected, so the output is empty";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -30,6 +32,8 @@ enum Format {
     Csv,
     /// Call stacks with their cost, for flame graphs
     Folded,
+    /// Call stacks with their cost and tags, for `go tool pprof`
+    Pprof,
 }
 
 /// Convert recordings for other tools
@@ -41,7 +45,7 @@ pub struct Args {
     /// What to write [default: by the extension of OUT]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// A .mlat, .parquet, .csv or .folded file; - is standard output
+    /// A .mlat, .parquet, .csv, .folded or .pprof file; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 }
@@ -49,14 +53,15 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let misuse = |text: &str| Misuse(text.to_owned());
     let Some(format) = args.format.or_else(|| format_of(&args.output)) else {
-        bail!(misuse("OUT must end in .mlat, .parquet, .csv or .folded, or --format must name one of them"));
+        bail!(misuse("OUT must end in .mlat, .parquet, .csv, .folded or .pprof, or --format must name one of them"));
     };
     if format == Format::Mlat && args.input.files.len() > 1 {
         bail!(misuse("a .mlat file holds one recording; convert each, or export them together as .parquet"));
     }
     input::protect(&args.input.files, &args.output)?;
     let open = if format == Format::Mlat { Sink::replacing } else { Sink::open };
-    let sink = open(Some(&args.output), if format == Format::Folded { ORDINARY } else { PRIVATE })?;
+    let mode = if matches!(format, Format::Folded | Format::Pprof) { ORDINARY } else { PRIVATE };
+    let sink = open(Some(&args.output), mode)?;
     args.input.with_scan(|scan| match format {
         Format::Mlat if !scan.filter.terms.is_empty() => {
             bail!(misuse("a .mlat file holds a whole recording; use --where when you read it, or export as .parquet"))
@@ -65,11 +70,17 @@ pub fn run(args: &Args) -> Result<()> {
         Format::Parquet => sink.write(|out| export::parquet(out, scan)),
         Format::Csv => sink.write(|out| export::csv(out, scan)),
         Format::Folded => {
-            let stacks = query::stack_costs(scan);
+            let (stacks, _) = query::stack_costs(scan);
             if stacks.is_empty() {
-                say("memlat: no sampled load is selected, so the output is empty");
+                say(NO_LOADS);
             }
             sink.write(|out| export::folded(out, &stacks))
         }
+        Format::Pprof => sink.write(|out| {
+            if !export::pprof(out, scan)? {
+                say(NO_LOADS);
+            }
+            anyhow::Ok(())
+        }),
     })
 }

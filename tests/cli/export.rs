@@ -75,8 +75,8 @@ fn tables_are_narrowed_and_do_not_depend_on_threads() {
     assert_eq!(latency, sum(&reported, "latency_sum", |_| true));
 }
 
-#[test]
-fn folded_stacks_are_weighted_by_cost() {
+/// A folder with stacks.data: loads of 800 cycles in all in lib.so, called from app, and of 400 in app.
+fn with_stacks() -> Sandbox {
     let sandbox = Sandbox::new();
     let format = Format { sample_type: bits::USUAL | bits::CALLCHAIN, ..Format::default() };
     let mut file = sandbox.perf_data("stacks.data", Machine::regular(1, 1), format);
@@ -98,8 +98,32 @@ fn folded_stacks_are_weighted_by_cost() {
     file.sample(&Sample { latency: 40, ip: 0x1200, callers: &[], ..load });
     file.sample(&Sample { latency: 99, source: source::STORE, ..load });
     drop(file.finish());
+    sandbox
+}
+
+#[test]
+fn folded_stacks_are_weighted_by_cost() {
+    let sandbox = with_stacks();
     sandbox.text(&["export", "stacks.data", "-o", "out.folded"]);
     assert_eq!(fs::read_to_string(sandbox.path("out.folded")).unwrap(), "[app] 400\n[app];[lib.so] 800\n");
+    let flames = sandbox.text(&["plot", "stacks.data", "--kind", "flamegraph", "-o", "-"]);
+    assert!(flames.contains("[app] 100.0%") && flames.contains("[lib.so] 66.7%") && !flames.contains("with -g"));
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn pprof_reads_the_stacks_and_their_tags() {
+    let sandbox = with_stacks();
+    sandbox.text(&["export", "stacks.data", "-o", "out.pprof"]);
+    let pprof = |view: &str| {
+        let output = succeeded(sandbox.command("go").args(["tool", "pprof", view, "out.pprof"]).output().unwrap());
+        String::from_utf8(output.stdout).unwrap().split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let top = pprof("-top");
+    assert!(top.contains("Type: latency") && top.contains("800cycles 66.67% [lib.so]"), "{top}");
+    assert!(top.contains("400cycles 33.33% 100% 1200cycles 100% [app]"), "{top}");
+    let tags = pprof("-tags");
+    assert!(tags.contains("level:") && tags.contains("l3"), "{tags}");
 }
 
 #[test]

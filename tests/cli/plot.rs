@@ -9,11 +9,11 @@ use memlat_analysis::model::sample::{Access, Batch, Column, Op};
 use memlat_analysis::model::sideband::{Count, Sideband};
 use memlat_analysis::query::{Key, Scan};
 use memlat_fixtures::{Format, Machine, Sample, Server, Solver, bits, source};
-use memlat_reports::charts::{Chart, Paint};
+use memlat_reports::charts::{Chart, MatrixColour, Paint};
 
-use crate::support::{MEMLAT, Sandbox, shared, succeeded};
+use crate::support::{MEMLAT, Sandbox, shared, stderr, succeeded};
 
-const KINDS: [&str; 6] = ["histogram", "cdf", "matrix", "timeline", "heatmap", "hotness"];
+const KINDS: [&str; 7] = ["histogram", "cdf", "matrix", "timeline", "heatmap", "hotness", "flamegraph"];
 
 /// A folder with a generated solver's recording, solver.data.
 pub fn with_solver() -> Sandbox {
@@ -114,7 +114,14 @@ fn the_matrix_leaves_out_cache_hits_and_shows_unknown_homes() {
         });
     }
     drop(file.finish());
-    let Chart::Matrix(matrix) = chart(&sandbox, "few.data", Chart::matrix) else { panic!() };
+    let coloured_by = |colour| {
+        let Chart::Matrix(matrix) = chart(&sandbox, "few.data", |scan| Chart::matrix(scan, colour)) else { panic!() };
+        matrix
+    };
+    assert_eq!(coloured_by(MatrixColour::Latency).cells[0][1].value, Some(200.0));
+    let matrix = coloured_by(MatrixColour::Share);
+    let local: Vec<bool> = matrix.cells.iter().flatten().map(|cell| cell.is_local).collect();
+    assert_eq!(local, [true, false, false, false, true, false]);
     assert_eq!(matrix.columns, ["0", "1", "unknown"]);
     assert_eq!(matrix.cells[0].iter().map(|cell| cell.value).collect::<Vec<_>>(), [0.6, 0.3, 0.1].map(Some));
     assert!(matrix.cells[1].iter().all(|cell| cell.value.is_none()));
@@ -151,6 +158,37 @@ fn the_timeline_shows_the_phases() {
     assert!(remote.len() == 10 && remote[0] == 0.0 && (remote[3] - 0.5).abs() < 0.04 && remote[9] < 0.2, "{remote:?}");
     assert!(words(&sandbox, &["solver.data", "--kind", "timeline"]).contains("steps of 50ms"));
     assert!(words(&sandbox, &["solver.data", "--kind", "timeline", "--where", "time>9s"]).contains(" 9.4 "));
+}
+
+#[test]
+fn the_timeline_stays_level_in_a_last_partial_step() {
+    let sandbox = Sandbox::new();
+    write_faults(&sandbox, "faults.mlat", &[]);
+    // The faults end 80% into the last step of the first length, and 11% into that of the second.
+    for (millis, drawn) in [(208, 5), (243, 4)] {
+        let plot = |scan: &Scan| Chart::timeline(scan, Some(millis * 1_000_000)).unwrap();
+        let Chart::Timeline(timeline) = chart(&sandbox, "faults.mlat", plot) else { panic!() };
+        let shares: Vec<f64> = timeline.panels[0].series[0].points.iter().filter_map(|point| point.1).collect();
+        let is_level = |share: &f64| (share * 1000.0 - millis as f64).abs() < 2.0;
+        assert!(shares.len() == drawn && shares.iter().all(is_level), "{shares:?}");
+    }
+}
+
+#[test]
+fn steps_of_time_are_in_their_own_order() {
+    let rows = with_solver().rows(&["report", "solver.data", "--by", "time", "--limit", "8"]);
+    let times: Vec<f64> = rows.iter().map(|row| row["time"].as_f64().unwrap()).collect();
+    // The first second, in which one thread fills the grid, is among the two cheapest.
+    assert!(times.len() == 8 && times.is_sorted() && times[0] > 0.0, "{times:?}");
+}
+
+#[test]
+fn the_title_and_the_caption_can_be_set_or_left_out() {
+    let sandbox = with_solver();
+    let titled = words(&sandbox, &["solver.data", "--title", "Before <tuning>"]);
+    assert!(titled.starts_with("Before &lt;tuning&gt;") && titled.contains("PEBS samples"), "{titled}");
+    let bare = words(&sandbox, &["solver.data", "--no-title", "--no-caption"]);
+    assert!(!bare.contains("Load latency by") && !bare.contains("PEBS") && bare.contains("core cycles"), "{bare}");
 }
 
 #[test]
@@ -192,6 +230,8 @@ fn mistakes_are_named_and_nothing_is_lost() {
     let plot = |more: &[&'static str]| [&["plot", "solver.data"], more].concat();
     sandbox.refuses(&plot(&["-o", "./solver.data"]), 2, "is an input too");
     sandbox.refuses(&plot(&["-o", "chart.PNG"]), 2, "charts are SVG");
+    assert!(stderr(&succeeded(sandbox.run(&plot(&["-o", "chart.xyz"])))).contains("chart.xyz will hold SVG"));
+    sandbox.refuses(&plot(&["-o", "c.svg", "--color", "latency"]), 2, "--kind matrix");
     sandbox.refuses(&plot(&["-o", "absent/chart.svg"]), 1, "cannot write absent/chart.svg");
     sandbox.refuses(&plot(&["-o", "c.svg", "--kind", "matrix", "--by", "level"]), 2, "--where");
     sandbox.refuses(&plot(&["-o", "c.svg", "--kind", "timeline", "--interval", "1us"]), 1, "try --interval 10ms");

@@ -12,7 +12,7 @@ use crate::model::sample::{Batch, Column, Columns};
 use crate::query::{FromColumn, Sums, Task};
 
 const MIN_BANDS: u64 = 4;
-pub(crate) const MAX_BANDS: u64 = 32;
+const MAX_BANDS: u64 = 32;
 /// Fewer would leave holes that look like a pattern.
 const SAMPLES_PER_CELL: u64 = 4;
 /// Outside all mappings, addresses further apart than this have nothing to do with each other.
@@ -123,6 +123,7 @@ pub struct Strip {
     pub bytes: u64,
     /// Into how many equal parts it is cut.
     pub bands: usize,
+    band_bytes: u64,
     /// Ascending.
     pieces: Vec<Piece>,
 }
@@ -145,7 +146,7 @@ impl Strip {
             bytes = bytes.saturating_add(last - first).saturating_add(1);
         }
         let bands = (sums.samples / steps / SAMPLES_PER_CELL).clamp(MIN_BANDS, MAX_BANDS).min(bytes / LINE_BYTES);
-        Self { of, sums, bytes, bands: bands as usize, pieces }
+        Self { of, sums, bytes, bands: bands as usize, band_bytes: bytes.div_ceil(bands), pieces }
     }
 
     /// The band that holds an address, from 0 at the lowest.
@@ -153,6 +154,6 @@ impl Strip {
     pub(crate) fn band(&self, address: u64) -> usize {
         let piece = &self.pieces[self.pieces.partition_point(|piece| piece.address <= address).saturating_sub(1)];
         let offset = piece.offset.saturating_add(address.saturating_sub(piece.address));
-        ((offset / self.bytes.div_ceil(self.bands as u64)) as usize).min(self.bands - 1)
+        ((offset / self.band_bytes) as usize).min(self.bands - 1)
     }
 }

@@ -24,6 +24,8 @@ pub struct Steps {
     length: Nanos,
     /// The numbers of the steps, from the recording's start.
     numbers: Range<u64>,
+    /// The time that has samples. The first and the last step can reach beyond it.
+    covered: Range<Nanos>,
 }
 
 impl Steps {
@@ -47,7 +49,7 @@ impl Steps {
     }
 
     fn of(length: Nanos, first: Nanos, last: Nanos) -> Self {
-        Self { length, numbers: first / length..(last / length).saturating_add(1) }
+        Self { length, numbers: first / length..(last / length).saturating_add(1), covered: first..last }
     }
 
     /// How many there are: at least one.
@@ -70,6 +72,23 @@ impl Steps {
     /// The seconds from the recording's start to the middle of a step.
     pub fn middle(&self, step: usize) -> f64 {
         self.seconds(step as f64 + 0.5)
+    }
+
+    /// How much of a step was recorded, from 0 to 1. It is 1 for all but the first and the last.
+    pub fn coverage(&self, step: usize) -> f64 {
+        let covered = self.edge(step + 1).saturating_sub(self.edge(step));
+        covered as f64 / self.length as f64
+    }
+
+    /// When a step begins, or with [`Self::count`], when the last ends. The outer edges are those of the samples.
+    pub fn edge(&self, step: usize) -> Nanos {
+        let round = self.numbers.start.saturating_add(step as u64).saturating_mul(self.length);
+        round.clamp(self.covered.start, self.covered.end)
+    }
+
+    /// The first step's number, counted from the recording's start.
+    pub fn first_number(&self) -> u64 {
+        self.numbers.start
     }
 
     fn seconds(&self, position: f64) -> f64 {

@@ -8,7 +8,7 @@ use plotters::style::text_anchor::HPos;
 use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Font, MARGIN};
 use super::lines::{FOOT, Frame, Legend};
-use super::palette::Stroke;
+use super::palette::{self, Stroke};
 use super::series::{MAX_SERIES, Split};
 use crate::wording::captions::{self, Labels};
 
@@ -37,7 +37,7 @@ impl Bars {
         let total = &split.breakdown.total;
         let mut rows = split.breakdown.rows().map(|(values, sums, _)| (split.name(&values), *sums)).collect_vec();
         let (mut others, mut rest, _) = split.breakdown.rest().unwrap_or_default();
-        let visible = rows.iter().take_while(|(_, sums)| sums.cost_share(total) >= MIN_BAR).count();
+        let visible = rows.iter().rposition(|(_, sums)| sums.cost_share(total) >= MIN_BAR).map_or(0, |last| last + 1);
         for (_, sums) in rows.drain(visible.clamp(MIN_BARS, MAX_SERIES).min(rows.len())..) {
             others += 1;
             rest += &sums;
@@ -61,6 +61,7 @@ pub fn draw(data: &Bars) -> String {
     let plot = Area { left: LEFT, top: 0, width: WIDTH, height: row_height * data.rows.len() as i32 + 10 };
     let shares = Axis::around(Scale::Share, data.rows.iter().flat_map(|row| row.1.iter().copied()));
     let legend = Legend::of(data.legend.iter().map(String::as_str));
+    let colour = |index| palette::category(index, data.legend.len().max(1));
     let legend_left = plot.right() + FIGURE_ROOM;
     canvas::document(&data.labels, (legend_left + legend.width(), plot.bottom() + FOOT), |canvas| {
         canvas
@@ -73,10 +74,10 @@ pub fn draw(data: &Bars) -> String {
             for (index, &share) in values.iter().enumerate() {
                 let (top, width) = (top + BAR_HEIGHT * index as i32, shares.offset(share, WIDTH));
                 let bar = Area { left: plot.left, top, width, height: BAR_HEIGHT - 2 };
-                canvas.fill(bar, Stroke::of_series(index).colour);
+                canvas.fill(bar, colour(index));
                 canvas.text(&percent(share), (bar.right() + 6, bar.centre().1), Font::TICK, HPos::Left);
             }
         }
-        legend.draw(canvas, (legend_left, plot.top + 14));
+        legend.draw_with(canvas, (legend_left, plot.top + 14), |index, key| canvas.fill(key, colour(index)));
     })
 }

@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 
-use maud::html;
+use itertools::Itertools;
+use maud::{Markup, html};
 use plotters::coord::Shift;
-use plotters::element::{DashedPathElement, Drawable, PointCollection};
+use plotters::element::{Drawable, PointCollection};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use textwrap::core::display_width;
@@ -77,38 +78,37 @@ impl Font {
     }
 }
 
-/// The drawing, and the areas that show a text on hover, which plotters cannot write.
-pub struct Canvas<'a>(DrawingArea<SVGBackend<'a>, Shift>, RefCell<Vec<(Area, String)>>);
+pub struct Canvas<'a> {
+    area: DrawingArea<SVGBackend<'a>, Shift>,
+    /// What plotters cannot write: dash patterns, and texts that show on hover. It lies on top of the rest.
+    overlay: RefCell<Vec<Markup>>,
+}
 
 /// A document with the title and caption, and under them a body of this size.
 pub fn document(labels: &Labels, (width, height): (i32, i32), body: impl FnOnce(&Canvas)) -> String {
     let text_width = width - 2 * MARGIN;
     let caption = printable(&labels.caption);
     // Running prose is narrower than the figures and names that the character width allows for.
-    let caption = textwrap::wrap(&caption, Font::CAPTION.characters_in(text_width) * 11 / 10);
-    let line_top = |line: usize| MARGIN + TITLE_HEIGHT + CAPTION_LINE_HEIGHT * line as i32;
-    let heading_height = line_top(caption.len()) + MARGIN / 2;
+    let mut caption = textwrap::wrap(&caption, Font::CAPTION.characters_in(text_width) * 11 / 10);
+    caption.retain(|line| !line.is_empty());
+    let title_height = if labels.title.is_empty() { 0 } else { TITLE_HEIGHT };
+    let line_top = |line: usize| MARGIN + title_height + CAPTION_LINE_HEIGHT * line as i32;
+    let heading_height = if title_height == 0 && caption.is_empty() { 0 } else { line_top(caption.len()) } + MARGIN / 2;
     let mut svg = String::new();
-    let tips = {
+    let overlay = {
         let page = SVGBackend::with_string(&mut svg, (width as u32, (heading_height + height) as u32));
-        let page = Canvas(page.into_drawing_area(), RefCell::default());
+        let page = Canvas { area: page.into_drawing_area(), overlay: RefCell::default() };
         page.fill(Area { left: 0, top: 0, width, height: heading_height + height }, WHITE);
         page.text(&Font::TITLE.fit(&labels.title, text_width), (MARGIN, MARGIN + 6), Font::TITLE, HPos::Left);
         for (index, line) in caption.iter().enumerate() {
             page.text(line, (MARGIN, line_top(index) + 6), Font::CAPTION, HPos::Left);
         }
-        let below = Canvas(page.0.margin(heading_height, 0, 0, 0), RefCell::default());
+        let below = Canvas { area: page.area.margin(heading_height, 0, 0, 0), overlay: RefCell::default() };
         body(&below);
-        below.1.take()
+        below.overlay.take()
     };
-    let tips = html! {
-        @for (area, text) in tips {
-            rect x=(area.left) y=(heading_height + area.top) width=(area.width) height=(area.height) fill="none" pointer-events="all" {
-                title { (text) }
-            }
-        }
-    };
-    svg.insert_str(svg.rfind("</svg>").unwrap_or(svg.len()), &tips.0);
+    let overlay = html! { g transform={ "translate(0 " (heading_height) ")" } { @for part in overlay { (part) } } };
+    svg.insert_str(svg.rfind("</svg>").unwrap_or(svg.len()), &overlay.0);
     svg
 }
 
@@ -137,18 +137,25 @@ impl<'a> Canvas<'a> {
 
     pub fn line(&self, mut points: Vec<Point>, stroke: Stroke) {
         points.dedup();
-        let style = stroke.colour.stroke_width(stroke.width);
-        if stroke.is_dashed {
-            self.draw(&DashedPathElement::new(points, 6, 4, style));
-        } else {
-            self.draw(&PathElement::new(points, style));
-        }
+        let Some(dashes) = stroke.dashes else {
+            return self.draw(&PathElement::new(points, stroke.colour.stroke_width(stroke.width)));
+        };
+        let RGBColor(red, green, blue) = stroke.colour;
+        let colour = format!("#{red:02X}{green:02X}{blue:02X}");
+        let points = points.iter().map(|(x, y)| format!("{x},{y}")).join(" ");
+        self.overlay.borrow_mut().push(html! {
+            polyline fill="none" stroke=(colour) stroke-width=(stroke.width) stroke-dasharray=(dashes) points=(points) {}
+        });
     }
 
     /// Lines that a browser shows while the pointer is in the area.
     pub fn tip(&self, area: Area, lines: impl IntoIterator<Item = String>) {
-        let text = lines.into_iter().map(|line| shortened(&printable(&line), LONGEST_TIP_LINE)).collect::<Vec<_>>();
-        self.1.borrow_mut().push((area, text.join("\n")));
+        let text = lines.into_iter().map(|line| shortened(&printable(&line), LONGEST_TIP_LINE)).join("\n");
+        self.overlay.borrow_mut().push(html! {
+            rect x=(area.left) y=(area.top) width=(area.width) height=(area.height) fill="none" pointer-events="all" {
+                title { (text) }
+            }
+        });
     }
 
     pub fn dot(&self, at: Point, colour: RGBColor) {
@@ -163,10 +170,17 @@ impl<'a> Canvas<'a> {
         self.draw(&Rectangle::new([(area.left, area.top), (area.right(), area.bottom())], colour));
     }
 
+    /// A heavy outline that shows on any colour.
+    pub fn frame(&self, area: Area) {
+        self.draw(&Rectangle::new([(area.left, area.top), (area.right(), area.bottom())], INK.stroke_width(3)));
+        let inside = [(area.left + 2, area.top + 2), (area.right() - 2, area.bottom() - 2)];
+        self.draw(&Rectangle::new(inside, WHITE));
+    }
+
     fn draw<E: Drawable<SVGBackend<'a>>>(&self, element: &E)
     where
         for<'e> &'e E: PointCollection<'e, Point>,
     {
-        self.0.draw(element).expect("drawing into a string cannot fail");
+        self.area.draw(element).expect("drawing into a string cannot fail");
     }
 }

@@ -14,7 +14,8 @@ pub const PLOT: Area = Area { left: 76, top: 10, width: 600, height: 320 };
 pub const FOOT: i32 = 56;
 const WIDEST_NAME: i32 = 260;
 pub const LEGEND_ROW: i32 = 20;
-const LEGEND_KEY: i32 = 26;
+/// Long enough to show a dash pattern twice.
+const LEGEND_KEY: i32 = 38;
 const MAX_PANELS_ACROSS: usize = 32;
 const PANEL_GAP: i32 = 10;
 
@@ -85,8 +86,7 @@ impl<'a> LineChart<'a> {
             frame.label_x(canvas, PLOT, PLOT.width);
             frame.label_y(canvas, PLOT);
             self.name_axes(canvas, PLOT);
-            // The first series is drawn last, so that nothing covers it.
-            for (index, line) in shown.iter().enumerate().rev() {
+            for (index, line) in shown.iter().enumerate() {
                 self.trace(canvas, PLOT, line, Stroke::of_series(index));
             }
             self.tips.iter().for_each(|(range, lines)| canvas.tip(self.x.strip(*range, PLOT), lines.iter().cloned()));
@@ -179,11 +179,19 @@ impl<'a> Legend<'a> {
         }
     }
 
-    pub fn draw(&self, canvas: &Canvas, (left, top): Point) {
+    pub fn draw(&self, canvas: &Canvas, at: Point) {
+        self.draw_with(canvas, at, |index, key| {
+            let y = key.centre().1;
+            canvas.line(vec![(key.left, y), (key.right(), y)], Stroke::of_series(index));
+        });
+    }
+
+    /// With another key than a stroke before each name.
+    pub fn draw_with(&self, canvas: &Canvas, (left, top): Point, draw_key: impl Fn(usize, Area)) {
         let row = |index: usize| top + LEGEND_ROW * index as i32;
         for (index, name) in self.0.iter().take(Stroke::DISTINCT).enumerate().filter(|_| self.width() > 0) {
             let y = row(index);
-            canvas.line(vec![(left - 6, y), (left + LEGEND_KEY - 6, y)], Stroke::of_series(index));
+            draw_key(index, Area { left: left - 6, top: y - 6, width: LEGEND_KEY, height: 12 });
             canvas.text(&Font::TICK.fit(name, WIDEST_NAME), (left + LEGEND_KEY, y), Font::TICK, HPos::Left);
         }
         if self.0.len() > Stroke::DISTINCT {

@@ -12,7 +12,7 @@ use plotters::style::text_anchor::HPos;
 use super::axis::{Axis, Scale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::palette::{self, FAINT, INK, Stroke};
-use crate::wording::captions::{self, Labels};
+use crate::wording::captions::{self, Labels, MatrixView};
 
 const WIDEST_NAME: i32 = 200;
 const NARROWEST_CHART: i32 = 500;
@@ -45,46 +45,84 @@ pub struct Cell {
     pub value: Option<f64>,
     /// Up to three, the most important first: a large matrix has room for one of about five characters.
     pub lines: Vec<String>,
+    /// The memory is the CPU's own, which a frame marks.
+    pub is_local: bool,
+}
+
+/// What colours the node matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatrixColour {
+    /// A cell's share of the loads.
+    Share,
+    /// A cell's median latency.
+    Latency,
 }
 
 impl Matrix {
-    pub(super) fn of(scan: &Scan) -> Self {
+    pub(super) fn of(scan: &Scan, colour: MatrixColour) -> Self {
         let loads = NodeGrid::new(scan);
         let is_by_level = loads.lacks_homes && !loads.levels.is_empty();
         let grid = if is_by_level { Grid::of_levels(&loads.levels) } else { Grid::of_nodes(&loads.matrix) };
         let sums = || grid.groups.iter().flatten().flatten().map(|(sums, _)| sums);
         let total: Sums = if is_by_level { sums().sum() } else { loads.matrix.total };
-        let cell = |group: &Option<&(Sums, Spread)>| group.map(|group| Cell::of(group, &total)).unwrap_or_default();
+        let row = |(&from, groups): (&Option<NodeId>, &GridRow)| {
+            let cells = groups.iter().zip(&grid.columns).map(|(group, column)| Cell {
+                is_local: from.is_some() && *column == Value::from(from),
+                ..group.map(|group| Cell::of(group, &total, colour)).unwrap_or_default()
+            });
+            cells.collect()
+        };
         Self {
-            labels: captions::matrix(scan, &loads, is_by_level, &total, sums().any(Sums::is_thin)),
+            labels: captions::matrix(
+                scan,
+                &loads,
+                &total,
+                MatrixView {
+                    is_by_level,
+                    leads_with_latency: colour == MatrixColour::Latency,
+                    has_thin_cells: sums().any(Sums::is_thin),
+                },
+            ),
             rows: grid.rows.iter().map(|&node| Value::from(node).to_string()).collect(),
             columns: grid.columns.iter().map(Value::to_string).collect(),
-            cells: grid.groups.iter().map(|row| row.iter().map(cell).collect()).collect(),
-            colour_label: "Share".to_owned(),
-            colour_is_share: true,
+            cells: grid.rows.iter().zip(&grid.groups).map(row).collect(),
+            colour_label: if colour == MatrixColour::Share { "Share" } else { "Median (core cycles)" }.to_owned(),
+            colour_is_share: colour == MatrixColour::Share,
         }
     }
 }
 
 impl Cell {
-    fn of((sums, spread): &(Sums, Spread), total: &Sums) -> Self {
+    fn of((sums, spread): &(Sums, Spread), total: &Sums, colour: MatrixColour) -> Self {
         let share = sums.share(total);
         let mut lines = vec![percent(share.unwrap_or(0.0)) + if sums.is_thin() { "*" } else { "" }];
-        match spread.percentiles([50, 99]) {
+        let [median, tail] = spread.percentiles([50, 99]);
+        match [median, tail] {
             [Some(p50), Some(p99)] => {
                 lines.extend([format!("p50 {}", count(p50.0.into())), format!("p99 {}", count(p99.0.into()))])
             }
             _ => lines.push(counted(sums.samples, "sample")),
         }
-        Self { value: share, lines }
+        let value = match colour {
+            MatrixColour::Share => share,
+            MatrixColour::Latency => median.map(|cycles| cycles.0.into()),
+        };
+        if let (MatrixColour::Latency, Some(median)) = (colour, median) {
+            // A large matrix has room only for the figure that colours it.
+            lines.swap(0, 1);
+            lines[0] = count(median.0.into());
+        }
+        Self { value, lines, is_local: false }
     }
 }
+
+type GridRow<'a> = Vec<Option<&'a (Sums, Spread)>>;
 
 /// Groups of samples by row and column.
 struct Grid<'a> {
     rows: Vec<Option<NodeId>>,
     columns: Vec<Value>,
-    groups: Vec<Vec<Option<&'a (Sums, Spread)>>>,
+    groups: Vec<GridRow<'a>>,
 }
 
 impl<'a> Grid<'a> {
@@ -183,6 +221,9 @@ fn draw_cell(canvas: &Canvas, area: Area, cell: &Cell, style: &CellStyle, colour
     match position {
         Some(position) => canvas.fill(area, palette::shade(position)),
         None => canvas.outline(area, FAINT),
+    }
+    if cell.is_local {
+        canvas.frame(area);
     }
     let font = Font { size: style.font_size, colour: position.map_or(INK, palette::ink_on_shade), is_bold: false };
     // A figure with its middle cut out would mislead, so what does not fit is left out.

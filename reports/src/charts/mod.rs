@@ -6,6 +6,7 @@ mod bins;
 mod canvas;
 mod cdf;
 mod diff;
+mod flamegraph;
 mod heatmap;
 mod histogram;
 mod hotness;
@@ -19,10 +20,11 @@ mod working_set;
 
 pub use bars::Bars;
 pub use cdf::Cdf;
+pub use flamegraph::Flamegraph;
 pub use heatmap::{HeatedObject, Heatmap, Paint};
 pub use histogram::Histogram;
 pub use lines::Curve;
-pub use matrix::{Cell, Matrix};
+pub use matrix::{Cell, Matrix, MatrixColour};
 use memlat_analysis::analyses::diff::Diff;
 use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::{Key, Scan, TooManySteps};
@@ -42,6 +44,7 @@ pub enum Chart {
     Matrix(Matrix),
     Timeline(Timeline),
     Heatmap(Heatmap),
+    Flamegraph(Flamegraph),
     /// Shares over sizes in bytes.
     Hotness(Curve),
     /// Latencies over sizes in bytes.
@@ -65,8 +68,8 @@ impl Chart {
     }
 
     /// The share and latency of the loads from each node to each node.
-    pub fn matrix(scan: &Scan) -> Self {
-        Self::Matrix(Matrix::of(scan))
+    pub fn matrix(scan: &Scan, colour: MatrixColour) -> Self {
+        Self::Matrix(Matrix::of(scan, colour))
     }
 
     /// The run in steps of `interval`, or of a round length that suits it.
@@ -89,6 +92,26 @@ impl Chart {
         diff::histogram(diff).map_or_else(|| Self::Bars(diff::bars(diff)), Self::Histogram)
     }
 
+    /// The cost of each call stack.
+    pub fn flamegraph(scan: &Scan) -> Self {
+        Self::Flamegraph(Flamegraph::of(scan))
+    }
+
+    /// The words around it. An empty title or caption takes no room.
+    pub fn labels_mut(&mut self) -> &mut Labels {
+        match self {
+            Self::Histogram(Histogram { labels, .. })
+            | Self::Cdf(Cdf { labels, .. })
+            | Self::Bars(Bars { labels, .. })
+            | Self::Matrix(Matrix { labels, .. })
+            | Self::Timeline(Timeline { labels, .. })
+            | Self::Heatmap(Heatmap { labels, .. })
+            | Self::Flamegraph(Flamegraph { labels, .. })
+            | Self::Hotness(Curve { labels, .. })
+            | Self::WorkingSet(Curve { labels, .. }) => labels,
+        }
+    }
+
     /// The SVG document.
     pub fn draw(&self) -> String {
         match self {
@@ -98,6 +121,7 @@ impl Chart {
             Self::Matrix(data) => matrix::draw(data),
             Self::Timeline(data) => timeline::draw(data),
             Self::Heatmap(data) => heatmap::draw(data),
+            Self::Flamegraph(data) => flamegraph::draw(data),
             Self::Hotness(data) => hotness::draw(data),
             Self::WorkingSet(data) => working_set::draw(data),
         }

@@ -54,9 +54,12 @@ impl Probe {
             }
         };
         let rows = || self.pairs.chunk_by(|a, b| a.cpu_node == b.cpu_node);
-        let cell = |pair: &Pair| pair.outcome.as_ref().map(|measured| measured.cell(figure)).unwrap_or_default();
+        let cell = |pair: &Pair| Cell {
+            is_local: pair.cpu_node == pair.mem_node,
+            ..pair.outcome.as_ref().map(|measured| measured.cell(figure)).unwrap_or_default()
+        };
         Matrix {
-            labels: self.labels(title, &method, "Memory node", "CPU node"),
+            labels: self.labels(title, &format!("A frame marks local memory. {method}"), "Memory node", "CPU node"),
             rows: rows().map(|row| row[0].cpu_node.to_string()).collect(),
             columns: rows().take(1).flatten().map(|pair| pair.mem_node.to_string()).collect(),
             cells: rows().map(|row| row.iter().map(cell).collect()).collect(),
@@ -101,10 +104,12 @@ impl Measured {
         let tail = |percent: u8| format!("p{percent} {:.0}", self.latencies.quantile(f64::from(percent) / 100.0));
         let (median, rate) = (self.latencies.quantile(0.5), self.gigabytes_per_second());
         match figure {
-            Figure::Latency => Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)] },
+            Figure::Latency => {
+                Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)], is_local: false }
+            }
             Figure::Bandwidth => {
                 let threads = quantity::counted(self.threads.into(), "thread");
-                rate.map(|rate| Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads] })
+                rate.map(|rate| Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads], is_local: false })
                     .unwrap_or_default()
             }
         }

@@ -18,6 +18,7 @@ use crate::wording::captions::{self, Labels};
 const MAX_STEPS: u64 = 200;
 /// Enough for a 99th percentile that is not just the maximum.
 const SAMPLES_PER_STEP: u64 = 200;
+const MIN_COVERAGE: f64 = 0.5;
 const PERCENTS: [u8; 3] = [50, 90, 99];
 const TITLE_HEIGHT: i32 = 32;
 const FIRST_HEIGHT: i32 = 190;
@@ -62,7 +63,11 @@ impl Timeline {
             panels.push(Panel { title: captions::LATENCY_AXIS.to_owned(), unit: Unit::Cycles, series });
         } else {
             let title = format!("Each step's part of the whole run's {}", scan.share_of());
-            let series = vec![line("", &|loads| Some(loads.sums.cost_share(&history.total)))];
+            let mut shares = line("", &|loads| Some(loads.sums.cost_share(&history.total)));
+            for (step, (_, share)) in shares.points.iter_mut().enumerate() {
+                *share = share.and_then(|share| as_whole_step(share, &steps, step));
+            }
+            let series = vec![shares];
             panels.push(Panel { title, unit: Unit::Share, series });
         }
         if has_nodes && history.steps.iter().any(|loads| loads.traffic.remote_share().is_some()) {
@@ -74,6 +79,15 @@ impl Timeline {
             panels.clear();
         }
         Ok(Self { labels: captions::timeline(scan, &steps, &history, has_nodes), span: steps.span(), panels })
+    }
+}
+
+/// What an amount would come to if all of its step had been recorded. A sliver of a step says too little for that.
+fn as_whole_step(amount: f64, steps: &Steps, step: usize) -> Option<f64> {
+    match steps.coverage(step) {
+        _ if steps.count() == 1 => Some(amount),
+        ..MIN_COVERAGE => None,
+        coverage => Some(amount / coverage),
     }
 }
 
@@ -137,7 +151,7 @@ fn draw_panel(canvas: &Canvas, area: Area, time: &Axis, panel: &Panel) {
         let strip = time.strip((seconds - half_step, seconds + half_step), area);
         canvas.tip(strip, [format!("at {seconds:.3} s")].into_iter().chain(readings));
     }
-    for (index, series) in shown.iter().enumerate().rev() {
+    for (index, series) in shown.iter().enumerate() {
         let stroke = Stroke::of_series(index);
         for run in series.points.split(|point| point.1.is_none()) {
             match run.iter().filter_map(place).collect_vec() {

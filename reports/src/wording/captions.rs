@@ -123,15 +123,27 @@ pub fn bars(scan: &Scan, total: &Sums, subject: &str, remark: &str) -> Labels {
     }
 }
 
-/// For the node matrix, whose cells add up to `total`. With `is_by_level` its columns are levels.
-pub fn matrix(scan: &Scan, grid: &NodeGrid, is_by_level: bool, total: &Sums, has_thin_cells: bool) -> Labels {
+/// How a node matrix is drawn.
+pub struct MatrixView {
+    /// Its columns are levels, not nodes.
+    pub is_by_level: bool,
+    pub leads_with_latency: bool,
+    pub has_thin_cells: bool,
+}
+
+/// For the node matrix, whose cells add up to `total`.
+pub fn matrix(scan: &Scan, grid: &NodeGrid, total: &Sums, view: MatrixView) -> Labels {
+    let MatrixView { is_by_level, leads_with_latency, has_thin_cells } = view;
     let across = if is_by_level { "Level" } else { "Memory node" };
     let counted = if is_by_level { Counted::All } else { grid.matrix.counted() };
-    let shares = format!("Each cell has its share of the {}.", counted.loads_of(scan.source()));
+    let median = if leads_with_latency { "its median latency and " } else { "" };
+    let shares = format!("Each cell has {median}its share of the {}.", counted.loads_of(scan.source()));
     let omission = grid.matrix.shown().1.filter(|_| !is_by_level);
     let mut remarks = vec![&*shares];
     if grid.lacks_homes {
         remarks.push(without_homes(scan));
+    } else if total.samples > 0 {
+        remarks.push("A frame marks local memory.");
     }
     if counted == Counted::All && !is_by_level && total.samples > 0 {
         remarks.push("No sample says whether it left the caches.");
@@ -206,5 +218,20 @@ pub fn hotness(scan: &Scan, hotness: &Hotness) -> Labels {
         caption: caption(scan, &hotness.total, &[&headline, &scope]),
         x: "Size of the hottest memory".to_owned(),
         y: format!("Share of {cost}"),
+    }
+}
+
+pub fn flamegraph(scan: &Scan, total: &Sums) -> Labels {
+    let cost = cost_name(scan, total);
+    let reading = format!("Each function lies on its caller, as wide as its share of the {cost}.");
+    let callers = if total.samples == 0 || scan.has_stacks() {
+        ""
+    } else {
+        "The recording has no call stacks, so only inlined calls show: record with -g."
+    };
+    Labels {
+        title: format!("Share of {cost} by call stack"),
+        caption: caption(scan, total, &[&reading, callers]),
+        ..Labels::default()
     }
 }
