@@ -176,10 +176,12 @@ impl Sink {
 
 /// Opens `path` if it is a pipe or a device such as /dev/null, which a rename would destroy.
 pub fn open_device(path: &Path) -> io::Result<Option<File>> {
+    if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
     let Ok(kind) = fs::symlink_metadata(path).map(|metadata| metadata.file_type()) else { return Ok(None) };
     // Only the system's own links are followed. Any other could have been planted, and is replaced.
-    let folder = path.parent().and_then(Path::to_str);
-    let is_system_link = kind.is_symlink() && matches!(folder, Some("/dev" | "/dev/fd" | "/proc/self/fd"));
+    let is_system_link = is_system_link(path);
     if kind.is_dir() {
         Err(io::ErrorKind::IsADirectory.into())
     } else if is_system_link || kind.is_char_device() || kind.is_fifo() {
@@ -188,6 +190,11 @@ pub fn open_device(path: &Path) -> io::Result<Option<File>> {
     } else {
         Ok(None)
     }
+}
+
+/// Whether it is a link such as /dev/stderr.
+pub fn is_system_link(path: &Path) -> bool {
+    path.is_symlink() && matches!(path.parent().and_then(Path::to_str), Some("/dev" | "/dev/fd" | "/proc/self/fd"))
 }
 
 pub fn folder_of(path: &Path) -> &Path {

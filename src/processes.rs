@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use memlat_analysis::model::ids::{Pid, Tid};
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd;
 
 use crate::machine::{Folder, field};
 
@@ -46,10 +49,22 @@ pub fn start_time(pid: Pid) -> Option<Duration> {
     Some(Duration::from_millis(stat_fields(&folder(pid))?.get(19)?.parse::<u64>().ok()? * 10))
 }
 
-/// Whether any of its threads has not exited. The first thread can end before the others.
-pub fn is_running(pid: Pid) -> bool {
+/// A thread of the process that has not exited. The first thread can end before the others.
+pub fn live_thread(pid: Pid) -> Option<Tid> {
     let runs = |task: Folder| stat_fields(&task).is_some_and(|fields| !matches!(&*fields[0], "Z" | "X"));
-    runs(folder(pid)) || threads(pid).into_iter().any(|tid| runs(folder(pid).join(format!("task/{tid}"))))
+    if runs(folder(pid)) {
+        return Some(pid);
+    }
+    threads(pid).into_iter().find(|tid| runs(folder(pid).join(format!("task/{tid}"))))
+}
+
+pub fn is_running(pid: Pid) -> bool {
+    live_thread(pid).is_some()
+}
+
+/// Whether the id is in use, if only by a process that has not been waited for. It needs no /proc, and sends nothing.
+pub fn exists(pid: Pid) -> bool {
+    kill(unistd::Pid::from_raw(pid as i32), None) != Err(Errno::ESRCH)
 }
 
 /// These processes and all their descendants, apart from memlat itself.

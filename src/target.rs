@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -18,6 +19,21 @@ use crate::workload::Suspended;
 
 const CGROUPS: &str = "/sys/fs/cgroup";
 
+/// One value of `-p`: ids with commas or white space between them, as `pidof` and `pgrep` print them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PidList(Vec<Pid>);
+
+impl FromStr for PidList {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let words = text.split(',').flat_map(str::split_whitespace);
+        let pids: Vec<Pid> =
+            words.map(|word| word.parse().map_err(|_| format!("{word:?} is not a process id"))).try_collect()?;
+        if pids.is_empty() { Err("it names no process".to_owned()) } else { Ok(Self(pids)) }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Target {
     Command,
@@ -28,12 +44,12 @@ pub enum Target {
 
 impl Target {
     /// From the options `--cgroup`, `-a` and `-p`.
-    pub fn new(cgroup: Option<&Path>, is_machine: bool, pids: &[Pid]) -> Self {
+    pub fn new(cgroup: Option<&Path>, is_machine: bool, pids: &[PidList]) -> Self {
         match cgroup {
             Some(path) => Self::Cgroup(path.to_owned()),
             None if is_machine => Self::Machine,
             None if pids.is_empty() => Self::Command,
-            None => Self::Processes(pids.to_vec()),
+            None => Self::Processes(pids.iter().flat_map(|list| list.0.clone()).unique().collect()),
         }
     }
 }
@@ -138,5 +154,18 @@ impl Found {
             Self::Cgroup(path, _) => !path.exists(),
             Self::Command(_) | Self::Machine => false,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn process_ids_are_taken_as_pidof_and_pgrep_print_them() {
+        for text in ["12,34", "12 34", "12\n34\n", " 12, 34"] {
+            assert_eq!(text.parse(), Ok(PidList(vec![12, 34])));
+        }
+        assert!(" ".parse::<PidList>().is_err() && "12 x".parse::<PidList>().is_err());
     }
 }

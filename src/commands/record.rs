@@ -1,6 +1,7 @@
 //! `memlat record`.
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,7 +9,6 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{ArgGroup, ValueEnum};
 use memlat_analysis::model::header::{Rate, Source};
-use memlat_analysis::model::ids::Pid;
 use memlat_analysis::model::quantity::{self, count, counted, parse_time};
 
 use super::input::DEFAULT_RECORDING;
@@ -16,8 +16,9 @@ use crate::events::{EventsDir, sampling_events};
 use crate::machine::Machine;
 use crate::output::say;
 use crate::record::sources::Request;
-use crate::record::{self, Config, Outcome};
-use crate::target::Target;
+use crate::record::{Config, Destination, FileSink, Session, Totals};
+use crate::target::{PidList, Target};
+use crate::{rank, workload};
 
 const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\
@@ -106,8 +107,8 @@ pub struct Args {
     #[arg(long, value_name = "BYTES", value_parser = within(quantity::parse_size, 4096..=64 << 20))]
     ring_size: Option<u64>,
     /// Attach to these processes, with all their threads and descendants
-    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',', value_parser = |text: &str| text.trim().parse::<Pid>())]
-    pids: Vec<Pid>,
+    #[arg(short, long = "pid", value_name = "PID,...")]
+    pids: Vec<PidList>,
     /// Record a cgroup, such as a container or a systemd unit
     #[arg(long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
@@ -140,7 +141,6 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
             .extend(sampling_events(&machine, &args.events_dir, name)?.into_iter().map(|event| (name.clone(), event)));
     }
     let config = Config {
-        output: crate::rank::output_path(&args.output)?,
         source: args.source.source(),
         request: Request {
             ldlat: args.ldlat,
@@ -158,10 +158,26 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
         ring_bytes: args.ring_size,
         heap_min: args.heap_min.or(args.heap.then_some(DEFAULT_HEAP_MIN)),
     };
-    record::record(&config, &machine, announce)
+    let mut sink = FileSink::new(Destination::open(&rank::output_path(&args.output)?)?);
+    let mut session = Session::prepare(&config)?;
+    workload::release_inherited_descriptors();
+    if config.command.is_empty() && config.duration.is_none() && io::stderr().is_terminal() {
+        say("memlat: recording until the target ends; Ctrl-C stops");
+    }
+    let recorded = session.run(&machine, &mut sink).and_then(|totals| Ok((totals, sink.finish()?)));
+    match &recorded {
+        Ok((totals, (path, bytes))) => announce(totals, path, *bytes),
+        Err(error) if session.is_command_running() => {
+            say(format_args!("memlat: recording has stopped, and the command goes on: {error:#}"));
+        }
+        Err(_) => {}
+    }
+    let status = session.outlast();
+    recorded?;
+    Ok(status.pass_on())
 }
 
-pub fn announce(Outcome { path, samples, lost, bytes }: Outcome) {
+fn announce(&Totals { samples, lost }: &Totals, path: &Path, bytes: u64) {
     let name = path.to_string_lossy();
     let argument = if name == DEFAULT_RECORDING { String::new() } else { format!(" {}", shell_words::quote(&name)) };
     let (samples, lost, size) = (counted(samples, "sample"), count(lost), quantity::size(bytes));

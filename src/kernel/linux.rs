@@ -1,8 +1,10 @@
 //! The real kernel behind the seam.
 #![allow(unsafe_code)]
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP};
 use perf_event_open_sys::{ioctls, perf_event_open};
@@ -34,14 +36,6 @@ impl Kernel for Linux {
     }
 }
 
-impl LinuxEvent {
-    /// Sends this event's records to the ring of `owner`, which must be on the same CPU.
-    pub fn write_to_ring_of(&self, owner: &Self) -> Result<(), Errno> {
-        // SAFETY: both descriptors are open events, and the argument is not a pointer.
-        Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
-    }
-}
-
 impl AsFd for LinuxEvent {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
@@ -64,6 +58,16 @@ impl Event for LinuxEvent {
     fn disable(&self) -> Result<(), Errno> {
         // SAFETY: as for `enable`.
         Errno::result(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) }).map(drop)
+    }
+
+    fn map_ring(&self, bytes: usize) -> io::Result<MmapRaw> {
+        // A writable mapping is what makes the kernel wait for the reader instead of overwriting.
+        MmapOptions::new().len(bytes).map_raw(self.0.as_raw_fd())
+    }
+
+    fn set_output(&self, owner: &Self) -> Result<(), Errno> {
+        // SAFETY: both descriptors are open events, and the argument is not a pointer.
+        Errno::result(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), owner.0.as_raw_fd()) }).map(drop)
     }
 
     fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {

@@ -7,11 +7,13 @@ pub mod refusal;
 #[cfg(test)]
 pub mod test_kernel;
 
+use std::io;
 use std::os::fd::RawFd;
 
 pub use attr::{Attr, Encoding, Rate};
 pub use linux::{Linux, LinuxEvent};
 use memlat_analysis::model::ids::{CpuId, Tid};
+use memmap2::MmapRaw;
 use nix::errno::Errno;
 
 /// Whose activity an event sees.
@@ -57,6 +59,10 @@ pub trait Event: Send + Sync {
     /// Starts the event and the copies that children inherited. For a leader that starts its group.
     fn enable(&self) -> Result<(), Errno>;
     fn disable(&self) -> Result<(), Errno>;
+    /// Gives the event a ring: a page of control fields and then the records, `bytes` in all.
+    fn map_ring(&self, bytes: usize) -> io::Result<MmapRaw>;
+    /// Sends this event's records to the ring of `owner`, which must be on the same CPU.
+    fn set_output(&self, owner: &Self) -> Result<(), Errno>;
     /// Fills `words` as the event's `read_format` says, and returns how many it filled.
     fn read(&self, words: &mut [u64]) -> Result<usize, Errno>;
 }

@@ -1,6 +1,6 @@
 //! The recorder. Each folder imports only from those that follow it in this list.
 //!
-//! - `session` runs one recording from start to end.
+//! - `session` runs one recording from start to end, and `coverage` says at the end how much of the CPU time has samples.
 //! - `drain` empties the kernel's rings in rounds, and passes the samples on.
 //! - `setup` fits a source's events to this kernel and user, and opens them with one ring per CPU.
 //! - `heap` follows the command's allocations.
@@ -9,6 +9,7 @@
 //! - `process` keeps up with the recorded processes: their mappings, their binaries and where their pages are.
 
 mod clock;
+mod coverage;
 mod drain;
 mod heap;
 mod process;
@@ -17,5 +18,7 @@ pub mod setup;
 pub mod sources;
 mod unwind;
 
-pub use session::{Outcome, record};
+pub use drain::destination::Destination;
+pub use drain::file::FileSink;
+pub use session::{Session, Totals};
 pub use setup::config::Config;

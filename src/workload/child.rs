@@ -11,13 +11,15 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
-use memlat_analysis::model::ids::Pid;
+use memlat_analysis::model::ids::{Nanos, Pid};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{self, ForkResult};
+
+use super::status::Status;
 
 const RAISED_LIMITS: [Resource; 2] = [Resource::RLIMIT_NOFILE, Resource::RLIMIT_MEMLOCK];
 const CHANGED_SIGNALS: [Signal; 4] = [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGHUP, Signal::SIGXFSZ];
@@ -119,7 +121,14 @@ pub struct Suspended {
 /// The command, running. Dropping this leaves it running.
 pub struct Running {
     pub pid: Pid,
-    status: Option<u8>,
+    ended: Option<(Status, Usage)>,
+}
+
+/// The CPU time of a process, and of the descendants that it waited for.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub user: Nanos,
+    pub system: Nanos,
 }
 
 fn pointers(strings: &[CString]) -> Vec<*const c_char> {
@@ -191,20 +200,30 @@ impl Suspended {
         if self.exec_error.read_exact(&mut errno).is_ok() {
             return Err(CannotRun { program: self.program, errno: Errno::from_raw(i32::from_ne_bytes(errno)) }.into());
         }
-        Ok(Running { pid: self.pid, status: None })
+        Ok(Running { pid: self.pid, ended: None })
     }
 }
 
 impl Running {
-    /// The exit status as a shell reports it, once the command has ended.
-    pub fn status(&mut self) -> Option<u8> {
-        let mut raw = 0;
-        // nix cannot report a death by a real-time signal, so this calls libc.
-        // SAFETY: the kernel writes one int through the pointer.
-        if self.status.is_none() && unsafe { libc::waitpid(self.pid as i32, &mut raw, libc::WNOHANG) } > 0 {
-            let status = if libc::WIFSIGNALED(raw) { 128 + libc::WTERMSIG(raw) } else { libc::WEXITSTATUS(raw) };
-            self.status = Some(status as u8);
+    /// How the command ended, once it has.
+    pub fn status(&mut self) -> Option<Status> {
+        if self.ended.is_none() {
+            let mut raw = 0;
+            // SAFETY: all-zero is a valid rusage.
+            let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+            // nix cannot report a death by a real-time signal, so this calls libc.
+            // SAFETY: the kernel writes one value through each pointer.
+            if unsafe { libc::wait4(self.pid as i32, &mut raw, libc::WNOHANG, &mut usage) } > 0 {
+                let nanos = |time: libc::timeval| time.tv_sec as Nanos * 1_000_000_000 + time.tv_usec as Nanos * 1000;
+                let usage = Usage { user: nanos(usage.ru_utime), system: nanos(usage.ru_stime) };
+                self.ended = Some((Status::from_wait(raw), usage));
+            }
         }
-        self.status
+        self.ended.map(|(status, _)| status)
+    }
+
+    /// What the command used, once [`Self::status`] has seen it end.
+    pub fn usage(&self) -> Option<Usage> {
+        self.ended.map(|(_, usage)| usage)
     }
 }

@@ -1,7 +1,11 @@
 //! Starts the user's command as if memlat were not there, and learns when it or the user wants to end.
 
 mod child;
+mod descriptors;
 mod signals;
+mod status;
 
-pub use child::{CannotRun, Running, Suspended, raise_own_limits};
-pub use signals::{Interrupt, Signals};
+pub use child::{CannotRun, Running, Suspended, Usage, raise_own_limits};
+pub use descriptors::release_inherited_descriptors;
+pub use signals::{Interrupt, Signals, was_asked_to_stop};
+pub use status::Status;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -140,9 +141,13 @@ fn the_workload_runs_as_it_would_alone() {
         stdout(&succeeded(command.output().unwrap()))
     };
     assert_eq!(run(&[MEMLAT, "record", "--"]), run(&[]));
-    for (script, status) in [("exit 3", 3), ("kill -TERM $$", 143), ("kill -40 $$", 168), ("(sleep 0.3 &); exit 0", 0)]
-    {
+    for (script, status) in [("exit 3", 3), ("(sleep 0.3 &); exit 0", 0)] {
         assert_eq!(sandbox.run(&["record", "--", "sh", "-c", script]).status.code(), Some(status), "{script}");
+    }
+    for signal in [libc::SIGPIPE, libc::SIGSEGV, 40] {
+        let output = sandbox.run(&["record", "--", "sh", "-c", &format!("ulimit -c 0; kill -{signal} $$")]);
+        assert_eq!((output.status.signal(), output.status.core_dumped()), (Some(signal), false));
+        assert_eq!(stderr(&output).contains("the command was killed by"), signal != libc::SIGPIPE);
     }
 }
 
@@ -265,13 +270,17 @@ fn an_earlier_recording_is_kept_and_a_planted_link_is_not_followed() {
     }
     let sandbox = Sandbox::new();
     let read = |name| fs::read(sandbox.path(name)).unwrap();
-    fs::write(sandbox.path("memlat.mlat"), "earlier").unwrap();
+    sandbox.text(&["record", "--", "true"]);
+    let earlier = read("memlat.mlat");
     fs::write(sandbox.path("plain"), "not a program").unwrap();
     sandbox.refuses(&["record", "--", "./missing"], 127, "command not found");
     sandbox.refuses(&["record", "--", "./plain"], 126, "Permission denied");
-    assert_eq!((read("memlat.mlat").as_slice(), fs::read_dir(sandbox.path("")).unwrap().count()), (&b"earlier"[..], 2));
+    assert_eq!((&read("memlat.mlat"), fs::read_dir(sandbox.path("")).unwrap().count()), (&earlier, 2));
     sandbox.text(&["record", "--", "true"]);
-    assert_eq!(read("memlat.mlat.old"), b"earlier");
+    assert_eq!(read("memlat.mlat.old"), earlier);
+    for output in ["plain", "results/"] {
+        sandbox.refuses(&["record", "-o", output, "--", "true"], 125, output);
+    }
     ["link", "link.old"].into_iter().for_each(|name| symlink("plain", sandbox.path(name)).unwrap());
     succeeded(
         sandbox

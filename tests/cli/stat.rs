@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -112,7 +113,7 @@ fn the_command_keeps_its_output_and_its_status() {
             .iter()
             .all(|name| stderr(&output).contains(name))
     );
-    assert_eq!(sandbox.run(&["stat", "sh", "-c", "kill -TERM $$"]).status.code(), Some(143));
+    assert_eq!(sandbox.run(&["stat", "sh", "-c", "kill -TERM $$"]).status.signal(), Some(15));
     sandbox.refuses(&["stat", "--", "./absent"], 127, "command not found");
 }
 

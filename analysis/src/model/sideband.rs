@@ -17,6 +17,7 @@ use crate::model::ids::{CpuId, Nanos, NodeId, Pid, Tid};
 use crate::model::instruction::ModuleInstructions;
 use crate::model::layout::ModuleTypes;
 use crate::model::memory_speed::MemorySpeed;
+use crate::model::policy::MemoryPolicy;
 use crate::model::warning::{Coverage, Warning};
 
 /// Records are in no particular order. Time 0 means before the recording.
@@ -229,7 +230,7 @@ pub struct Placement {
     /// The memory nodes of its cpuset.
     pub nodes: Vec<NodeId>,
     /// The policy of mappings that have none of their own.
-    pub policy: Option<String>,
+    pub policy: Option<MemoryPolicy>,
     pub mappings: Vec<Residency>,
 }
 
@@ -237,8 +238,8 @@ pub struct Placement {
 pub struct Residency {
     pub start: u64,
     pub end: u64,
-    /// As the kernel writes it: `default`, `bind:1`, `interleave:0-1`.
-    pub policy: String,
+    /// Unknown if asking for it would have stalled the process.
+    pub policy: Option<MemoryPolicy>,
     /// In a large mapping they are estimated from a sample of its pages.
     pub resident_bytes: BTreeMap<NodeId, u64>,
     /// How many of those bytes are in huge pages, estimated in the same way. Unknown before Linux 6.7.

@@ -17,6 +17,7 @@ use crate::model::losses::Losses;
 use crate::model::name::Names;
 use crate::model::sample::Batch;
 use crate::model::sideband::Sideband;
+use crate::model::warning::{Coverage, Warning};
 
 use crate::model::ids::Nanos;
 use crate::model::instruction::InstructionInfo;
@@ -192,9 +193,23 @@ impl Recording {
         self.total(|note| (*note == Sideband::Throttled).then_some(1)).unwrap_or(0)
     }
 
-    /// The CPU time that the timer covered.
+    /// All the CPU time that the target used while it was recorded, sampled or not.
     pub fn cpu_time(&self) -> Option<Nanos> {
         self.total(|note| if let Sideband::CpuTime { nanos } = note { Some(*nanos) } else { None })
+    }
+
+    /// How much of the target's work the samples cover.
+    pub fn coverage(&self) -> Coverage {
+        let coverage =
+            |record: &Sideband| if let Sideband::Coverage(coverage) = record { Some(*coverage) } else { None };
+        self.notes.iter().find_map(coverage).unwrap_or_default()
+    }
+
+    /// What went wrong while recording.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.notes
+            .iter()
+            .filter_map(|record| if let Sideband::Warning(warning) = record { Some(*warning) } else { None })
     }
 
     /// How long sampling lasted.

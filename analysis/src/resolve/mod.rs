@@ -4,6 +4,6 @@ pub mod code;
 pub(crate) mod footprint;
 pub mod objects;
 pub mod patterns;
-pub(crate) mod spaces;
+pub mod spaces;
 pub mod symbols;
 pub(crate) mod type_table;

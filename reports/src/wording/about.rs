@@ -14,7 +14,8 @@ pub fn share_of(about: &About) -> &'static str {
 /// What a reader must know about the samples.
 pub fn remarks(about: &About) -> Vec<String> {
     let about_ops = about.selects_ops.then_some("--where names an op, so \"loads\" are the operations that it selects");
-    about.remarks.iter().cloned().chain(about_ops.map(str::to_owned)).collect()
+    let warnings = about.warnings.iter().map(super::warnings::warning).unique();
+    about.remarks.iter().cloned().chain(warnings).chain(about_ops.map(str::to_owned)).collect()
 }
 
 /// The source, the threshold and the samples, in one line.
@@ -66,7 +67,11 @@ pub fn machine(about: &About) -> Option<String> {
 pub fn residency(residencies: &Residencies) -> Option<String> {
     let (placement, bytes_by_node) = residencies.largest()?;
     let nodes = bytes_by_node.into_iter().map(|(node, bytes)| format!("{} on node {node}", size(bytes))).join(", ");
-    let policies = placement.mappings.iter().map(|mapping| &mapping.policy).unique().join(" and ");
+    let policies = placement.mappings.iter().filter_map(|mapping| mapping.policy.as_ref());
+    let policies = match policies.unique().join(" and ") {
+        known if !known.is_empty() => known,
+        _ => placement.policy.as_ref().map_or("unknown".to_owned(), |policy| format!("{policy} for the process")),
+    };
     let cpus = id_list::format(placement.cpus.iter().copied());
     Some(format!(
         "At {:.1} s, process {} had {nodes}, sampled or not. Policy: {policies}. Allowed CPUs: {cpus}.",

@@ -9,3 +9,4 @@ pub mod conclusions;
 pub mod cpu_time;
 pub mod findings;
 pub mod names;
+pub mod warnings;

@@ -22,8 +22,9 @@ use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
 use crate::output::{OutputArgs, Sink, say};
-use crate::target::Target;
-use crate::workload::raise_own_limits;
+use crate::rank;
+use crate::target::{PidList, Target};
+use crate::workload::{raise_own_limits, release_inherited_descriptors};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -67,8 +68,8 @@ pub struct Args {
     #[arg(long, conflicts_with = "passes")]
     scale: bool,
     /// Count these running processes, with their threads and descendants
-    #[arg(short, long, value_name = "PID,...", value_delimiter = ',', value_parser = |text: &str| text.trim().parse::<u32>())]
-    pid: Vec<u32>,
+    #[arg(short, long, value_name = "PID,...")]
+    pid: Vec<PidList>,
     /// Count this cgroup: a folder, or a path below /sys/fs/cgroup
     #[arg(long, value_name = "PATH")]
     cgroup: Option<PathBuf>,
@@ -120,7 +121,8 @@ impl Args {
     fn sink(&self) -> Result<Sink> {
         match &self.output.output {
             None if !self.command.is_empty() => Sink::stream(io::stderr(), "standard error"),
-            _ => self.output.open(),
+            None => self.output.open(),
+            Some(pattern) => OutputArgs { output: Some(rank::output_path(pattern)?), ..self.output }.open(),
         }
     }
 }
@@ -132,10 +134,13 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
     let catalog = Catalog::new(machine, &args.events_dir)?;
     let selection = Selection::new(&catalog, args.options(machine), &args.events, &args.metrics)?;
     let plan = Plan::new(&Linux, machine, selection)?;
+    // Opening a FIFO waits for its reader, so it comes before signals are caught.
+    let sink = args.sink()?;
     let mut runner = Runner::new(args, &plan)?;
-    let (sink, results) = (args.sink()?, Results { args, plan: &plan });
+    let results = Results { args, plan: &plan };
     let written = if args.interval.is_some() {
         runner.start(0)?;
+        release_inherited_descriptors();
         results.stream(
             sink,
             std::iter::from_fn(|| runner.next_reading().map(|(time, reading)| (time, plan.counts(&reading)))),
@@ -151,20 +156,23 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
     };
     let status = runner.finish();
     // Nobody is left to read the counts, but the caller still wants to know how the command ended.
-    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| status)
+    written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) }).map(|()| status.pass_on())
 }
 
 /// One reading for each repetition. The last run of the command may still be going.
 fn repeat(runner: &mut Runner, plan: &Plan, times: u32) -> Result<Vec<Reading>> {
     let mut readings: Vec<Reading> = Vec::new();
     for (time, pass) in itertools::iproduct!(0..times, 0..plan.passes()) {
+        let is_last = (time + 1, pass + 1) == (times, plan.passes());
         runner.start(pass)?;
+        if is_last {
+            release_inherited_descriptors();
+        }
         let (_, reading) = runner.next_reading().unwrap_or_default();
         match readings.last_mut() {
             Some(earlier) if pass > 0 => earlier.merge(reading),
             _ => readings.push(reading),
         }
-        let is_last = (time + 1, pass + 1) == (times, plan.passes());
         if !is_last {
             runner.finish();
         }

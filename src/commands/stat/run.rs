@@ -8,7 +8,7 @@ use super::Args;
 use crate::count::{Counters, Plan, Reading};
 use crate::kernel::{Linux, LinuxEvent};
 use crate::target::Found;
-use crate::workload::{Interrupt, Running, Signals, Suspended};
+use crate::workload::{Interrupt, Running, Signals, Status, Suspended};
 
 /// How often attached processes and cgroups are checked for having ended.
 const LIVENESS_CHECK: Duration = Duration::from_millis(20);
@@ -24,7 +24,7 @@ pub(super) struct Runner<'a> {
     command: Option<Running>,
     started: Instant,
     interrupt: Option<Interrupt>,
-    status: u8,
+    status: Status,
 }
 
 impl<'a> Runner<'a> {
@@ -39,7 +39,7 @@ impl<'a> Runner<'a> {
             command: None,
             started: Instant::now(),
             interrupt: None,
-            status: 0,
+            status: Status::SUCCESS,
         })
     }
 
@@ -86,11 +86,12 @@ impl<'a> Runner<'a> {
 
     /// Whether the last run was cut short, as far as is known without waiting.
     pub fn has_failed(&mut self) -> bool {
-        self.interrupt.is_some() || self.command.as_mut().and_then(Running::status).unwrap_or(self.status) != 0
+        self.interrupt.is_some()
+            || self.command.as_mut().and_then(Running::status).unwrap_or(self.status) != Status::SUCCESS
     }
 
     /// Waits for the command, and returns the status to exit with.
-    pub fn finish(&mut self) -> u8 {
+    pub fn finish(&mut self) -> Status {
         if let Some(mut command) = self.command.take() {
             self.status = self.signals.outlast(&mut command, self.interrupt);
         }

@@ -242,6 +242,14 @@ impl Event for TestEvent {
         Ok(())
     }
 
+    fn map_ring(&self, bytes: usize) -> std::io::Result<memmap2::MmapRaw> {
+        Ok(memmap2::MmapMut::map_anon(bytes)?.into())
+    }
+
+    fn set_output(&self, _owner: &Self) -> Result<(), Errno> {
+        Ok(())
+    }
+
     fn read(&self, words: &mut [u64]) -> Result<usize, Errno> {
         let read = self.scheduler.lock().unwrap().read(self.index);
         words.get_mut(..read.len()).ok_or(Errno::ENOSPC)?.copy_from_slice(&read);

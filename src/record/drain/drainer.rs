@@ -1,56 +1,51 @@
-//! Empties the rings of one node's CPUs and turns their records into blocks and notes.
+//! Empties the rings of one node's CPUs, and turns their records into batches of samples and side-band records.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use itertools::izip;
 use memlat_analysis::format::decode::{Decoder, Row, Scratch};
-use memlat_analysis::format::mlat::{Block, Encoder};
-use memlat_analysis::model::ids::{CpuId, NodeId, Pid, Tid};
+use memlat_analysis::model::ids::{CpuId, Nanos, NodeId, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Columns, to_id};
-use memlat_analysis::model::sideband::Sideband;
+use memlat_analysis::model::sideband::{Sideband, Touch};
 
 use super::duplicates::Duplicates;
 use super::first_touch::FirstTouches;
+use super::short_threads::Thinner;
+use super::sink::Sink;
+use super::tally::Tally;
 use crate::numa;
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::record::process::homes::{self, Lookups, Sighting};
+use crate::record::process::homes::{Lookups, SampledAddress};
+use crate::record::process::needs::Needs;
 use crate::record::setup::plan::Plan;
 use crate::record::setup::ring::Buffer;
 use crate::record::sources::{Interpreter, Role, STACK_POINTER};
 
-/// What a drainer has for the session after a round.
+/// What all drainers see in the second half of a round.
+pub struct Shared<'a> {
+    pub decoder: &'a Decoder,
+    /// Whether a thread may have an event twice.
+    pub may_duplicate: bool,
+    pub horizon: Nanos,
+    /// This round's records, which `spaces` has taken in.
+    pub sideband: &'a [Sideband],
+    pub spaces: &'a AddressSpaces,
+    pub sink: &'a dyn Sink,
+}
+
+/// What a drainer has after a round, beside its samples.
 #[derive(Default)]
-pub struct Harvest {
-    pub blocks: Vec<Block>,
-    pub notes: Vec<Sideband>,
-    pub unexplained: Vec<Sighting>,
+pub struct Digest {
+    pub needs: Needs,
+    pub touches: Vec<Touch>,
     pub sampled: HashSet<Pid>,
     pub tally: Tally,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    /// The source's samples, before its own filter.
-    pub taken: u64,
-    pub kept: u64,
-    /// A software source counts as having both.
-    pub any_address: bool,
-    pub any_latency: bool,
-}
-
-impl Tally {
-    pub fn add(&mut self, other: Self) {
-        self.taken += other.taken;
-        self.kept += other.kept;
-        self.any_address |= other.any_address;
-        self.any_latency |= other.any_latency;
-    }
-}
-
 pub struct Drainer<'a> {
+    index: usize,
     plan: &'a Plan,
-    decoder: &'a Decoder,
     /// By the decoder's event.
     roles: Vec<Role>,
     rings: Vec<(CpuId, &'a Buffer)>,
@@ -61,28 +56,24 @@ pub struct Drainer<'a> {
     touch_rows: Vec<Row>,
     touches: Batch,
     scratch: Scratch,
-    /// The last round's samples, which wait for this round's notes.
+    /// The last round's samples, whose homes wait for this round's records.
     pending: Batch,
-    duplicates: Option<Duplicates>,
+    /// That round's horizon, if any of them is later. What those need was not known then.
+    unsettled_since: Option<Nanos>,
+    duplicates: Duplicates,
+    thinner: Thinner,
     interpreter: Option<Box<dyn Interpreter>>,
     first_touches: FirstTouches,
     lookups: Lookups,
     /// The threads whose stack has been noted.
     known_stacks: HashSet<Tid>,
-    encoder: Encoder,
 }
 
 impl<'a> Drainer<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        decoder: &'a Decoder,
-        rings: Vec<(CpuId, &'a Buffer)>,
-        only_node: Option<NodeId>,
-        may_duplicate: bool,
-    ) -> Self {
+    pub fn new(index: usize, plan: &'a Plan, rings: Vec<(CpuId, &'a Buffer)>, only_node: Option<NodeId>) -> Self {
         Self {
+            index,
             plan,
-            decoder,
             roles: plan.events().map(|event| event.role).collect(),
             rings,
             busy: BTreeSet::new(),
@@ -92,126 +83,152 @@ impl<'a> Drainer<'a> {
             touches: Batch::default(),
             scratch: Scratch::default(),
             pending: Batch::default(),
-            duplicates: may_duplicate.then(Duplicates::default),
+            unsettled_since: None,
+            duplicates: Duplicates::default(),
+            thinner: Thinner::default(),
             interpreter: plan.design.interpreter.map(|new| new()),
             first_touches: FirstTouches::default(),
             lookups: Lookups::new(only_node),
             known_stacks: HashSet::default(),
-            encoder: Encoder::default(),
         }
     }
 
-    /// The first half of a round: frees the rings, and returns the notes that they held.
-    pub fn drain(&mut self) -> Vec<Sideband> {
+    /// The first half of a round: frees the rings, and returns the side-band records that they held.
+    pub fn drain(&mut self, decoder: &Decoder) -> Vec<Sideband> {
         self.bytes.clear();
-        self.busy
-            .extend(self.rings.iter().filter(|(_, buffer)| buffer.drain_into(&mut self.bytes)).map(|(cpu, _)| cpu));
-        let mut notes = Vec::new();
+        for &(cpu, buffer) in &self.rings {
+            if buffer.drain_into(&mut self.bytes) {
+                self.busy.insert(cpu);
+            }
+        }
+        let mut sideband = Vec::new();
         self.rows.clear();
-        let split = self
-            .decoder
-            .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| notes.extend(self.decoder.note(record)));
-        notes.extend((split.unreadable > 0).then_some(Sideband::Dropped { samples: split.unreadable }));
-        notes
+        let split = decoder
+            .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| sideband.extend(decoder.note(record)));
+        if split.unreadable > 0 {
+            sideband.push(Sideband::Dropped { samples: split.unreadable });
+        }
+        sideband
     }
 
-    /// The second half, once `spaces` has taken in every drainer's `notes`. With `flush`, no finished sample stays behind.
-    pub fn digest(&mut self, notes: &[Sideband], spaces: &AddressSpaces, flush: bool) -> Harvest {
-        let mut harvest = Harvest::default();
-        self.lookups.verify(&mut self.pending, spaces);
-        homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
-        self.encoder.push(&self.pending, &mut harvest.blocks);
+    /// The second half: passes on the last round's samples, and completes this round's.
+    pub fn digest(&mut self, shared: &Shared) -> Digest {
+        let mut digest = Digest::default();
+        self.lookups.verify(&mut self.pending, shared.spaces);
+        if let Some(since) = self.unsettled_since {
+            digest.needs.samples(shared.spaces, &self.pending, since..Nanos::MAX);
+        }
+        if self.pending.len > 0 {
+            shared.sink.samples(self.index, &self.pending);
+        }
 
-        self.drop_duplicates(notes);
+        if shared.may_duplicate {
+            self.drop_duplicates(shared.decoder);
+        }
         self.touch_rows.clear();
-        self.rows.retain(|&row| match self.roles[row.event as usize] {
-            Role::Samples(_) => true,
-            role => {
-                self.touch_rows.extend((role == Role::FirstTouches).then_some(row));
-                false
+        self.rows.retain(|&row| {
+            let role = self.roles[row.event as usize];
+            if role == Role::FirstTouches {
+                self.touch_rows.push(row);
             }
+            matches!(role, Role::Samples(_))
         });
-        self.note_first_touches(spaces, &mut harvest);
-        self.take_samples(spaces, &mut harvest);
-        // A mapping that a first touch leads to counts from its earliest sample, which may be among these.
-        if !harvest.unexplained.is_empty() {
-            homes::find_unexplained(&self.pending, spaces, &mut harvest.unexplained);
-        }
-        for note in notes {
-            if let Sideband::Exit { tid, .. } = note {
-                self.known_stacks.remove(tid);
+        shared.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.touches);
+        let variable = self.touch_rows.iter().map(|&row| shared.decoder.variable(&self.bytes, row));
+        digest.touches = self.first_touches.touches(&self.touches, variable, shared.spaces);
+
+        digest.tally = self.take_samples(shared);
+        digest.needs.samples(shared.spaces, &self.pending, 0..shared.horizon);
+        let latest = self.pending[Column::Time].iter().copied().max();
+        self.unsettled_since = (latest >= Some(shared.horizon)).then_some(shared.horizon);
+        self.note_threads(shared, &mut digest);
+        for record in shared.sideband {
+            if let Sideband::Exit { tid, .. } = *record {
+                self.known_stacks.remove(&tid);
+                self.duplicates.forget(tid);
+                self.thinner.forget(tid);
             }
         }
-        if flush {
-            harvest.blocks.extend(self.encoder.flush());
-        }
-        harvest
+        digest
     }
 
     /// The samples that the last [`Self::digest`] took from the rings.
-    pub fn sightings(&self) -> impl Iterator<Item = Sighting> {
+    pub fn sampled_addresses(&self) -> impl Iterator<Item = SampledAddress> {
         izip!(&self.pending[Column::Pid], &self.pending[Column::Address], &self.pending[Column::Time])
             .filter_map(|(&pid, &address, &time)| Some((to_id(pid).filter(|_| address != 0)?, address, time)))
     }
 
-    fn drop_duplicates(&mut self, notes: &[Sideband]) {
-        let Some(duplicates) = &mut self.duplicates else { return };
-        let columns = Columns::of(&[Column::Tid, Column::Cpu, Column::Time]);
-        self.decoder.fill(&self.bytes, &self.rows, columns, &mut self.scratch, &mut self.pending);
-        let mut places = izip!(&self.pending[Column::Tid], &self.pending[Column::Cpu], &self.pending[Column::Time]);
+    pub fn forget_fast_timers(&mut self) {
+        self.duplicates.forget_fast_timers();
+    }
+
+    /// Of the events that sample one thread in the same way, only one counts.
+    fn drop_duplicates(&mut self, decoder: &Decoder) {
+        let columns = [Column::Tid, Column::Cpu, Column::Time, Column::Period];
+        decoder.fill(&self.bytes, &self.rows, Columns::of(&columns), &mut self.scratch, &mut self.pending);
+        let [tids, cpus, times, periods] = columns.map(|column| &self.pending[column]);
+        let mut samples = izip!(tids, cpus, times, periods);
+        let timer_period = self.plan.timer_period();
         self.rows.retain(|&row| {
-            let copy = places
-                .next()
-                .and_then(|(&tid, &cpu, &time)| Some((to_id(tid)?, cpu, self.decoder.id(&self.bytes, row)?, time)));
-            copy.is_none_or(|(tid, cpu, id, time)| duplicates.is_first_copy(tid, cpu, row.event, id, time))
+            let Some((&tid, &cpu, &time, &period)) = samples.next() else { return true };
+            let Some((tid, id)) = to_id(tid).zip(decoder.id(&self.bytes, row)) else { return true };
+            let timer_period = timer_period.filter(|_| matches!(self.roles[row.event as usize], Role::Samples(_)));
+            let is_fast = timer_period.is_some_and(|usual| period < usual / 2);
+            self.duplicates.is_first_copy(tid, (cpu, row.event, is_fast), id, time)
+                && (timer_period.is_none() || self.thinner.keeps(tid, cpu, is_fast))
         });
-        notes.iter().for_each(|note| duplicates.apply(note));
     }
 
-    fn note_first_touches(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
-        self.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.touches);
-        homes::find_unexplained(&self.touches, spaces, &mut harvest.unexplained);
-        let variable = self.touch_rows.iter().map(|&row| self.decoder.variable(&self.bytes, row));
-        harvest
-            .notes
-            .extend(self.first_touches.touches(&self.touches, variable, spaces).into_iter().map(Sideband::Touch));
-    }
-
-    fn take_samples(&mut self, spaces: &AddressSpaces, harvest: &mut Harvest) {
-        let Self { decoder, bytes, rows, scratch, pending: batch, .. } = self;
-        let is_hardware = self.plan.design.source.is_hardware();
-        let any = |batch: &Batch, column| !is_hardware || batch[column].iter().any(|&value| value != 0);
+    fn take_samples(&mut self, shared: &Shared) -> Tally {
+        let Self { bytes, rows, scratch, pending: batch, .. } = self;
+        let Shared { decoder, spaces, .. } = *shared;
         decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
-        harvest.tally = Tally {
-            taken: batch.len as u64,
-            kept: 0,
-            any_address: any(batch, Column::Address),
-            any_latency: any(batch, Column::Latency),
-        };
+        let mut tally = Tally { taken: batch.len as u64, ..Tally::default() };
+        if self.plan.design.ldlat.is_some() {
+            tally.any_address = batch[Column::Address].iter().any(|&address| address != 0);
+            tally.any_latency = batch[Column::Latency].iter().any(|&latency| latency != 0);
+        }
         if let Some(keep) = &self.plan.design.keep {
             let mut kept = izip!(&batch[Column::Access], &batch[Column::Latency])
                 .map(|(&access, &latency)| keep(Access(access), latency));
             rows.retain(|_| kept.next() == Some(true));
             decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
         }
-        harvest.tally.kept = batch.len as u64;
+        // A sample of the fast timer that is kept stands for those that were not.
+        if let Some(period) = self.plan.timer_period() {
+            batch[Column::Period].fill(period);
+        }
+        tally.kept = batch.len as u64;
+        tally.weight = batch[Column::Period].iter().sum();
         if let Some(interpreter) = &mut self.interpreter {
             interpreter.interpret(batch, &mut rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
         }
         self.lookups.ask(batch, spaces);
+        tally
+    }
 
-        let mut index = 0;
+    /// Lists the sampled processes, and notes where new threads have their stacks. The kernel names only the first thread's.
+    fn note_threads(&mut self, shared: &Shared, digest: &mut Digest) {
+        let batch = &self.pending;
+        let mut next = 0;
         for run in batch[Column::Tid].chunk_by(|a, b| a == b) {
-            if let Some((pid, tid)) = to_id(batch[Column::Pid][index]).zip(to_id(run[0])) {
-                harvest.sampled.insert(pid);
-                // The kernel names only the first thread's stack.
-                if tid != pid && self.known_stacks.insert(tid) {
-                    let (time, pointer) =
-                        (batch[Column::Time][index], decoder.variable(bytes, rows[index]).register(STACK_POINTER));
-                    harvest.notes.extend(pointer.map(|pointer| Sideband::Stack { time, pid, tid, pointer }));
-                }
+            let rows = next..next + run.len();
+            next = rows.end;
+            let Some((pid, tid)) = to_id(batch[Column::Pid][rows.start]).zip(to_id(run[0])) else { continue };
+            digest.sampled.insert(pid);
+            if tid == pid || self.known_stacks.contains(&tid) {
+                continue;
             }
-            index += run.len();
+            // A thread that is sampled only while the kernel starts or ends it has no samples in its stack.
+            let Some(row) = rows.into_iter().find(|&row| !VirtAddr(batch[Column::Ip][row]).is_kernel()) else {
+                continue;
+            };
+            self.known_stacks.insert(tid);
+            if let Some(pointer) = shared.decoder.variable(&self.bytes, self.rows[row]).register(STACK_POINTER) {
+                digest
+                    .needs
+                    .record(shared.spaces, Sideband::Stack { time: batch[Column::Time][row], pid, tid, pointer });
+            }
         }
     }
 

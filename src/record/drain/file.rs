@@ -1,149 +1,156 @@
-//! The recording on disk. A thread of its own writes it, so that a slow disk does not stop the draining at once.
+//! The sink that writes a `.mlat` file. A thread of its own does the writing, so that a slow disk does not stop the draining.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use memlat_analysis::Recording;
-use memlat_analysis::format::mlat::{Block, Writer};
-use memlat_analysis::model::header::Header;
+use memlat_analysis::analyses::convert::resolve_names;
+use memlat_analysis::format::mlat::{Block, Encoder, Writer};
+use memlat_analysis::model::sample::Batch;
 use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::resolve::symbols::Binaries;
-use tempfile::TempPath;
 
-use crate::output::{self, PRIVATE};
+use super::destination::{Destination, Output};
+use super::sink::{Beginning, Sink};
+use crate::output::{self, say};
 
-/// How many appends may wait for the disk. After that the rings fill, and the kernel counts what is lost.
+/// How many parcels may wait for the disk. After that the rings fill, and the kernel counts what is lost.
 const BACKLOG: usize = 32;
-/// Naming reads all notes back, and beyond this many they would take about a gigabyte beside the workload.
-const MAX_NOTES: usize = 4 << 20;
+/// Waking the writing thread is costly, so a parcel waits for a flush or for this many samples.
+const MAX_WAITING_SAMPLES: u64 = 1 << 18;
 /// A power cut costs at most about this much.
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Tells the user now, and the report's reader later.
-pub fn remark(text: String) -> Sideband {
-    output::say(format_args!("memlat: {text}"));
-    Sideband::Remark { text }
+/// What is written at one time.
+#[derive(Default)]
+struct Parcel {
+    sideband: Vec<Sideband>,
+    blocks: Vec<Block>,
 }
 
-/// A recording that has begun under a temporary name. Dropping it leaves any earlier recording as it was.
-pub struct Draft {
-    path: PathBuf,
-    file: File,
-    /// `None` for a device or a pipe.
-    temporary: Option<TempPath>,
+/// One drainer's samples.
+#[derive(Default)]
+struct Lane {
+    encoder: Encoder,
+    blocks: Vec<Block>,
 }
 
-impl Draft {
-    pub fn create(path: &Path) -> Result<Self> {
-        let create = || match output::open_device(path)? {
-            Some(device) => Ok((device, None)),
-            None => output::create_beside(path, PRIVATE)
-                .map(|file| file.into_parts())
-                .map(|(file, name)| (file, Some(name))),
-        };
-        let (file, temporary) = create().map_err(|error: io::Error| cannot_write(path, error))?;
-        Ok(Self { path: path.to_owned(), file, temporary })
+pub struct FileSink {
+    destination: Destination,
+    lanes: Vec<Mutex<Lane>>,
+    waiting: Parcel,
+    binaries: Option<Arc<dyn Binaries>>,
+    /// From the beginning until the thread takes it over.
+    writer: Option<Writer<Output>>,
+    thread: Option<WritingThread>,
+}
+
+struct WritingThread {
+    parcels: SyncSender<Parcel>,
+    handle: JoinHandle<io::Result<Writer<Output>>>,
+}
+
+impl FileSink {
+    pub fn new(destination: Destination) -> Self {
+        Self { destination, lanes: Vec::new(), waiting: Parcel::default(), binaries: None, writer: None, thread: None }
     }
 
-    /// Writes the header, which also finds a full disk before the workload starts.
-    pub fn begin(&self, header: &Header) -> Result<Writer<File>> {
-        self.file
-            .try_clone()
-            .and_then(|file| Writer::new(file, header))
-            .map_err(|error| cannot_write(&self.path, error))
-    }
-
-    /// Gives the recording its name, keeps an earlier one as `.old`, and starts the writing thread.
-    pub fn publish(self, mut writer: Writer<File>) -> Result<RecordingFile> {
-        let Self { mut path, file, temporary } = self;
-        let is_file = temporary.is_some();
-        if let Some(temporary) = temporary {
-            let temporary = temporary.keep()?;
-            let set_aside = fs::rename(&path, path.with_added_extension("old"));
-            let set_aside =
-                set_aside.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
-            // The workload is running by now, and its recording is worth more than its name.
-            if let Err(error) = set_aside.and_then(|()| fs::rename(&temporary, &path)) {
-                output::say(format_args!(
-                    "memlat: cannot replace {} ({error}); writing {} instead",
-                    path.display(),
-                    temporary.display()
-                ));
-                path = temporary;
-            }
-        }
-        let (sender, receiver) = mpsc::sync_channel::<(Vec<Sideband>, Vec<Block>)>(BACKLOG);
-        let synced = file.try_clone()?;
-        let mut unsynced_folder = File::open(output::folder_of(&path)).ok();
-        let thread = thread::spawn(move || {
-            let (mut last_sync, mut note_count) = (Instant::now(), 0);
-            for (notes, blocks) in receiver {
-                note_count += notes.len();
-                writer.notes(&notes)?;
-                blocks.iter().try_for_each(|block| writer.block(block))?;
-                if is_file && last_sync.elapsed() >= SYNC_INTERVAL {
-                    last_sync = Instant::now();
-                    synced.sync_data()?;
-                    // This makes the name last too, where the file system can.
-                    let _ = unsynced_folder.take().map(|folder| folder.sync_all());
-                }
-            }
-            Ok((writer, note_count))
-        });
-        Ok(RecordingFile { path, readable: is_file.then_some(file), sender, thread })
-    }
-}
-
-fn cannot_write(path: &Path, error: io::Error) -> anyhow::Error {
-    // Not a source of the error: a closed pipe here is a failure, not a reader that has seen enough.
-    anyhow!("cannot write {}: {error}", path.display())
-}
-
-pub struct RecordingFile {
-    pub path: PathBuf,
-    readable: Option<File>,
-    sender: SyncSender<(Vec<Sideband>, Vec<Block>)>,
-    thread: JoinHandle<io::Result<(Writer<File>, usize)>>,
-}
-
-impl RecordingFile {
-    /// Returns false once writing has failed. [`Self::finish`] says why.
-    pub fn append(&self, notes: Vec<Sideband>, blocks: Vec<Block>) -> bool {
-        self.sender.send((notes, blocks)).is_ok()
-    }
-
-    /// Stores the names of everything that was sampled, ends the file, and returns its size.
-    pub fn finish(self, binaries: Arc<dyn Binaries>) -> Result<u64> {
-        drop(self.sender);
-        let written = self.thread.join().map_err(|_| anyhow!("the thread that writes the recording failed"))?;
-        let finish = |(mut writer, note_count): (Writer<File>, usize)| {
-            if note_count > MAX_NOTES {
-                let text =
-                    "the recording is too long to store names, so they come from binaries with a matching build id";
-                writer.notes(&[remark(text.to_owned())])?;
-                return writer.finish();
-            }
+    /// Stores the names of everything that was sampled, and ends the file. Returns its path and size.
+    pub fn finish(self) -> Result<(PathBuf, u64)> {
+        let Self { destination, binaries, thread, .. } = self;
+        let (thread, binaries) = thread.zip(binaries).context("the recording never started")?;
+        drop(thread.parcels);
+        let written = thread.handle.join().map_err(|_| anyhow!("the thread that writes the recording failed"))?;
+        let finish = |mut writer: Writer<Output>| {
             // Opened anew, because reading must not move the writer's position.
-            let reopened =
-                self.readable.and_then(|file| Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok());
-            writer.notes(
-                &reopened
-                    .map(|recording| {
-                        memlat_analysis::analyses::convert::resolve_names(&recording.with_binaries(binaries))
-                    })
-                    .unwrap_or_default(),
-            )?;
+            let reopen = |file: &File| Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
+            if let Some(recording) = destination.regular_file().and_then(reopen) {
+                writer.notes(&resolve_names(&recording.with_binaries(binaries)))?;
+            }
             writer.finish()
         };
-        written
-            .and_then(finish)
-            .map_err(|error| anyhow!("{}; what was written before that can be read", cannot_write(&self.path, error)))
+        match written.and_then(finish) {
+            Ok(bytes) => Ok((destination.path().to_owned(), bytes)),
+            Err(error) => Err(anyhow!("{}; what was written before that can be read", destination.cannot_write(error))),
+        }
     }
+}
+
+impl Sink for FileSink {
+    /// Writes the header, which also finds a full disk before the workload starts.
+    fn begin(&mut self, beginning: Beginning) -> Result<()> {
+        let writer = self.destination.create().and_then(|output| Writer::new(output, &beginning.header));
+        self.writer = Some(writer.map_err(|error| self.destination.cannot_write(error))?);
+        self.lanes.resize_with(beginning.drainers, Mutex::default);
+        self.binaries = Some(beginning.binaries);
+        Ok(())
+    }
+
+    fn started(&mut self) -> Result<()> {
+        self.destination.publish()?;
+        let writer = self.writer.take().context("the recording never began")?;
+        let file = self.destination.regular_file().map(File::try_clone).transpose()?;
+        let folder = File::open(output::folder_of(self.destination.path())).ok();
+        let (parcels, arriving) = mpsc::sync_channel(BACKLOG);
+        let handle = thread::spawn(move || write_parcels(arriving, writer, file, folder));
+        self.thread = Some(WritingThread { parcels, handle });
+        Ok(())
+    }
+
+    fn samples(&self, drainer: usize, batch: &Batch) {
+        let Lane { encoder, blocks } = &mut *self.lanes[drainer].lock().unwrap_or_else(PoisonError::into_inner);
+        encoder.push(batch, blocks);
+    }
+
+    /// Returns false once writing has failed. [`Self::finish`] says why.
+    fn end_round(&mut self, sideband: Vec<Sideband>, flush: bool) -> bool {
+        self.waiting.sideband.extend(sideband);
+        for lane in &mut self.lanes {
+            let Lane { encoder, blocks } = lane.get_mut().unwrap_or_else(PoisonError::into_inner);
+            self.waiting.blocks.append(blocks);
+            if flush {
+                self.waiting.blocks.extend(encoder.flush());
+            }
+        }
+        if !flush && self.waiting.blocks.iter().map(|block| block.samples).sum::<u64>() < MAX_WAITING_SAMPLES {
+            return true;
+        }
+        self.thread.as_ref().is_some_and(|thread| thread.parcels.send(std::mem::take(&mut self.waiting)).is_ok())
+    }
+
+    fn tell(&mut self, message: &str) {
+        say(format_args!("memlat: {message}"));
+    }
+}
+
+/// `file` and `folder` are what to sync. A pipe has no file.
+fn write_parcels(
+    parcels: Receiver<Parcel>,
+    mut writer: Writer<Output>,
+    file: Option<File>,
+    mut folder: Option<File>,
+) -> io::Result<Writer<Output>> {
+    let mut last_sync = Instant::now();
+    for Parcel { sideband, blocks } in parcels {
+        writer.notes(&sideband)?;
+        for block in &blocks {
+            writer.block(block)?;
+        }
+        if let Some(file) = &file
+            && last_sync.elapsed() >= SYNC_INTERVAL
+        {
+            last_sync = Instant::now();
+            file.sync_data()?;
+            // This makes the name last too, where the file system can.
+            let _ = folder.take().map(|folder| folder.sync_all());
+        }
+    }
+    Ok(writer)
 }

@@ -1,9 +1,14 @@
-//! From the kernel's rings to the recording: in each of the `rounds` a `drainer` per node empties its rings, and the `log`
-//! takes the result to the `file`.
+//! From the kernel's rings to the recording. In each of the `rounds` a `drainer` per node empties its rings and hands the
+//! samples to a `sink`. The usual sink is the `file`.
 
-pub mod drainer;
+pub mod destination;
+mod drainer;
 mod duplicates;
 pub mod file;
 mod first_touch;
-pub mod log;
+pub mod periodic;
 pub mod rounds;
+pub mod short_threads;
+pub mod sink;
+pub mod tally;
+mod touch_quota;

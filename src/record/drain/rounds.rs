@@ -1,70 +1,97 @@
 //! Drains every ring in rounds, with one thread per node.
 //!
 //! Rings are not ordered against each other: a sample can be drained before the mapping that it is in. So all drainers first
-//! give up their notes, the notes are applied in the order of their times, and only then are the samples looked at.
+//! give up their side-band records, those are applied in the order of their times, and only then are the samples looked at.
+//! A round's *horizon* is the time at which it began: all that happened before it has been drained.
 
-use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use foldhash::HashSet;
 use itertools::Itertools;
 use memlat_analysis::format::decode::Decoder;
-use memlat_analysis::format::mlat::Block;
-use memlat_analysis::model::ids::{CpuId, Pid};
+use memlat_analysis::model::ids::{CpuId, Nanos, Pid};
 use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::model::topology::Topology;
+use memlat_analysis::resolve::spaces::replay::{Change, change_of};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::drainer::{Drainer, Tally};
+use super::drainer::{Drainer, Shared};
+use super::short_threads::{Decision, ShortThreads};
+use super::sink::Sink;
+use super::tally::Tally;
+use super::touch_quota::TouchQuota;
 use crate::numa;
 use crate::record::clock::now;
 use crate::record::heap::Heap;
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::record::process::mapped_files::MappedFiles;
+use crate::record::process::existing;
+use crate::record::process::needs::Needs;
 use crate::record::setup::plan::Plan;
-use crate::record::setup::ring::Ring;
+use crate::record::setup::ring::Rings;
+use crate::target::Found;
+
+/// The kernel stamps a record before it writes it, so a record can arrive this long after its time.
+const WRITE_DELAY: Nanos = 5_000_000;
+/// How often all binaries are checked for having been deleted.
+const RELEASE_INTERVAL: Nanos = 100_000_000;
 
 pub struct Rounds<'a> {
     /// One for each drainer. A single one needs none: waking a thread would cost as much as its work.
     threads: Option<ThreadPool>,
     drainers: Vec<Mutex<Drainer<'a>>>,
     allowed_cpus: Vec<CpuId>,
+    last_horizon: Nanos,
+    next_release: Nanos,
+    /// Records that the next round applies, and records that it passes on.
+    held_back: Vec<Sideband>,
+    unsent: Vec<Sideband>,
+    has_lost_records: bool,
+    touch_quota: TouchQuota,
     pub spaces: AddressSpaces,
     pub heap: Option<Heap<'a>>,
+    pub short_threads: Option<ShortThreads>,
     pub tally: Tally,
 }
 
-/// What a round adds to the recording.
-#[derive(Default)]
+/// What a round adds to the recording, beside the samples that the sink has got.
 pub struct Round {
-    pub notes: Vec<Sideband>,
-    pub blocks: Vec<Block>,
+    pub sideband: Vec<Sideband>,
     pub sampled: HashSet<Pid>,
 }
 
 impl<'a> Rounds<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        decoder: &'a Decoder,
-        rings: &'a BTreeMap<CpuId, Ring>,
-        topology: &Topology,
-        may_duplicate: bool,
-    ) -> Result<Self> {
+    /// Call it once the events are open, so that nothing falls between the target's present state and the first record.
+    pub fn new<E>(plan: &'a Plan, rings: &'a Rings<E>, topology: &Topology, target: &Found) -> Result<Self> {
         let by_node =
             rings.iter().map(|(&cpu, ring)| (cpu, &ring.buffer)).into_group_map_by(|&(cpu, _)| topology.node_of(cpu));
-        let drainer =
-            |rings| Mutex::new(Drainer::new(plan, decoder, rings, topology.only_memory_node(), may_duplicate));
-        let drainers = by_node.into_values().map(drainer).collect_vec();
+        let drainer = |(index, rings)| Mutex::new(Drainer::new(index, plan, rings, topology.only_memory_node()));
+        let drainers = by_node.into_values().enumerate().map(drainer).collect_vec();
         let threads = ThreadPoolBuilder::new().num_threads(drainers.len()).thread_name(|_| "memlat-drain".to_owned());
+        let (mut spaces, mut unsent) = (AddressSpaces::default(), Vec::new());
+        for record in target.existing().into_iter().flat_map(existing::snapshot) {
+            spaces.apply(&record, &mut unsent);
+        }
+        let follows_threads = matches!(target, Found::Command(_) | Found::Processes(_));
         Ok(Self {
             threads: (drainers.len() > 1).then(|| threads.build()).transpose()?,
             drainers,
             allowed_cpus: numa::allowed_cpus()?,
-            spaces: AddressSpaces::default(),
+            last_horizon: 0,
+            next_release: 0,
+            held_back: Vec::new(),
+            unsent,
+            has_lost_records: false,
+            touch_quota: TouchQuota::default(),
+            spaces,
             heap: None,
+            short_threads: plan.timer_period().filter(|_| follows_threads).map(ShortThreads::new),
             tally: Tally::default(),
         })
+    }
+
+    pub fn drainers(&self) -> usize {
+        self.drainers.len()
     }
 
     fn on_each<T: Send>(&self, work: impl Fn(&mut Drainer) -> T + Sync) -> Vec<T> {
@@ -72,47 +99,106 @@ impl<'a> Rounds<'a> {
         self.threads.as_ref().map_or_else(|| vec![work(0)], |threads| threads.broadcast(|thread| work(thread.index())))
     }
 
-    /// Gives the calling thread all its CPUs back, and returns the binaries that were seen.
-    pub fn finish(self) -> MappedFiles {
-        // On fewer CPUs, what follows only takes longer.
-        let _ = numa::pin_this_thread(&self.allowed_cpus);
-        self.spaces.files
+    /// Whether the fast timer for short threads should start or stop.
+    pub fn judge_short_threads(&mut self) -> Decision {
+        let Some(short_threads) = &mut self.short_threads else { return Decision::Keep };
+        let decision = short_threads.decide(now(), self.tally.weight);
+        if let Decision::Start(_) = decision {
+            self.on_each(|drainer| drainer.forget_fast_timers());
+        }
+        decision
     }
 
-    /// A sample is finished in the round after the one that drains it. With `flush`, all finished ones go into blocks.
-    pub fn run(&mut self, flush: bool) -> Round {
-        let start = now();
-        let notes =
-            self.on_each(|drainer| drainer.drain()).into_iter().flatten().sorted_by_key(Sideband::time).collect_vec();
-        notes.iter().for_each(|note| self.spaces.apply(note));
-        let harvests = self.on_each(|drainer| {
+    /// Gives the calling thread all its CPUs back.
+    pub fn finish(self) -> Tally {
+        // On fewer CPUs, what follows only takes longer.
+        let _ = numa::pin_this_thread(&self.allowed_cpus);
+        self.tally
+    }
+
+    /// A sample reaches the sink in the round after the one that drains it.
+    pub fn run(&mut self, decoder: &Decoder, may_duplicate: bool, sink: &dyn Sink, flush: bool) -> Round {
+        let horizon = now();
+        let mut drained = std::mem::take(&mut self.held_back);
+        for mut records in self.on_each(|drainer| drainer.drain(decoder)) {
+            drained.append(&mut records);
+        }
+        drained.sort_by_key(Sideband::time);
+        let mut needs = Needs::default();
+        needs.records.append(&mut self.unsent);
+        self.apply(&mut drained, horizon, &mut needs.records);
+
+        let shared = Shared { decoder, may_duplicate, horizon, sideband: &drained, spaces: &self.spaces, sink };
+        let digests = self.on_each(|drainer| {
             if flush {
                 drainer.keep_out_of_the_way(&self.allowed_cpus);
             }
-            drainer.digest(&notes, &self.spaces, flush)
+            drainer.digest(&shared)
         });
-        let mut round = Round { notes, ..Round::default() };
-        for harvest in harvests {
-            round.notes.extend(harvest.notes);
-            round.blocks.extend(harvest.blocks);
-            round.sampled.extend(harvest.sampled);
-            harvest
-                .unexplained
-                .into_iter()
-                .for_each(|(pid, address, time)| self.spaces.add_unexplained(pid, address, time));
-            self.tally.add(harvest.tally);
+        let mut sampled = HashSet::default();
+        for digest in digests {
+            needs.append(digest.needs);
+            for touch in digest.touches.into_iter().filter_map(|touch| self.touch_quota.admit(touch)) {
+                needs.record(&self.spaces, Sideband::Touch(touch));
+            }
+            sampled.extend(digest.sampled);
+            self.tally.add(digest.tally);
         }
         if let Some(heap) = &mut self.heap {
             let drainers = self.drainers.iter_mut().filter_map(|drainer| drainer.get_mut().ok());
-            let blocks =
-                heap.round(start, &round.notes, drainers.flat_map(|drainer| drainer.sightings()), &self.spaces);
-            round.notes.extend(blocks);
+            let samples = drainers.flat_map(|drainer| drainer.sampled_addresses());
+            for record in heap.round(horizon, &drained, samples, &self.spaces) {
+                needs.record(&self.spaces, record);
+            }
         }
-        round.notes.extend(self.spaces.explain(now()));
-        round.notes.append(&mut self.spaces.files.notes);
-        if flush {
-            self.spaces.forget_old(now());
+        drop(drained);
+        let sideband = self.tidy(needs, &sampled, horizon, flush);
+        Round { sideband, sampled }
+    }
+
+    fn apply(&mut self, records: &mut Vec<Sideband>, horizon: Nanos, out: &mut Vec<Sideband>) {
+        records.retain(|record| {
+            // The fork of this process may be in a ring that had been drained by then.
+            let is_early = change_of(record).is_some_and(|(time, task, change)| {
+                let needed = if let Change::Forked { parent } = change { parent.pid } else { task.pid };
+                time >= horizon && !self.spaces.knows(needed)
+            });
+            if is_early {
+                self.held_back.push(record.clone());
+                return false;
+            }
+            self.has_lost_records |= matches!(record, Sideband::Lost { .. });
+            self.spaces.apply(record, out);
+            if let Some(short_threads) = &mut self.short_threads {
+                short_threads.observe(record);
+            }
+            true
+        });
+    }
+
+    /// Follows up what the samples left open, and forgets what no sample can refer to any more.
+    fn tidy(&mut self, needs: Needs, sampled: &HashSet<Pid>, horizon: Nanos, flush: bool) -> Vec<Sideband> {
+        let Needs { mut records, unexplained, in_files } = needs;
+        for &pid in sampled {
+            self.spaces.count_sampled_round(pid, &mut records);
         }
-        round
+        for address in unexplained {
+            self.spaces.add_unexplained(address);
+        }
+        self.spaces.confirm_files(in_files);
+        let settled = horizon.saturating_sub(WRITE_DELAY);
+        self.spaces.reread(now(), settled, &mut records);
+        // The homes of this round's samples are verified in the next, which needs their processes.
+        let ended = std::mem::replace(&mut self.last_horizon, horizon).saturating_sub(WRITE_DELAY);
+        self.spaces.forget(settled, ended, &mut records);
+        if flush && std::mem::take(&mut self.has_lost_records) {
+            self.spaces.forget_dead();
+        }
+        let is_due = horizon >= self.next_release;
+        if is_due {
+            self.next_release = horizon + RELEASE_INTERVAL;
+        }
+        self.spaces.files.release(is_due);
+        records
     }
 }

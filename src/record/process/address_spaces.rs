@@ -1,136 +1,201 @@
-//! The recorded processes' mappings as they are now. The full history is rebuilt from the notes when a report needs it.
+//! The recorded processes as they are now: their threads, and the mappings of their address spaces.
+//!
+//! A program can map memory or start threads a million times a second, and hardly any of those is ever sampled. So once a
+//! recording has [`ALLOWANCE`] records, the further ones wait here as [`Deferred`], and end with the thing that they describe.
+//! `needs` writes those that a sample depends on. What is written is always the kernel's own record, at its own time.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
-use memlat_analysis::model::ids::{Nanos, Pid};
-use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband};
-use rangemap::RangeMap;
+use foldhash::{HashMap, HashSet};
+use memlat_analysis::model::ids::{Nanos, Pid, Tid};
+use memlat_analysis::model::sideband::{MmapRecord, Sideband};
+use memlat_analysis::resolve::spaces::Ranges;
+use memlat_analysis::resolve::spaces::replay::{Change, Task, change_of};
 
-use super::existing;
-use super::mapped_files::{MappedFile, MappedFiles};
-use crate::processes;
+use super::budget::Budget;
+use super::deferred::Deferred;
+use super::mapped_files::MappedFiles;
+pub use super::space::Region;
+use super::space::Space;
+use super::threads::Threads;
 
-/// Samples of an address space can still be on their way for this long after its end.
-const LINGER: Nanos = 2_000_000_000;
-/// Reading a process's maps takes its lock, so it is not done more often than this.
-const REREAD_INTERVAL: Nanos = 200_000_000;
-/// How many unexplained addresses of one process wait for the next read.
-const MAX_UNEXPLAINED: usize = 1024;
-
-#[derive(Clone, Debug)]
-pub struct Region {
-    /// When this memory was mapped. Merging with a new neighbour does not change it.
-    pub since: Nanos,
-    pub file: FileId,
-    pub protection: Protection,
-    /// An address minus this is its offset in the file.
-    pub file_start: u64,
-    /// The open file, for code.
-    pub code: Option<Arc<MappedFile>>,
-}
-
-impl PartialEq for Region {
-    fn eq(&self, other: &Self) -> bool {
-        (self.since, self.file_start, self.protection, &self.file)
-            == (other.since, other.file_start, other.protection, &other.file)
-    }
-}
-
-#[derive(Clone, Default)]
-struct Space {
-    since: Nanos,
-    /// Shared with the parent until either changes.
-    regions: Arc<RangeMap<u64, Region>>,
-}
+/// So many records are written whether or not a sample needs them. Most programs have fewer.
+const ALLOWANCE: usize = 20_000;
+/// A chain of records that need each other is written when it gets this long, which frees it.
+const MAX_DEPTH: u8 = 64;
+/// In a longer line of threads that each start the next, a thread goes by its process's name.
+const MAX_THREAD_DEPTH: u8 = 8;
 
 #[derive(Default)]
-struct Process {
+pub(super) struct Process {
     /// Oldest first. An exec, or a fork that reuses the id, adds one.
-    spaces: Vec<Space>,
-    exited: Option<Nanos>,
-    last_read: Nanos,
+    pub spaces: Vec<Space>,
+    pub threads: Threads,
+    /// Its first thread's exit, which lets a report free what it holds for the process.
+    pub exit: Option<Sideband>,
+    /// In how many rounds it has had samples.
+    pub sampled_rounds: u32,
+    /// For reading its maps.
+    pub budget: Budget,
     /// Sampled addresses that no mapping holds, with their times.
-    unexplained: Vec<(u64, Nanos)>,
+    pub unexplained: Vec<(u64, Nanos)>,
+    /// How many ranges were left when the unmapped ones were last dropped.
+    pub live_ranges: usize,
 }
 
-#[derive(Default)]
 pub struct AddressSpaces {
-    processes: HashMap<Pid, Process>,
+    pub(super) processes: HashMap<Pid, Process>,
     pub files: MappedFiles,
+    allowance: usize,
+    /// The ids that the recording has named. A later thread with one of them needs its own record.
+    pub(super) named_threads: Mutex<HashSet<Tid>>,
 }
 
-/// What became of the memory at a sampled address.
-pub enum Fate<'a> {
-    /// It is still the memory that was sampled, as is the rest of the range.
-    Mapped(&'a Range<u64>),
+/// What is at a sampled address now.
+pub enum Presence {
+    /// The memory that was sampled.
+    Mapped,
     /// The process has since mapped something else there, or run another program.
     Replaced,
     /// No known mapping holds it.
     Unexplained,
 }
 
+impl Default for AddressSpaces {
+    fn default() -> Self {
+        Self::with_allowance(ALLOWANCE)
+    }
+}
+
 impl AddressSpaces {
-    /// Takes in a note. Notes must come in the order of their times.
-    pub fn apply(&mut self, note: &Sideband) {
-        match *note {
-            Sideband::Mmap(ref map) => self.map(map),
-            Sideband::Comm { time, pid, exec: true, .. } => self.begin(pid, Space { since: time, ..Space::default() }),
-            Sideband::Fork { time, pid, parent_pid, .. } if pid != parent_pid => {
-                let parent = self.space(parent_pid, time).cloned().unwrap_or_default();
-                self.begin(pid, Space { since: time, ..parent });
-            }
-            Sideband::Exit { time, pid, .. } => self.processes.entry(pid).or_default().exited = Some(time),
-            _ => {}
+    pub(super) fn with_allowance(allowance: usize) -> Self {
+        Self {
+            processes: HashMap::default(),
+            files: MappedFiles::default(),
+            allowance,
+            named_threads: Mutex::default(),
         }
     }
 
-    fn begin(&mut self, pid: Pid, space: Space) {
-        let spaces = &mut self.processes.entry(pid).or_default().spaces;
-        // A ring that was drained a moment earlier can hold back a fork until after the child's exec was seen.
-        spaces.insert(spaces.partition_point(|other| other.since <= space.since), space);
+    /// Takes in a record, and adds to `out` what goes into the recording now. Records must come in the order of their times.
+    pub fn apply(&mut self, record: &Sideband, out: &mut Vec<Sideband>) {
+        let is_allowed = self.allowance > 0;
+        self.allowance = self.allowance.saturating_sub(1);
+        self.apply_or_defer(record, is_allowed, out);
     }
 
-    fn map(&mut self, map: &MmapRecord) {
-        let range = map.start..map.end;
+    pub(super) fn apply_or_defer(&mut self, record: &Sideband, write_now: bool, out: &mut Vec<Sideband>) {
+        let Some((time, task, change)) = change_of(record) else { return out.push(record.clone()) };
+        let deferred = match change {
+            Change::Mapped(map) => self.map(map, out),
+            Change::ThreadStarted { parent } => self.start_thread(record, task, parent),
+            Change::Forked { parent } => self.fork(record, task, parent, out),
+            Change::Renamed(_) | Change::Executed(_) => {
+                let process = self.processes.entry(task.pid).or_default();
+                let deferred = process.threads.rename(task.tid, task.tid == task.pid, record.clone());
+                if let Change::Executed(_) = change {
+                    process.spaces.push(Space::new(time, deferred.clone(), Ranges::default()));
+                    process.exit = None;
+                    process.sampled_rounds = 0;
+                }
+                deferred
+            }
+            Change::Exited => {
+                if let Some(process) = self.processes.get_mut(&task.pid) {
+                    process.threads.exit(task.tid, time);
+                    if task.tid == task.pid && !write_now {
+                        process.exit = Some(record.clone());
+                    }
+                }
+                return out.extend(write_now.then(|| record.clone()));
+            }
+        };
+        if write_now || deferred.depth() >= MAX_DEPTH {
+            self.write_naming(&deferred, out);
+        }
+    }
+
+    /// Writes a record, and remembers which threads it and those that it needs have named.
+    pub(super) fn write_naming(&self, deferred: &Deferred, out: &mut Vec<Sideband>) {
+        let before = out.len();
+        deferred.write(out);
+        self.remember_named(&out[before..]);
+    }
+
+    pub(super) fn remember_named(&self, written: &[Sideband]) {
+        for record in written {
+            if let Sideband::Fork { tid, .. } | Sideband::Comm { tid, .. } = *record
+                && let Ok(mut named) = self.named_threads.lock()
+            {
+                named.insert(tid);
+            }
+        }
+    }
+
+    fn map(&mut self, map: &MmapRecord, out: &mut Vec<Sideband>) -> Arc<Deferred> {
+        let map = self.files.with_version(map);
+        let code = if map.protection.is_executable() { self.files.hold(&map) } else { None };
         let spaces = &mut self.processes.entry(map.pid).or_default().spaces;
         if spaces.first().is_none_or(|first| first.since > map.time) {
             spaces.insert(0, Space::default());
         }
-        let Some(space) = spaces.iter_mut().rfind(|space| space.since <= map.time).filter(|_| !range.is_empty()) else {
-            return;
-        };
-        // The kernel reports a mapping that grew, or merged with a new one, as a whole.
-        let has_grown = |(old, region): &(&Range<u64>, &Region)| {
-            let is_part = range.start <= old.start && old.end <= range.end && **old != range;
-            region.file == map.file && region.protection == map.protection && (is_part || &*map.file.path == "[heap]")
-        };
-        let since = space
-            .regions
-            .overlapping(&range)
-            .filter(has_grown)
-            .map(|(_, region)| region.since)
-            .min()
-            .unwrap_or(map.time);
-        let code = map.protection.is_executable().then(|| self.files.hold(map)).flatten();
-        let region = Region {
-            since,
-            file: map.file.clone(),
-            protection: map.protection,
-            file_start: map.start.wrapping_sub(map.offset),
-            code,
-        };
-        Arc::make_mut(&mut space.regions).insert(range, region);
+        let current = spaces.partition_point(|space| space.since <= map.time) - 1;
+        let (record, ends_sampled) = spaces[current].map(map, code);
+        // Without it a report could take a later mapping here for the sampled one, grown.
+        if ends_sampled {
+            self.write_naming(&record, out);
+        }
+        record
     }
 
-    fn space(&self, pid: Pid, time: Nanos) -> Option<&Space> {
+    /// The record from which a new task gets its name.
+    fn name_of(&self, parent: Task, time: Nanos) -> Option<Arc<Deferred>> {
+        let name = self.processes.get(&parent.pid)?.threads.get(parent.tid)?.name_at(time)?;
+        (name.depth() < MAX_THREAD_DEPTH).then(|| name.clone())
+    }
+
+    fn start_thread(&mut self, record: &Sideband, task: Task, parent: Task) -> Arc<Deferred> {
+        let birth = Deferred::new(record.clone(), self.name_of(parent, record.time()));
+        let threads = &mut self.processes.entry(task.pid).or_default().threads;
+        let has_leaders_name = parent.tid == task.pid || threads.get(parent.tid).is_some_and(|it| it.has_leaders_name);
+        threads.start(task.tid, birth.clone(), has_leaders_name);
+        birth
+    }
+
+    fn fork(&mut self, record: &Sideband, task: Task, parent: Task, out: &mut Vec<Sideband>) -> Arc<Deferred> {
+        let time = record.time();
+        let name = self.name_of(parent, time);
+        let spaces = self.processes.get_mut(&parent.pid).map(|parent| &mut parent.spaces);
+        let copied = spaces.and_then(|spaces| spaces.iter_mut().rfind(|space| space.since <= time));
+        let birth =
+            Deferred::new(record.clone(), name.into_iter().chain(copied.as_ref().and_then(|it| it.origin.clone())));
+        let mut ranges = Ranges::default();
+        if let Some(copied) = copied {
+            copied.last_fork = Some(birth.clone());
+            ranges = copied.ranges.clone();
+        }
+        // An earlier process with this id may have samples that were only just drained. It keeps its spaces for those.
+        let child = self.processes.entry(task.pid).or_default();
+        out.extend(child.take_exit_if_written(task.pid));
+        *child = Process { spaces: std::mem::take(&mut child.spaces), ..Process::default() };
+        child.spaces.push(Space::new(time, birth.clone(), ranges));
+        child.threads.start(task.tid, birth.clone(), false);
+        birth
+    }
+
+    pub fn knows(&self, pid: Pid) -> bool {
+        self.processes.contains_key(&pid)
+    }
+
+    pub(super) fn space(&self, pid: Pid, time: Nanos) -> Option<&Space> {
         self.processes.get(&pid)?.spaces.iter().rfind(|space| space.since <= time)
     }
 
     /// The mapping that held an address at `time`, unless it has been replaced. It is found after an exec or exit too.
     pub fn region(&self, pid: Pid, address: u64, time: Nanos) -> Option<(&Range<u64>, &Region)> {
-        self.space(pid, time)?.regions.get_key_value(&address).filter(|(_, region)| region.since <= time)
+        let (range, mapped) = self.space(pid, time)?.ranges.get(address)?;
+        (mapped.region.since <= time).then_some((range, &mapped.region))
     }
 
     /// When the process last got a new address space. Its memory cannot answer for samples before that.
@@ -138,60 +203,36 @@ impl AddressSpaces {
         self.processes.get(&pid).and_then(|process| process.spaces.last()).map_or(0, |space| space.since)
     }
 
-    pub fn fate(&self, pid: Pid, address: u64, time: Nanos) -> Fate<'_> {
-        match self.space(pid, time).and_then(|space| space.regions.get_key_value(&address)) {
-            _ if self.current_since(pid) > time => Fate::Replaced,
-            Some((_, region)) if region.since > time => Fate::Replaced,
-            Some((range, _)) => Fate::Mapped(range),
-            None => Fate::Unexplained,
+    pub fn presence(&self, pid: Pid, address: u64, time: Nanos) -> Presence {
+        match self.space(pid, time).and_then(|space| space.ranges.get(address)) {
+            _ if self.current_since(pid) > time => Presence::Replaced,
+            Some((_, mapped)) if mapped.region.since > time => Presence::Replaced,
+            Some(_) => Presence::Mapped,
+            None => Presence::Unexplained,
         }
     }
 
-    pub fn add_unexplained(&mut self, pid: Pid, address: u64, time: Nanos) {
-        let unexplained = &mut self.processes.entry(pid).or_default().unexplained;
-        if unexplained.len() < MAX_UNEXPLAINED {
-            unexplained.push((address, time));
-        }
-    }
-
-    /// Looks up the unexplained addresses in the processes' maps. The kernel writes no record for an mremap.
-    pub fn explain(&mut self, now: Nanos) -> Vec<Sideband> {
-        let mut notes = Vec::new();
-        for (&pid, process) in &mut self.processes {
-            if process.unexplained.is_empty() || now < process.last_read + REREAD_INTERVAL {
-                continue;
-            }
-            process.last_read = now;
-            let unexplained = std::mem::take(&mut process.unexplained);
-            let Some(current) = process.spaces.last() else {
-                // It has joined the cgroup since the start.
-                notes.extend(existing::snapshot(pid));
-                continue;
-            };
-            for map in existing::maps(pid, now, Origin::Found) {
-                let inside = unexplained
-                    .iter()
-                    .filter(|&&(address, time)| (map.start..map.end).contains(&address) && time >= current.since);
-                let still_unexplained = inside.filter(|(address, _)| !current.regions.contains_key(address));
-                notes.extend(
-                    still_unexplained
-                        .map(|&(_, time)| time)
-                        .min()
-                        .map(|time| Sideband::Mmap(MmapRecord { time, ..map })),
-                );
-            }
-        }
-        notes.iter().for_each(|note| self.apply(note));
-        notes
-    }
-
-    /// Drops what no sample can refer to any more.
-    pub fn forget_old(&mut self, now: Nanos) {
+    /// Drops the mappings that were covered before `covered`, and the threads and spaces that ended before `ended`.
+    pub fn forget(&mut self, covered: Nanos, ended: Nanos, out: &mut Vec<Sideband>) {
         self.processes.retain(|&pid, process| {
-            let ended = process.spaces.partition_point(|space| space.since + LINGER < now).saturating_sub(1);
-            process.spaces.drain(..ended);
-            // Any thread's exit is only a hint: the others may go on.
-            process.exited.take_if(|exited| *exited + LINGER < now).is_none() || processes::is_running(pid)
+            let outdated = process.spaces.partition_point(|space| space.since < ended).saturating_sub(1);
+            process.spaces.drain(..outdated);
+            for space in &mut process.spaces {
+                space.forget_covered(covered);
+            }
+            if process.exit.as_ref().is_some_and(|exit| exit.time() < ended) {
+                out.extend(process.take_exit_if_written(pid));
+            }
+            process.threads.forget(pid, ended);
+            !process.threads.is_empty() || !process.unexplained.is_empty()
         });
+    }
+}
+
+impl Process {
+    fn take_exit_if_written(&mut self, pid: Pid) -> Option<Sideband> {
+        let is_written =
+            self.threads.get(pid).and_then(|leader| leader.name_at(0)).is_none_or(|birth| birth.is_written());
+        self.exit.take().filter(|_| is_written)
     }
 }

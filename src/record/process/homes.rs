@@ -7,7 +7,7 @@ use itertools::izip;
 use memlat_analysis::model::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, from_id, to_id};
 
-use super::address_spaces::{AddressSpaces, Fate};
+use super::address_spaces::{AddressSpaces, Presence};
 use crate::numa;
 
 /// A prime, so that the probes do not fall in step with interleaved pages.
@@ -20,7 +20,9 @@ pub struct Lookups {
 }
 
 /// A sampled address in a process, at a time.
-pub type Sighting = (Pid, u64, Nanos);
+pub type SampledAddress = (Pid, u64, Nanos);
+/// The same, as `heap` calls it.
+pub type Sighting = SampledAddress;
 
 impl Lookups {
     pub fn new(only_node: Option<NodeId>) -> Self {
@@ -76,34 +78,9 @@ impl Lookups {
     /// Checks the batch last given to [`Self::ask`], once `spaces` knows all that happened before the asking.
     pub fn verify(&self, batch: &mut Batch, spaces: &AddressSpaces) {
         for &(pid, page, row) in &self.asked {
-            if matches!(spaces.fate(pid, page, batch[Column::Time][row]), Fate::Replaced) {
+            if matches!(spaces.presence(pid, page, batch[Column::Time][row]), Presence::Replaced) {
                 batch[Column::Home][row] = 0;
             }
-        }
-    }
-}
-
-/// Adds some of the batch's code and data addresses that no known mapping holds.
-pub fn find_unexplained(batch: &Batch, spaces: &AddressSpaces, found: &mut Vec<Sighting>) {
-    /// One address speaks for its neighbourhood.
-    const NEIGHBOURHOOD: u64 = 64 << 10;
-    for column in [Column::Ip, Column::Address] {
-        // Most samples fall where the one before did.
-        let mut settled = (0, 0..0);
-        for (&address, &pid, &time) in izip!(&batch[column], &batch[Column::Pid], &batch[Column::Time]) {
-            if pid == settled.0 && settled.1.contains(&address) || address == 0 || VirtAddr(address).is_kernel() {
-                continue;
-            }
-            let Some(process) = to_id(pid).filter(|&process| process != 0) else { continue };
-            let around = address.saturating_sub(NEIGHBOURHOOD)..address + NEIGHBOURHOOD;
-            settled = match spaces.fate(process, address, time) {
-                Fate::Mapped(range) => (pid, range.clone()),
-                Fate::Replaced => (pid, around),
-                Fate::Unexplained => {
-                    found.push((process, address, time));
-                    (pid, around)
-                }
-            };
         }
     }
 }

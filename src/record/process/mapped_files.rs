@@ -1,54 +1,143 @@
-//! Keeps the binaries of the recorded processes open, so that they can be named at the end: by then a process may have
-//! exited, its container gone, or its file been replaced.
+//! Keeps the binaries of the recorded processes within reach, so that samples can be named at the end. By then a process
+//! may have exited, its container gone, or its file been replaced.
+//!
+//! An open file keeps its file system from being unmounted, and keeps its blocks after it is deleted. So what memlat does
+//! with a binary depends on where it is and on whether it has samples:
+//!
+//! | The binary | What is kept |
+//! |---|---|
+//! | Is small, and on a mount that could be taken away | A copy in memory, from the start |
+//! | Is no longer mapped, and has no samples | Nothing |
+//! | Has samples, and was deleted | A copy; or the file, if it is too large for that and its disk has room to spare |
+//! | Has samples, and is on a mount that could be taken away | Its path, if memlat can reach it by that |
+//! | Any other | The file |
 
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::SystemTime;
 
 use foldhash::HashMap;
-use memlat_analysis::model::ids::Pid;
 use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Sideband};
-use memlat_analysis::resolve::symbols::{Binaries, Binary, ByBuildId, Elf, Module, SymbolList, build_id_of};
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
-use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
-use nix::time::ClockId;
+use memlat_analysis::resolve::symbols::{Binaries, Binary, ByBuildId, Elf, Module, build_id_of};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::statvfs::fstatvfs;
 
-use crate::machine::field;
-use crate::processes;
+use super::jit_map::JitMap;
+use super::locate::open_mapped;
+use crate::machine::{Folder, field};
 
-/// Beyond this many, files are named by their build id alone.
-const MAX_HELD: usize = 4096;
-const LARGEST_JIT_MAP: u64 = 1 << 30;
-/// File times come from a coarser clock than records do.
-const CLOCK_SLACK: Duration = Duration::from_millis(20);
+/// Beyond this many open files, those that no process maps are found by their path or build id.
+const MAX_OPEN: usize = 4096;
+/// Copies count as the recorder's memory.
+const MAX_COPIED_BYTES: u64 = 40 << 20;
+/// Copying delays the draining, so a larger binary is not copied while it may never be sampled.
+const LARGEST_EARLY_COPY: u64 = 8 << 20;
+/// Deleted binaries may keep one part in this many of their disk's free space.
+const FREE_SPACE_SHARE: u64 = 32;
 
+/// A binary, or a copy of it. It stays open while anything holds this.
 #[derive(Debug)]
 pub struct MappedFile {
     pub file: File,
-    modified: Option<SystemTime>,
 }
 
-/// Where a process would write the names of its generated code.
-struct JitMap {
-    /// The process's own /tmp.
-    folder: File,
-    /// With the id that the process has in its own namespace.
-    name: String,
-    owner: u32,
-    started: SystemTime,
+/// Tells the contents of one inode apart.
+type Stamp = (Option<SystemTime>, u64);
+
+fn stamp_of(metadata: &Metadata) -> Stamp {
+    (metadata.modified().ok(), metadata.len())
+}
+
+struct Known {
+    stamp: Stamp,
+    build_id: Option<String>,
+    is_sampled: bool,
+}
+
+struct Open {
+    mapped: Arc<MappedFile>,
+    /// Set if `mapped` is a copy. Binaries with one build id and size share it.
+    copy: Option<Arc<File>>,
+    is_removable: bool,
 }
 
 #[derive(Default)]
-pub struct MappedFiles {
-    held: HashMap<FileId, Option<Arc<MappedFile>>>,
+struct Store {
+    known: HashMap<FileId, Known>,
+    open: HashMap<FileId, Open>,
     jit_maps: HashMap<FileId, Option<JitMap>>,
+}
+
+#[derive(Default)]
+struct SharedStore(Mutex<Store>);
+
+impl SharedStore {
+    fn lock(&self) -> MutexGuard<'_, Store> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct MappedFiles {
+    store: Arc<SharedStore>,
+    /// By a file's id with version 0, for those that have had several contents.
+    versions: HashMap<FileId, u32>,
+    copies: Copies,
+    /// Mounts that cannot be taken away while memlat runs, whatever it keeps open.
+    fixed_mounts: Vec<u64>,
     offered: Option<File>,
-    /// Build ids that are not yet in the recording.
-    pub notes: Vec<Sideband>,
+}
+
+#[derive(Default)]
+struct Copies(HashMap<(String, u64), Weak<File>>);
+
+impl Copies {
+    fn of(&mut self, mut file: &File, known: &Known) -> Option<Open> {
+        let (_, bytes) = known.stamp;
+        // Without a build id, nothing says that two files are the same.
+        let key = (known.build_id.clone().unwrap_or_else(|| format!("{:x}", fastrand::u64(..))), bytes);
+        let copy = self.0.get(&key).and_then(Weak::upgrade).or_else(|| {
+            self.0.retain(|_, copy| copy.strong_count() > 0);
+            if self.0.keys().map(|(_, bytes)| bytes).sum::<u64>() + bytes > MAX_COPIED_BYTES {
+                return None;
+            }
+            let mut copy = File::from(memfd_create("memlat-binary", MFdFlags::MFD_CLOEXEC).ok()?);
+            io::Seek::rewind(&mut file).and_then(|()| io::copy(&mut file, &mut copy)).ok()?;
+            let copy = Arc::new(copy);
+            self.0.insert(key, Arc::downgrade(&copy));
+            Some(copy)
+        })?;
+        Some(Open { mapped: Arc::new(MappedFile { file: reopen(&copy)? }), copy: Some(copy), is_removable: false })
+    }
+}
+
+/// The same file, with a position of its own.
+fn reopen(file: &File) -> Option<File> {
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).or_else(|_| file.try_clone()).ok()
+}
+
+fn mount_of(file: &File) -> Option<u64> {
+    field(&Folder::new("/proc/self/fdinfo").text(&file.as_raw_fd().to_string())?, "mnt_id")?.parse().ok()
+}
+
+/// Whether the file's own path leads to it, unchanged.
+fn is_at_its_path(file: &FileId, stamp: Stamp) -> bool {
+    fs::metadata(&*file.path).is_ok_and(|found| found.ino() == file.inode && stamp_of(&found) == stamp)
+}
+
+impl Default for MappedFiles {
+    fn default() -> Self {
+        let fixed_mounts = ["/", ".", "/usr", "/proc/self/exe"].map(|path| mount_of(&File::open(path).ok()?));
+        Self {
+            store: Arc::default(),
+            versions: HashMap::default(),
+            copies: Copies::default(),
+            fixed_mounts: fixed_mounts.into_iter().flatten().collect(),
+            offered: None,
+        }
+    }
 }
 
 impl MappedFiles {
@@ -57,106 +146,128 @@ impl MappedFiles {
         self.offered = Some(file);
     }
 
+    pub fn binaries(&self) -> Arc<dyn Binaries> {
+        self.store.clone()
+    }
+
+    /// The record with its file's version. A program that is rebuilt often gets the path and the inode of the old one.
+    pub fn with_version(&mut self, map: &MmapRecord) -> MmapRecord {
+        let mut versioned = map.clone();
+        if map.shared || !map.file.is_file() {
+            return versioned;
+        }
+        versioned.file.version = self.versions.get(&map.file).copied().unwrap_or(0);
+        // A loader begins with the start of the file.
+        if map.offset == 0 && self.may_have_changed(&versioned) {
+            versioned.file.version += 1;
+            self.versions.insert(map.file.clone(), versioned.file.version);
+        }
+        versioned
+    }
+
+    fn may_have_changed(&self, map: &MmapRecord) -> bool {
+        let store = self.store.lock();
+        let Some(known) = store.known.get(&map.file) else { return false };
+        let is_same = |file: &File| file.metadata().is_ok_and(|metadata| stamp_of(&metadata) == known.stamp);
+        match store.open.get(&map.file) {
+            // While it is open, no other file can get its inode.
+            Some(Open { mapped, copy: None, .. }) => !is_same(&mapped.file),
+            _ => !is_at_its_path(&map.file, known.stamp) && !open_mapped(map, None).is_some_and(|file| is_same(&file)),
+        }
+    }
+
     /// The file behind a mapping of code, if it can be found for certain.
     pub fn hold(&mut self, map: &MmapRecord) -> Option<Arc<MappedFile>> {
-        if map.file.holds_generated_code() && self.jit_maps.len() < MAX_HELD {
-            self.jit_maps.entry(FileId::jit(map.pid)).or_insert_with(|| JitMap::locate(map.pid));
+        let mut store = self.store.lock();
+        if map.file.holds_generated_code() && store.jit_maps.len() < MAX_OPEN {
+            store.jit_maps.entry(FileId::jit(map.pid)).or_insert_with(|| JitMap::locate(map.pid));
         }
-        if let Some(Some(held)) = self.held.get(&map.file) {
-            return Some(held.clone());
+        if let Some(open) = store.open.get(&map.file) {
+            return Some(open.mapped.clone());
         }
         let file = map.file.is_file().then(|| open_mapped(map, self.offered.as_ref())).flatten()?;
-        if !self.held.contains_key(&map.file) {
-            self.notes
-                .extend(build_id_of(&file).map(|build_id| Sideband::BuildId { file: map.file.clone(), build_id }));
-        }
-        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-        let held = Arc::new(MappedFile { file, modified });
-        self.held.insert(map.file.clone(), (self.held.len() < MAX_HELD).then(|| held.clone()));
-        Some(held)
+        let metadata = file.metadata().ok()?;
+        let describe = || Known { stamp: stamp_of(&metadata), build_id: build_id_of(&file), is_sampled: false };
+        let known = store.known.entry(map.file.clone()).or_insert_with(describe);
+        let is_removable = mount_of(&file).is_some_and(|mount| !self.fixed_mounts.contains(&mount));
+        // A job can unmount its disk a millisecond after its program ends, long before memlat hears of that.
+        let is_urgent = is_removable && map.origin == Origin::Kernel && !map.shared && metadata.nlink() > 0;
+        let copy = if is_urgent && metadata.len() <= LARGEST_EARLY_COPY { self.copies.of(&file, known) } else { None };
+        let open = copy.unwrap_or_else(|| Open { mapped: Arc::new(MappedFile { file }), copy: None, is_removable });
+        let mapped = open.mapped.clone();
+        store.open.insert(map.file.clone(), open);
+        Some(mapped)
+    }
+
+    /// Notes that a sample needs this file. The first time, it returns the record of its build id.
+    pub fn mark_sampled(&self, file: &FileId) -> Option<Sideband> {
+        let mut store = self.store.lock();
+        let known = store.known.get_mut(file).filter(|known| !known.is_sampled)?;
+        known.is_sampled = true;
+        Some(Sideband::BuildId { file: file.clone(), build_id: known.build_id.clone()? })
+    }
+
+    /// Lets go of the files that no process maps any more. Without `all`, only of those that block an unmount.
+    pub fn release(&mut self, all: bool) {
+        let Store { known, open, .. } = &mut *self.store.lock();
+        let is_crowded = open.len() > MAX_OPEN;
+        let mut deleted_bytes = 0;
+        open.retain(|id, open| {
+            if Arc::strong_count(&open.mapped) > 1 || !all && !open.is_removable {
+                return true;
+            }
+            let Some(binary) = known.get(id).filter(|binary| binary.is_sampled) else {
+                known.remove(id);
+                return false;
+            };
+            let Ok(metadata) = open.mapped.file.metadata() else { return false };
+            if open.copy.is_some() {
+                return !is_crowded;
+            }
+            if metadata.nlink() > 0 {
+                return !(is_crowded || open.is_removable && is_at_its_path(id, binary.stamp));
+            }
+            if let Some(copy) =
+                self.copies.of(&open.mapped.file, binary).filter(|_| stamp_of(&metadata) == binary.stamp)
+            {
+                *open = copy;
+                return true;
+            }
+            deleted_bytes += metadata.len();
+            let free = fstatvfs(&open.mapped.file).map_or(0, |disk| disk.blocks_available() * disk.fragment_size());
+            !open.is_removable && deleted_bytes <= free / FREE_SPACE_SHARE
+        });
     }
 }
 
-fn open_mapped(map: &MmapRecord, offered: Option<&File>) -> Option<File> {
-    let mapped_at = SystemTime::now() - Duration::from_nanos(crate::record::clock::now().saturating_sub(map.time));
-    let is_the_one = |metadata: &Metadata| {
-        // A file written since may have been given the inode of the one that was mapped. A time in the future is a skewed clock.
-        let is_newer =
-            metadata.modified().is_ok_and(|time| time > mapped_at + CLOCK_SLACK && time <= SystemTime::now());
-        // Device numbers differ between a mapping and its path on overlayfs and btrfs, so only inodes are compared.
-        metadata.is_file() && metadata.ino() == map.file.inode && !(is_newer && map.origin == Origin::Kernel)
-    };
-    let is_offered =
-        |file: &&File| map.file.path.starts_with("/memfd:") && file.metadata().as_ref().is_ok_and(is_the_one);
-    if let Some(file) = offered.filter(is_offered) {
-        return file.try_clone().ok();
-    }
-    let process = processes::folder(map.pid);
-    let places = [
-        process.path().join(format!("root{}", map.file.path)),
-        process.path().join(format!("map_files/{:x}-{:x}", map.start, map.end)),
-        process.path().join("exe"),
-        PathBuf::from(&*map.file.path),
-    ];
-    // Each tmpfs counts its inodes from 1, so a container's file can share a path and a number with another.
-    let is_on_other_tmpfs = |file: &File| {
-        let device = file.metadata().map_or(0, |metadata| metadata.dev());
-        fstatfs(file).is_ok_and(|system| system.filesystem_type() == TMPFS_MAGIC)
-            && (libc::major(device), libc::minor(device)) != map.file.device
-    };
-    let candidates = places.into_iter().filter(|path| fs::metadata(path).as_ref().is_ok_and(is_the_one));
-    let opened =
-        candidates.filter_map(|path| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok());
-    opened.into_iter().find(|file| file.metadata().as_ref().is_ok_and(is_the_one) && !is_on_other_tmpfs(file))
-}
-
-impl JitMap {
-    fn locate(pid: Pid) -> Option<Self> {
-        let process = processes::folder(pid);
-        let status = process.text("status")?;
-        let own_pid =
-            field(&status, "NSpid").and_then(|ids| ids.split_whitespace().last()?.parse().ok()).unwrap_or(pid);
-        let age = Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?).saturating_sub(processes::start_time(pid)?);
-        Some(Self {
-            folder: File::options()
-                .read(true)
-                .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
-                .open(process.path().join("root/tmp"))
-                .ok()?,
-            name: format!("perf-{own_pid}.map"),
-            owner: field(&status, "Uid")?.split_whitespace().nth(1)?.parse().ok()?,
-            started: SystemTime::now() - age - CLOCK_SLACK,
-        })
-    }
-
-    /// Anyone can write to /tmp, so only a plain file of the process's own user and lifetime counts.
-    fn read(&self) -> Option<SymbolList> {
-        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        let file = File::from(openat(&self.folder, self.name.as_str(), flags, Mode::empty()).ok()?);
-        let is_its_own = |metadata: &Metadata| {
-            metadata.is_file()
-                && metadata.uid() == self.owner
-                && metadata.modified().is_ok_and(|time| time >= self.started)
+impl Store {
+    fn content_of(&self, id: &FileId) -> Option<File> {
+        let stamp = self.known.get(id)?.stamp;
+        let is_unchanged = |file: &File| file.metadata().is_ok_and(|metadata| stamp_of(&metadata) == stamp);
+        let at_path = || {
+            let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&*id.path).ok();
+            is_at_its_path(id, stamp).then(open).flatten().filter(is_unchanged)
         };
-        file.metadata().ok().filter(is_its_own)?;
-        let mut bytes = Vec::new();
-        file.take(LARGEST_JIT_MAP).read_to_end(&mut bytes).ok()?;
-        Some(SymbolList::from_jit_map(String::from_utf8_lossy(&bytes).into_owned()))
+        match self.open.get(id) {
+            Some(Open { mapped, copy: None, .. }) => reopen(&mapped.file).filter(is_unchanged),
+            // The original is better, since some debug files are found by their place beside it.
+            Some(Open { mapped, .. }) => at_path().or_else(|| reopen(&mapped.file)),
+            None => at_path(),
+        }
     }
 }
 
-impl Binaries for MappedFiles {
+impl Binaries for SharedStore {
     fn open(&self, module: &Module) -> Option<Binary> {
-        let by_build_id = ByBuildId::new(Vec::new());
         match &*module.file.path {
             FileId::KERNEL => return Binary::running_kernel(None),
-            FileId::JIT => return self.jit_maps.get(&module.file)?.as_ref()?.read().map(Binary::List),
+            FileId::JIT => return self.lock().jit_maps.get(&module.file)?.as_ref()?.read().map(Binary::List),
             _ => {}
         }
-        let is_unchanged =
-            |held: &&MappedFile| held.file.metadata().and_then(|metadata| metadata.modified()).ok() == held.modified;
-        match self.held.get(&module.file)?.as_deref().filter(is_unchanged) {
-            Some(held) => Some(by_build_id.complete(Elf::new(held.file.try_clone().ok()?)?, &module.file)),
+        let by_build_id = ByBuildId::new(Vec::new());
+        let content = self.lock().content_of(&module.file);
+        match content {
+            Some(file) => Some(by_build_id.complete(Elf::new(file)?, &module.file)),
             None => by_build_id.open(module),
         }
     }

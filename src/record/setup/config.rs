@@ -1,7 +1,6 @@
 //! Turns what the user asked for into a plan, ring sizes and the recording's header.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -26,7 +25,6 @@ const LARGE_RING_BYTES: u64 = 4 << 20;
 const ALL_LARGE_RINGS_BYTES: u64 = 128 << 20;
 
 pub struct Config {
-    pub output: PathBuf,
     /// `None` takes the best that works.
     pub source: Option<Source>,
     pub request: Request,
@@ -45,7 +43,7 @@ pub struct Config {
 
 impl Config {
     /// Finds the events to open, and says which source that is if the user left it open.
-    pub fn plan(&self, machine: &Machine, target: &Found) -> Result<Plan> {
+    pub fn plan(&self, machine: &Machine, target: &Found, tell: &mut dyn FnMut(&str)) -> Result<Plan> {
         let planner = Planner { kernel: &Linux, machine, subject: target.subject() };
         if let Some(source) = self.source {
             return planner.fit(source, &self.request).map_err(|problem| {
@@ -58,14 +56,12 @@ impl Config {
         }
         let (plan, obstacle) = planner.choose(&self.request)?;
         match obstacle {
-            Some(problem) => say(format_args!(
-                "memlat: using the timer source, which measures time at loads but no latency: {}",
-                problem.cause
-            )),
-            None => say(format_args!(
-                "memlat: using the {} source, since this processor can sample load latency",
-                plan.design.source
-            )),
+            Some(problem) => {
+                tell(&format!("using the timer source, which measures time at loads but no latency: {}", problem.cause))
+            }
+            None => {
+                tell(&format!("using the {} source, since this processor can sample load latency", plan.design.source))
+            }
         }
         Ok(plan)
     }

@@ -2,9 +2,11 @@
 //! opens the plan on the target, with one `ring` per CPU.
 
 pub mod config;
+pub mod cpu_time;
 pub mod events;
 pub mod first_touch;
 pub mod group;
+mod hotplug;
 pub mod plan;
 pub mod ring;
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Chooses a source and fits its events to what this kernel and this user allow, by trying them.
 
-use memlat_analysis::model::header::Source;
+use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::ids::Nanos;
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
@@ -10,7 +11,15 @@ use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
-use crate::record::sources::{self, Design, KernelSupport, PlannedEvent, Request, Role, Setting};
+use crate::record::sources::{self, Design, Group, KernelSupport, PlannedEvent, Request, Role, Setting};
+
+/// The timer for short threads is this many times as fast as the usual one.
+pub const FASTER: u64 = 8;
+/// A timer that is faster than this has no faster one.
+const MAX_USUAL_FREQUENCY: u64 = 2000;
+/// The kernel's timer fires no more often than this, but would label each sample with the period that was asked for.
+const SHORTEST_TIMER_PERIOD: Nanos = 10_000;
+const SECOND: Nanos = 1_000_000_000;
 
 /// Events that the kernel has accepted once.
 pub struct Plan {
@@ -28,6 +37,25 @@ impl Plan {
     /// The events that take the recording's samples.
     pub fn sampling_events(&self) -> impl Iterator<Item = &PlannedEvent> {
         self.events().filter(|event| matches!(event.role, Role::Samples(_)))
+    }
+
+    fn timer_frequency(&self) -> Option<u64> {
+        match self.sampling_events().next()?.attr.rate? {
+            Rate::Frequency(hertz @ 1..=MAX_USUAL_FREQUENCY) if self.design.source.measures_cpu_time() => Some(hertz),
+            Rate::Frequency(_) | Rate::Period(_) => None,
+        }
+    }
+
+    /// The timer's period, if the samples come from a timer that a faster one may stand in for.
+    pub fn timer_period(&self) -> Option<Nanos> {
+        self.timer_frequency().map(|hertz| SECOND / hertz)
+    }
+
+    /// The first group, which is the timer, at [`FASTER`] times its rate.
+    pub fn fast_timer(&self) -> Option<Group> {
+        let mut group = self.design.groups.first()?.clone();
+        group.events.first_mut()?.attr.rate = Some(Rate::Frequency(self.timer_frequency()? * FASTER));
+        Some(group)
     }
 }
 
@@ -53,6 +81,14 @@ impl<K: Kernel> Planner<'_, K> {
     }
 
     pub fn fit(&self, source: Source, request: &Request) -> Result<Plan, Problem> {
+        let period = request.rate.map(|rate| match rate {
+            Rate::Period(nanos) => nanos,
+            Rate::Frequency(hertz) => SECOND / hertz.max(1),
+        });
+        if source.measures_cpu_time() && period.is_some_and(|period| period < SHORTEST_TIMER_PERIOD) {
+            let cause = "the kernel's timer cannot fire more often than every 10,000 ns";
+            return Err(Problem::new(cause).remedy("--period 10000 or more, or --freq 100000 or less"));
+        }
         let physical_addresses = self.machine.topology.only_memory_node().is_none();
         let mut support = KernelSupport { physical_addresses, ..KernelSupport::ALL };
         loop {

@@ -3,19 +3,18 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use memlat_analysis::model::ids::{CpuId, PAGE_BYTES};
 use memlat_analysis::model::quantity;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, perf_event_mmap_page};
 
 use crate::kernel::refusal::Refusal;
-use crate::kernel::{Attr, Encoding, Kernel, Linux, LinuxEvent, Scope, Subject};
+use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
 
@@ -51,14 +50,16 @@ impl Buffer {
     }
 }
 
-pub struct Ring {
+pub type Rings<E> = BTreeMap<CpuId, Ring<E>>;
+
+pub struct Ring<E> {
     pub buffer: Buffer,
     /// An idle event on memlat itself. One on the workload would stop waking the recorder when its thread exits.
-    pub owner: LinuxEvent,
+    pub owner: E,
 }
 
 /// A ring for each online CPU. They start at the sizes that `wanted` gives, and halve until they fit the locked-memory budget.
-pub fn open_rings(machine: &Machine, wanted: impl Fn(CpuId) -> u64) -> Result<BTreeMap<CpuId, Ring>> {
+pub fn open_rings<K: Kernel>(kernel: &K, machine: &Machine, wanted: impl Fn(CpuId) -> u64) -> Result<Rings<K::Event>> {
     let encoding = Encoding::software(PERF_COUNT_SW_DUMMY);
     let attr =
         Attr { encoding, disabled: true, exclude_kernel: true, exclude_hv: true, timestamps: true, ..Attr::default() };
@@ -69,12 +70,11 @@ pub fn open_rings(machine: &Machine, wanted: impl Fn(CpuId) -> u64) -> Result<BT
             let refusal = |errno| {
                 Refusal { event: "a ring's event".to_owned(), attr: attr.clone(), scope, errno }.explain(machine)
             };
-            owners.push((cpu, Linux.open(&attr, scope, None).map_err(refusal)?));
+            owners.push((cpu, kernel.open(&attr, scope, None).map_err(refusal)?));
         }
         let size = |cpu| (wanted(cpu).next_power_of_two() as usize >> halvings).max(PAGE);
-        let map = |(cpu, owner): (CpuId, LinuxEvent)| -> io::Result<_> {
-            // A writable mapping is what makes the kernel wait for the reader instead of overwriting.
-            let buffer = Buffer(MmapOptions::new().len(PAGE + size(cpu)).map_raw(owner.as_fd().as_raw_fd())?);
+        let map = |(cpu, owner): (CpuId, K::Event)| -> io::Result<_> {
+            let buffer = Buffer(owner.map_ring(PAGE + size(cpu))?);
             Ok((cpu, Ring { buffer, owner }))
         };
         match owners.into_iter().map(map).collect::<io::Result<_>>() {
@@ -103,7 +103,7 @@ pub mod tests {
 
     /// A buffer in ordinary memory, with the kernel's side played by [`write`].
     pub fn buffer(start: u64) -> Buffer {
-        let buffer = Buffer(MmapOptions::new().len(2 * PAGE).map_anon().unwrap().into());
+        let buffer = Buffer(memmap2::MmapMut::map_anon(2 * PAGE).unwrap().into());
         [HEAD, TAIL].into_iter().for_each(|offset| buffer.control(offset).store(start, Ordering::Relaxed));
         buffer
     }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::model::ids::{NodeId, Pid, Tid};
+use crate::model::policy::MemoryPolicy;
 use crate::model::sideband::{Placement, Sideband};
 use crate::recording::Recording;
 use crate::resolve::objects::Placed;
@@ -31,7 +32,7 @@ pub struct Filling {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     /// As the kernel writes it, unless it leaves placement to the first touch.
-    pub policy: Option<String>,
+    pub policy: Option<MemoryPolicy>,
     /// The memory nodes of its cpuset, unless that has all.
     pub cpuset_nodes: Option<Vec<NodeId>>,
 }
@@ -96,7 +97,7 @@ impl Rules {
                     ) == Some(object)
                 })
             });
-            holder.map(|mapping| mapping.policy.clone())
+            holder.and_then(|mapping| mapping.policy.clone())
         };
         let all_nodes = recording.header.topology.memory_nodes().count();
         Self {
@@ -104,7 +105,7 @@ impl Rules {
                 .clone()
                 .find_map(policy)
                 .or_else(|| placements.clone().find_map(|placement| placement.policy.clone()))
-                .filter(|policy| !matches!(policy.as_str(), "default" | "local")),
+                .filter(|policy| !policy.is_first_touch()),
             cpuset_nodes: placements
                 .map(|placement| placement.nodes.clone())
                 .next()

@@ -166,7 +166,7 @@ impl Inquiry<'_> {
         let case =
             is_clear(&sum(&slow, |_| true), &sum(flows, |_| true)).then(|| self.case(Kind::SlowTier, flows, &slow))?;
         // Interleaving with an expander is a choice for bandwidth, not an accident.
-        Some(case).filter(|case| !case.rules.policy.as_ref().is_some_and(|policy| policy.contains("interleave")))
+        Some(case).filter(|case| !case.rules.policy.as_ref().is_some_and(|policy| policy.is_interleaved()))
     }
 
     /// For the flows of one object.

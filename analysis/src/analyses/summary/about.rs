@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use crate::model::header::{Header, Rate, Source};
 use crate::model::sideband::Sideband;
+use crate::model::warning::Warning;
 use crate::query::Scan;
 use crate::recording::Recording;
 
@@ -27,6 +28,12 @@ pub struct About {
     pub defects: Vec<String>,
     /// What the recorder wants a reader to know.
     pub remarks: Vec<String>,
+    /// What went wrong while recording.
+    pub warnings: Vec<Warning>,
+    /// All the CPU time of what was recorded, sampled or not.
+    pub cpu_seconds: Option<f64>,
+    /// The part of it that the timer was allowed to sample, but has no samples of.
+    pub unsampled_cpu_seconds: Option<f64>,
     /// Whether `--where` chooses the operations that count as loads.
     pub selects_ops: bool,
     /// Whether perf made any of the recordings.
@@ -70,6 +77,9 @@ impl About {
         let unknown = Header::default();
         let header = recordings().next().map_or(&unknown, |first| &first.header);
         let total = |count: fn(&Recording) -> u64| recordings().map(count).fold(0, u64::saturating_add);
+        let seconds = |nanos: fn(&Recording) -> Option<u64>| -> Option<f64> {
+            recordings().map(|recording| Some(nanos(recording)? as f64 / 1e9)).sum()
+        };
         let defects = recordings().flat_map(Recording::defects).unique().collect_vec();
         let counts = recordings().take(1).flat_map(Recording::notes).flat_map(|note| match note {
             Sideband::Counts { values, .. } => values.as_slice(),
@@ -85,6 +95,9 @@ impl About {
             complete: defects.is_empty(),
             defects,
             remarks: recordings().flat_map(Recording::remarks).unique().map(str::to_owned).collect(),
+            warnings: recordings().flat_map(Recording::warnings).collect(),
+            cpu_seconds: seconds(Recording::cpu_time),
+            unsampled_cpu_seconds: seconds(|recording| recording.coverage().unsampled_nanos),
             selects_ops: scan.load_condition().is_none(),
             from_perf: recordings().any(|recording| recording.header.from_perf),
             // Only PEBS needs an event of its own for them.

@@ -66,7 +66,7 @@ impl Residencies {
                     placement.nodes.iter().copied().collect(),
                     Value::Hex(mapping.start),
                     Value::Hex(mapping.end),
-                    mapping.policy.as_str().into(),
+                    mapping.policy.as_ref().map_or(Value::Null, |policy| policy.to_string().into()),
                     node.into(),
                     bytes.into(),
                 ]

@@ -1,27 +1,18 @@
 //! Recovers the program's mappings from the kernel's reports.
-//!
-//! The kernel merges neighbouring anonymous mappings and reports only the merged range, so two large arrays would read as
-//! one. What is new in such a report is the part that the earlier ones do not cover.
 
 use std::ops::Range;
-use std::rc::Rc;
 
 use foldhash::HashMap;
-use rangemap::RangeMap;
 
-use super::{SpaceId, Span, Spans};
+use super::ranges::Ranges;
+use super::replay::{self, Earlier, GUARD_BYTES, STANDALONE_BYTES, Split};
+use super::spans::{Span, Spans};
+use super::tasks::SpaceId;
 use crate::model::ids::Nanos;
 use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, MmapRecord, Protection, Sideband};
 use crate::resolve::symbols::{Module, ModuleId};
 
-/// Smaller neighbours count as one mapping: they are an allocator's arena growing, not the program's arrays.
-const STANDALONE_BYTES: u64 = 4 << 20;
-/// An inaccessible mapping up to this size, right below another, is a stack's guard.
-const GUARD_BYTES: u64 = 1 << 20;
-/// How many ranges forked spaces may hold in copies at once, and the most that one gives back when it ends.
-const COPIED_RANGES: usize = 1 << 22;
-const RETURNED_RANGES: usize = 1 << 12;
 /// What perf calls the kernel. Its mapping has `_text` appended, and that symbol's address as its offset.
 const PERF_KERNEL: &str = "[kernel.kallsyms]";
 
@@ -81,14 +72,20 @@ struct Ends {
     high: MappingId,
 }
 
-/// One address space while the notes are replayed.
+/// One address space while the records are replayed.
 #[derive(Default)]
 pub struct Layout {
-    /// Shared with the parent until either changes, since most forks exec at once.
-    current: Rc<RangeMap<u64, Ends>>,
+    current: Ranges<Ends>,
     spans: Vec<Span<MappingId>>,
     reports: Vec<Span<Nanos>>,
     pub is_inherited: bool,
+}
+
+/// What one address space mapped itself.
+pub struct OwnMappings {
+    pub mappings: Spans<MappingId>,
+    /// When the kernel last reported a range as part of a merged mapping.
+    pub reports: Spans<Nanos>,
 }
 
 impl Layout {
@@ -96,12 +93,21 @@ impl Layout {
         Self { current: self.current.clone(), is_inherited: true, ..Self::default() }
     }
 
-    pub fn finish(self) -> (Spans<MappingId>, Spans<Nanos>) {
-        (Spans::new(self.spans), Spans::new(self.reports))
+    /// Drops what only further mappings in this space would need.
+    pub fn end(&mut self) {
+        self.current = Ranges::default();
+    }
+
+    pub fn has_mapped(&self) -> bool {
+        !self.spans.is_empty() || !self.reports.is_empty()
+    }
+
+    pub fn finish(self) -> OwnMappings {
+        OwnMappings { mappings: Spans::new(self.spans), reports: Spans::new(self.reports) }
     }
 
     fn below(&self, address: u64) -> Option<(&Range<u64>, MappingId)> {
-        self.current.get_key_value(&address.checked_sub(1)?).map(|(range, ends)| (range, ends.high))
+        self.current.get(address.checked_sub(1)?).map(|(range, ends)| (range, ends.high))
     }
 }
 
@@ -113,7 +119,6 @@ pub struct Mapper {
     shared_ids: HashMap<FileId, u32>,
     build_ids: HashMap<FileId, String>,
     image_starts: HashMap<(SpaceId, ModuleId), u64>,
-    copied_ranges: usize,
 }
 
 impl Mapper {
@@ -138,7 +143,6 @@ impl Mapper {
             shared_ids: HashMap::default(),
             build_ids,
             image_starts: HashMap::default(),
-            copied_ranges: 0,
         }
     }
 
@@ -148,14 +152,15 @@ impl Mapper {
 
     pub fn add(&mut self, map: &MmapRecord, space: SpaceId, layout: &mut Layout) {
         let whole = map.start..map.end;
-        if whole.is_empty() {
-            return;
-        }
         self.note_late_guard(map, layout);
-        let [below, above] = self.merged_with(map, layout);
-        let new = below.as_ref().map_or(whole.start, |(range, _)| range.end)
-            ..above.as_ref().map_or(whole.end, |(range, _)| range.start);
-        let (below, above) = (below.map(|(_, ends)| ends), above.map(|(_, ends)| ends));
+        let Split { below, new, above } = replay::split(map, &layout.current, |ends| {
+            let earlier = &self.mappings[ends.low.index()];
+            Earlier {
+                is_alike: earlier.is_anonymous() && earlier.file == map.file && earlier.protection == map.protection,
+                is_merged: ends.low != ends.high,
+            }
+        });
+        let (below, above) = (below.copied(), above.copied());
         let mut ends = [below, None, above];
         if !new.is_empty() {
             let neighbours = below.map(|ends| ends.high).into_iter().chain(above.map(|ends| ends.low));
@@ -168,50 +173,17 @@ impl Mapper {
             layout.reports.push(Span { range: whole.clone(), since: map.time, value: map.time });
         }
         if let Some(ends) = ends.into_iter().flatten().reduce(|low, high| Ends { low: low.low, high: high.high }) {
-            self.unshared(layout).insert(whole, ends);
+            layout.current.insert(whole, ends, |_, _| {});
         }
-    }
-
-    /// Copies cost forks times mappings. Past the limit a space starts anew, and only cannot split reports that merge
-    /// with its older mappings.
-    fn unshared<'a>(&mut self, layout: &'a mut Layout) -> &'a mut RangeMap<u64, Ends> {
-        if Rc::strong_count(&layout.current) > 1 {
-            match self.copied_ranges + layout.current.len() {
-                copied @ ..=COPIED_RANGES => self.copied_ranges = copied,
-                _ => layout.current = Rc::default(),
-            }
-        }
-        Rc::make_mut(&mut layout.current)
-    }
-
-    /// Drops what only further mappings in this space would need.
-    pub fn end(&mut self, layout: &mut Layout) {
-        let freed = Rc::into_inner(std::mem::take(&mut layout.current)).map_or(0, |ranges| ranges.len());
-        self.copied_ranges = self.copied_ranges.saturating_sub(freed.min(RETURNED_RANGES));
     }
 
     /// A JVM makes the lowest pages of a thread's stack its guard after the thread has started.
     fn note_late_guard(&mut self, map: &MmapRecord, layout: &Layout) {
         let is_guard = map.protection == Protection::NONE && map.end - map.start <= GUARD_BYTES;
-        if let Some(ends) = layout.current.get(&map.end).filter(|_| is_guard) {
+        if let Some((_, ends)) = layout.current.get(map.end).filter(|_| is_guard) {
             let above = &mut self.mappings[ends.low.index()];
             above.is_guarded |= above.range.start == map.start && above.protection.is_writable();
         }
-    }
-
-    /// The earlier ranges at the low and the high end of a report that the kernel merged into it.
-    fn merged_with(&self, map: &MmapRecord, layout: &Layout) -> [Option<(Range<u64>, Ends)>; 2] {
-        let is_brk_or_stack = matches!(&*map.file.path, "[heap]" | "[stack]");
-        let at = |address| {
-            let (range, ends) = layout.current.get_key_value(&address)?;
-            let earlier = &self.mappings[ends.low.index()];
-            let is_alike = earlier.is_anonymous() && earlier.file == map.file && earlier.protection == map.protection;
-            let is_inside = map.start <= range.start && range.end <= map.end;
-            // One mapping reported again in full was unmapped and mapped anew.
-            let is_replaced = *range == (map.start..map.end) && ends.low == ends.high;
-            (is_alike && (is_brk_or_stack || is_inside && !is_replaced)).then(|| (range.clone(), *ends))
-        };
-        [at(map.start), at(map.end - 1)]
     }
 
     /// Adds the mapping, or lets a neighbour grow by it.

@@ -1,33 +1,35 @@
 //! Which thread, address space and mapping an id or address meant at each moment.
 
 mod mappings;
+mod ranges;
+pub mod replay;
 mod spans;
 mod tasks;
 mod window;
 
 use foldhash::HashMap;
-use mappings::{Layout, Mapper};
-pub use mappings::{Mapping, MappingId};
-pub use spans::{Span, Spans};
-pub use tasks::{SpaceId, Tasks};
-pub use window::{Questions, Window};
+use mappings::{Layout, Mapper, OwnMappings};
+pub(crate) use mappings::{Mapping, MappingId};
+pub use ranges::Ranges;
+use replay::{Change, change_of};
+pub(crate) use spans::{Span, Spans};
+pub(crate) use tasks::{SpaceId, Tasks};
+pub(crate) use window::{Questions, Window};
 
 use crate::model::ids::{Nanos, VirtAddr};
 use crate::model::name::Names;
 use crate::model::sideband::{FileId, MmapRecord, Sideband};
 use crate::resolve::symbols::{Location, Module, ModuleId};
 
-pub struct Timeline {
+pub(crate) struct Timeline {
     pub names: Names,
     pub tasks: Tasks,
     /// By [`MappingId`].
     pub mappings: Vec<Mapping>,
     /// By [`ModuleId`].
     pub modules: Vec<Module>,
-    /// By [`SpaceId`].
-    layouts: Vec<Spans<MappingId>>,
-    /// By [`SpaceId`]: when the kernel last reported a range as part of a merged mapping.
-    reports: Vec<Spans<Nanos>>,
+    /// By [`SpaceId`]. Many forked processes map nothing.
+    own: Vec<Option<Box<OwnMappings>>>,
     kernel: Spans<MappingId>,
 }
 
@@ -38,31 +40,40 @@ impl Timeline {
         let mut mapper = Mapper::new(notes, names);
         let mut kernel = Layout::default();
         let mut layouts: HashMap<SpaceId, Layout> = HashMap::default();
-        for note in notes {
-            match note {
-                Sideband::Mmap(map) if map.pid == MmapRecord::KERNEL => mapper.add(map, SpaceId::UNKNOWN, &mut kernel),
-                Sideband::Mmap(map) => {
+        for (time, task, change) in notes.iter().filter_map(change_of) {
+            if matches!(change, Change::Executed(_) | Change::Exited) && task.pid == task.tid {
+                end_copy(&mut layouts, tasks.space(task.pid, time));
+            }
+            match change {
+                Change::Mapped(map) if map.pid == MmapRecord::KERNEL => mapper.add(map, SpaceId::UNKNOWN, &mut kernel),
+                Change::Mapped(map) => {
                     let space = tasks.current_space(map.pid);
                     mapper.add(map, space, layouts.entry(space).or_default());
                 }
-                _ => {
-                    if let Sideband::Comm { time, pid, tid, exec: true, .. } | Sideband::Exit { time, pid, tid } = *note
-                        && pid == tid
-                        && let Some(layout) =
-                            layouts.get_mut(&tasks.space(pid, time)).filter(|layout| layout.is_inherited)
-                    {
-                        mapper.end(layout);
-                    }
-                    if let Some((child, parent)) = tasks.apply(note, names) {
-                        layouts.insert(child, layouts.get(&parent).map(Layout::inherited).unwrap_or_default());
-                    }
+                Change::Renamed(name) => tasks.rename(time, task, names.intern(name)),
+                Change::Executed(name) => {
+                    tasks.rename(time, task, names.intern(name));
+                    tasks.exec(time, task.pid);
                 }
+                Change::ThreadStarted { parent } => {
+                    tasks.start_thread(time, task.tid, parent);
+                }
+                Change::Forked { parent } => {
+                    let (child, parent) = tasks.fork(time, task, parent);
+                    layouts.insert(child, layouts.get(&parent).map(Layout::inherited).unwrap_or_default());
+                }
+                Change::Exited => {}
             }
         }
-        let (layouts, reports) =
-            tasks.spaces().map(|space| layouts.remove(&space).unwrap_or_default().finish()).unzip();
+        let finish = |space| Some(Box::new(layouts.remove(&space).filter(Layout::has_mapped)?.finish()));
+        let own = tasks.spaces().map(finish).collect();
         let (mappings, modules) = mapper.finish();
-        Self { names: names.clone(), tasks, mappings, modules, layouts, reports, kernel: kernel.finish().0 }
+        Self { names: names.clone(), tasks, mappings, modules, own, kernel: kernel.finish().mappings }
+    }
+
+    #[inline]
+    fn own(&self, space: SpaceId) -> Option<&OwnMappings> {
+        self.own[space.index()].as_deref()
     }
 
     #[inline]
@@ -79,12 +90,12 @@ impl Timeline {
         if window.is_kernel(address) {
             return self.kernel.within(address, time, window).copied();
         }
-        self.tasks.inherited(space, address, time, window, |space| Some(&self.layouts[space.index()])).copied()
+        self.tasks.inherited(space, address, time, window, |space| Some(&self.own(space)?.mappings)).copied()
     }
 
     /// When the kernel last reported `address` as part of a merged mapping. Its memory may have been replaced then.
     pub fn last_reported(&self, space: SpaceId, address: u64, time: Nanos) -> Option<Nanos> {
-        self.reports[space.index()].at(address, time).copied()
+        self.own(space)?.reports.at(address, time).copied()
     }
 
     /// The binary that holds an instruction, and where in it.
@@ -103,6 +114,15 @@ impl Timeline {
     /// [`Self::location`] for an address in a process.
     pub fn location_at(&self, space: SpaceId, ip: u64, time: Nanos) -> Option<Location> {
         self.location(self.mapping_at(space, ip, time), ip)
+    }
+}
+
+/// Frees a forked space's copy of its parent's layout, once its first thread has exited or run another program.
+fn end_copy(layouts: &mut HashMap<SpaceId, Layout>, space: SpaceId) {
+    match layouts.get_mut(&space).filter(|layout| layout.is_inherited) {
+        Some(layout) if layout.has_mapped() => layout.end(),
+        Some(_) => drop(layouts.remove(&space)),
+        None => {}
     }
 }
 

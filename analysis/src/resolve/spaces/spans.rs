@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::Window;
+use super::window::Window;
 use crate::model::ids::Nanos;
 
 /// From `since` on, `range` holds `value`, until a later span covers it.

@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Spans, Window};
+use super::replay::Task;
+use super::spans::Spans;
+use super::window::Window;
 use crate::model::ids::{Nanos, Pid, Tid};
-use crate::model::name::{Name, Names};
-use crate::model::sideband::Sideband;
+use crate::model::name::Name;
 
 /// Memory is looked for in this many generations of forks without an exec.
 const ANCESTORS: usize = 256;
@@ -16,7 +17,7 @@ const ANCESTORS: usize = 256;
 pub struct SpaceId(pub u32);
 
 impl SpaceId {
-    /// Stands for every process that the notes do not mention. It has no mappings.
+    /// Stands for every process that the records do not mention. It has no mappings.
     pub const UNKNOWN: Self = Self(0);
 
     #[inline]
@@ -40,9 +41,9 @@ struct Thread {
 }
 
 /// What each id meant from some time on.
-struct History<T>(HashMap<u32, SmallVec<[(Nanos, T); 2]>>);
+struct ById<T>(HashMap<u32, SmallVec<[(Nanos, T); 2]>>);
 
-impl<T: Copy> History<T> {
+impl<T: Copy> ById<T> {
     fn set(&mut self, id: u32, time: Nanos, value: T) {
         self.0.entry(id).or_default().push((time, value));
     }
@@ -63,10 +64,10 @@ impl<T: Copy> History<T> {
 
 pub struct Tasks {
     spaces: Vec<Space>,
-    space_of_pid: History<SpaceId>,
-    threads: History<Thread>,
-    /// By space: when it was forked, and when it forked.
-    forks: History<Nanos>,
+    space_of_pid: ById<SpaceId>,
+    threads: ById<Thread>,
+    /// By space: when it forked.
+    forks: ById<Nanos>,
     /// The last name of each process and thread. The first entry is for unknown ones.
     final_names: Vec<Option<Name>>,
 }
@@ -75,50 +76,52 @@ impl Default for Tasks {
     fn default() -> Self {
         Self {
             spaces: vec![Space::default()],
-            space_of_pid: History(HashMap::default()),
-            threads: History(HashMap::default()),
-            forks: History(HashMap::default()),
+            space_of_pid: ById(HashMap::default()),
+            threads: ById(HashMap::default()),
+            forks: ById(HashMap::default()),
             final_names: vec![None],
         }
     }
 }
 
 impl Tasks {
-    /// Takes in the next note. If it forks a process, returns the child's space and the parent's.
-    pub(super) fn apply(&mut self, note: &Sideband, names: &Names) -> Option<(SpaceId, SpaceId)> {
-        match *note {
-            Sideband::Comm { time, pid, tid, ref name, exec } => {
-                let name = Some(names.intern(name));
-                let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
-                self.threads.set(tid, time, Thread { identity, name });
-                self.final_names[identity] = name;
-                let space = self.current_space(pid);
-                let process = self.spaces[space.index()].process;
-                if pid == tid {
-                    self.final_names[process] = name;
-                }
-                if exec {
-                    self.add_space(pid, time, Space { process, ..Space::default() });
-                }
-                None
-            }
-            Sideband::Fork { time, pid, tid, parent_pid, parent_tid } => {
-                let (name, _) = self.names_within(parent_pid, parent_tid, time, &mut Window::default());
-                let identity = self.add_identity(name);
-                self.threads.set(tid, time, Thread { identity, name });
-                (pid != parent_pid).then(|| {
-                    let parent = self.current_space(parent_pid);
-                    let process = self.add_identity(name);
-                    let child = self.add_space(pid, time, Space { process, forked_from: Some((parent, time)) });
-                    [parent, child].into_iter().for_each(|space| self.forks.set(space.0, time, time));
-                    (child, parent)
-                })
-            }
-            _ => None,
+    pub(super) fn rename(&mut self, time: Nanos, Task { pid, tid }: Task, name: Name) {
+        let name = Some(name);
+        let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
+        self.threads.set(tid, time, Thread { identity, name });
+        self.final_names[identity] = name;
+        let space = self.current_space(pid);
+        if pid == tid {
+            self.final_names[self.spaces[space.index()].process] = name;
         }
     }
 
-    /// The latest space of a process. One that is new to the notes has been there from the start.
+    /// Gives the process an empty address space.
+    pub(super) fn exec(&mut self, time: Nanos, pid: Pid) {
+        let space = self.current_space(pid);
+        let process = self.spaces[space.index()].process;
+        self.add_space(pid, time, Space { process, ..Space::default() });
+    }
+
+    /// Adds a thread, and returns the name that it inherits.
+    pub(super) fn start_thread(&mut self, time: Nanos, tid: Tid, parent: Task) -> Option<Name> {
+        let (name, _) = self.names_within(parent.pid, parent.tid, time, &mut Window::default());
+        let identity = self.add_identity(name);
+        self.threads.set(tid, time, Thread { identity, name });
+        name
+    }
+
+    /// Adds a process. Returns its space and the parent's.
+    pub(super) fn fork(&mut self, time: Nanos, child: Task, parent: Task) -> (SpaceId, SpaceId) {
+        let name = self.start_thread(time, child.tid, parent);
+        let parent = self.current_space(parent.pid);
+        let process = self.add_identity(name);
+        let child = self.add_space(child.pid, time, Space { process, forked_from: Some((parent, time)) });
+        self.forks.set(parent.0, time, time);
+        (child, parent)
+    }
+
+    /// The latest space of a process. One that is new to the records has been there from the start.
     pub(super) fn current_space(&mut self, pid: Pid) -> SpaceId {
         self.space_of_pid.now(pid).unwrap_or_else(|| {
             let process = self.add_identity(None);
@@ -175,7 +178,8 @@ impl Tasks {
 
     /// When the space was last shared by a fork before `time`, or 0. After a fork, writes fault again.
     pub fn last_fork(&self, space: SpaceId, time: Nanos) -> Nanos {
-        self.forks.at(space.0, time).unwrap_or(0)
+        let born = self.spaces[space.index()].forked_from.map(|(_, born)| born).filter(|&born| born <= time);
+        self.forks.at(space.0, time).or(born).unwrap_or(0)
     }
 
     /// The last name of the process that has this space.
@@ -184,7 +188,7 @@ impl Tasks {
         self.final_names[self.spaces[space.index()].process]
     }
 
-    /// A thread's name at `time`, and its last name. One that the notes do not mention goes by its process's first thread.
+    /// A thread's name at `time`, and its last name. One that the records do not mention goes by its process's first thread.
     #[inline]
     pub fn names_within(&self, pid: Pid, tid: Tid, time: Nanos, window: &mut Window) -> (Option<Name>, Option<Name>) {
         let thread = self.threads.within(tid, time, window).or_else(|| self.threads.within(pid, time, window));
