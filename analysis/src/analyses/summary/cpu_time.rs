@@ -216,7 +216,7 @@ impl CpuTime {
             } += share;
             if key.access.op() == Some(Op::Kernel) {
                 let function = cause.function.map(|name| scan.names.text(name));
-                kernel_parts.add(function.as_deref(), key.access.is_in_fault(), share);
+                kernel_parts.add(function.as_deref(), key.access, share);
             }
             if key.access.is_load() {
                 addresses[if key.is_addressed { usize::from(key.access.is_inferred()) } else { 2 }] += share;

@@ -5,11 +5,13 @@
 
 use serde::Serialize;
 
+use crate::model::sample::Access;
+
 /// Shares of all CPU time, which add up to the kernel's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct KernelParts {
-    /// Handling page faults, zeroing new pages, and unmapping and freeing old ones.
+    /// Handling page faults, zeroing new pages, and mapping, unmapping and freeing memory.
     pub page_faults: f64,
     /// Copying to and from the process, as `read` and `write` do.
     pub copying: f64,
@@ -36,7 +38,7 @@ const PAGE_FAULTS: [&str; 20] = [
     "wp_page",
     "copy_user_highpage",
     "copy_user_large",
-    "zap_p",
+    "zap_",
     "unmap_page_range",
     "unmap_vmas",
     "tlb_finish_mmu",
@@ -50,12 +52,12 @@ const PAGE_FAULTS: [&str; 20] = [
 const NO_MIGRATION: [&str; 4] = ["task", "migrate_enable", "migrate_disable", "migratetype"];
 
 impl KernelParts {
-    pub(super) fn add(&mut self, function: Option<&str>, is_in_fault: bool, share: f64) {
+    pub(super) fn add(&mut self, function: Option<&str>, access: Access, share: f64) {
         let name = function.unwrap_or_default();
         let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
         let part = if has(&MIGRATION) && (name.contains("numa") || !has(&NO_MIGRATION)) {
             &mut self.migration
-        } else if is_in_fault || has(&PAGE_FAULTS) {
+        } else if access.is_in_fault() || access.is_in_mapping_call() || has(&PAGE_FAULTS) {
             &mut self.page_faults
         } else if has(&COPYING) {
             &mut self.copying
@@ -82,7 +84,7 @@ mod tests {
             ("task_numa_work", false, 32.0),
             ("migrate_task_rq_fair", false, 64.0),
         ] {
-            parts.add(Some(function), is_in_fault, share);
+            parts.add(Some(function), Access::default().with_in_fault(is_in_fault), share);
         }
         assert_eq!(parts, KernelParts { page_faults: 3.0, copying: 8.0, migration: 48.0, other: 68.0 });
     }

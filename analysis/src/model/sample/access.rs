@@ -148,6 +148,7 @@ impl Access {
     const BASE_ONLY: Bits = Bits { shift: 15, width: 1 };
     const RUN: Bits = Bits { shift: 16, width: 2 };
     const IN_FAULT: Bits = Bits { shift: 18, width: 1 };
+    const IN_MAPPING_CALL: Bits = Bits { shift: 19, width: 1 };
     const STRIDE: Bits = Bits { shift: 32, width: 32 };
 
     /// An access of which only the operation is known.
@@ -213,6 +214,16 @@ impl Access {
     /// The same, marked as part of handling a fault or not.
     pub fn with_in_fault(self, in_fault: bool) -> Self {
         self.with(Self::IN_FAULT, in_fault.into())
+    }
+
+    /// The same, marked as part of a system call that maps or unmaps memory or not.
+    pub fn with_in_mapping_call(self, in_call: bool) -> Self {
+        self.with(Self::IN_MAPPING_CALL, in_call.into())
+    }
+
+    /// Timer: the thread was in `mmap`, `munmap`, `mremap`, `mprotect`, `madvise` or `brk`.
+    pub fn is_in_mapping_call(self) -> bool {
+        Self::IN_MAPPING_CALL.of(self.0) == 1
     }
 
     /// Timer: how far its loop still had to go through the array.

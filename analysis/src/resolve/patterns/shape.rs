@@ -31,12 +31,22 @@ pub struct Stream<'a> {
     pub main_points: Vec<Point>,
     /// How many samples may have been beyond the caches.
     pub uncached: usize,
+    /// For each sample that has one before and one after it in its thread and region, at any instruction: whether its
+    /// address lies between theirs.
+    pub in_line: Vec<bool>,
 }
 
 impl Stream<'_> {
     fn new(anchor: Anchor) -> Self {
-        let (samples, points, main_points) = Default::default();
-        Self { anchor, in_loop: None, flow: None, writes: false, samples, points, main_points, uncached: 0 }
+        let (samples, points, main_points, in_line) = Default::default();
+        Self { anchor, in_loop: None, flow: None, writes: false, samples, points, main_points, uncached: 0, in_line }
+    }
+
+    /// Whether it is on the way of a sweep, though it may be sampled too rarely to show that by itself. A scattered
+    /// address lies between two others one time in three.
+    fn follows_a_sweep(&self) -> bool {
+        let between = self.in_line.iter().filter(|&&is_between| is_between).count();
+        between >= 5 && 10 * between >= 7 * self.in_line.len()
     }
 }
 
@@ -81,6 +91,8 @@ pub fn streams<'a>(
     let member_ids: HashMap<_, usize> = members.iter().map(|it| (it.location, it.is_wide)).zip(0..).collect();
     // A loop's own clock stands still while its thread runs other code, or is not running at all.
     let mut clocks: HashMap<(u64, Option<Anchor>), Nanos> = HashMap::default();
+    // The last two addresses of each thread in each region, and the stream of the later one.
+    let mut trails: HashMap<(u64, u64), (Option<u64>, u64, usize)> = HashMap::default();
     for observation in observations {
         let member_id = member_ids[&(observation.location, has_wide_stride(observation.access))];
         let member = &mut members[member_id];
@@ -98,6 +110,11 @@ pub fn streams<'a>(
             let point = Point { thread: observation.thread, clock, address, region: observation.region };
             stream.points.push(point);
             stream.main_points.extend((mains[member.stream].0 == member_id).then_some(point));
+            let trail = trails.get(&(point.thread, point.region)).copied();
+            trails.insert((point.thread, point.region), (trail.map(|(_, last, _)| last), address, member.stream));
+            if let Some((Some(before), middle, stream)) = trail {
+                streams[stream].in_line.push(before.min(address) < middle && middle < before.max(address));
+            }
         }
     }
     (streams, members)
@@ -137,14 +154,15 @@ impl Shape {
             is_descending: addresses.sweep.is_some_and(|rate| rate < 0.0),
             ..Self::default()
         };
+        let is_sweep = addresses.sweep.is_some() || stream.follows_a_sweep();
         match stream.flow.map(|flow| (flow, flow.motion)) {
             Some((_, Motion::Invariant)) => Self { kind: Kind::Fixed, ..Self::default() },
             _ if addresses.is_on_one_line => Self { kind: Kind::Fixed, ..Self::default() },
-            Some((flow, Motion::Linear { runs, .. })) if addresses.sweep.is_some() || has_long_runs(stream, runs) => {
+            Some((flow, Motion::Linear { runs, .. })) if is_sweep || has_long_runs(stream, runs) => {
                 shape.linear(stream, flow)
             }
             // The code is a chase or a gather, but the data lies in the order in which it is visited.
-            _ if addresses.sweep.is_some() => {
+            _ if is_sweep => {
                 let used = shape.used_bytes.or(stream.flow.map(|flow| flow.bytes)).unwrap_or(LINE_BYTES);
                 let skips_lines = spacing.is_some_and(|spacing| spacing >= used.saturating_add(LINE_BYTES));
                 Self { kind: if skips_lines { Kind::SkipsLines } else { Kind::Dense }, stride: spacing, ..shape }

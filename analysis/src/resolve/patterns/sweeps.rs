@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::addresses::{MIN_ADDRESSES, median};
-use super::shape::{Shape, Stream};
+use super::shape::{Kind, Shape, Stream};
 use super::{Anchor, Waiting};
 use crate::model::ids::{LINE_BYTES, Nanos};
 use crate::model::instruction::Motion;
@@ -21,8 +21,9 @@ use crate::model::sample::Op;
 /// A loop waits for none of its time at the first share of the bandwidth, and for all of it at the second.
 const UNHURRIED_SHARE: f64 = 0.4;
 const SATURATED_SHARE: f64 = 0.85;
-/// Without a probe: about the least that a server gives one thread while its other cores are busy too.
+/// Without a probe: about the least that a server gives one thread while its other cores are busy, and the most.
 const LOWEST_BYTES_PER_SECOND: f64 = 3e9;
+const HIGHEST_BYTES_PER_SECOND: f64 = 40e9;
 /// Threads that are sampled in a loop within this time count as being in it together.
 const TOGETHER: Nanos = 10_000_000;
 
@@ -64,7 +65,8 @@ fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> O
             continue;
         };
         let fetched = shape.used_bytes.unwrap_or(1).next_multiple_of(LINE_BYTES) as f64;
-        let lines = rate * shape.stride.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
+        let skipping = shape.stride.filter(|_| shape.kind == Kind::SkipsLines);
+        let lines = rate * skipping.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
         // A stencil reads one array at several places, and the later ones find it cached.
         let middle = median(addresses).unwrap_or(low);
         match arrays.iter_mut().find(|(range, ..)| range.contains(&middle)) {
@@ -97,7 +99,9 @@ pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Wai
         (Some(surely), Some(by_bandwidth)) => Waiting { surely: surely.max(by_bandwidth), perhaps: 0.0 },
         (Some(surely), None) | (None, Some(surely)) => Waiting { surely, perhaps: 0.0 },
         (None, None) => {
-            Waiting { surely: 0.0, perhaps: traffic.map_or(1.0, |it| ramp(it.per_thread / LOWEST_BYTES_PER_SECOND)) }
+            let of = |bandwidth: f64| traffic.map(|traffic| ramp(traffic.per_thread / bandwidth));
+            let surely = of(HIGHEST_BYTES_PER_SECOND).unwrap_or(0.0);
+            Waiting { surely, perhaps: of(LOWEST_BYTES_PER_SECOND).unwrap_or(1.0) - surely }
         }
     }
 }

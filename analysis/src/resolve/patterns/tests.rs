@@ -123,6 +123,29 @@ fn addresses_overrule_the_code_and_serve_without_it() {
 }
 
 #[test]
+fn a_rarely_sampled_load_on_the_way_of_a_sweep_is_part_of_it() {
+    let (mut offset, mut observations) = (sweep(30.0, 8), Vec::new());
+    for sample in 0..1000 {
+        let location = Location { module: ModuleId(1), offset: u64::from(sample % 55 == 0) };
+        let (address, access) = (Some(ARRAY + offset(sample)), Access::new(Op::Load));
+        let (time, nanos) = (sample * PERIOD, Some(PERIOD));
+        observations.push(Observation {
+            location,
+            thread: 1,
+            cpu: 1,
+            time,
+            nanos,
+            access,
+            address,
+            region: 1,
+            is_cached: false,
+        });
+    }
+    let patterns = Patterns::new(observations, |_| None, None);
+    assert_eq!(patterns.profiles[1].pattern, Some(Pattern::Sequential));
+}
+
+#[test]
 fn short_copies_from_all_over_are_no_sweep() {
     let copies = |run| {
         let mut offset = scattered(8);

@@ -20,7 +20,11 @@ use crate::record::sources::{Interpreter, STACK_POINTER};
 
 /// The kernel's numbers for the general registers, in the order of the processor's.
 const GENERAL: [u32; 16] = [0, 2, 3, 1, 7, 6, 4, 5, 16, 17, 18, 19, 20, 21, 22, 23];
+const INSTRUCTION_POINTER: u32 = 8;
 const FLAGS: u32 = 9;
+/// The system calls that change a process's mappings.
+const MAPPING_CALLS: [libc::c_long; 6] =
+    [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_munmap, libc::SYS_brk, libc::SYS_mremap, libc::SYS_madvise];
 /// The processor sets this in the flags that it saves at a fault, and not at a system call or between instructions.
 const RESUME_FLAG: u64 = 1 << 16;
 /// Finding a site's loop takes as long as ten samples, so it waits until the site has had this many.
@@ -63,6 +67,24 @@ struct Sample<'a> {
 impl Sample<'_> {
     fn region(&self, address: u64) -> Option<(&Range<u64>, &Region)> {
         self.spaces.region(self.pid, address, self.time)
+    }
+
+    /// For a sample in the kernel: how the thread got there. The registers are those that it had in user space.
+    fn kernel_access(&self) -> Access {
+        let in_fault = self.variable.register(FLAGS).is_some_and(|flags| flags & RESUME_FLAG != 0);
+        let in_mapping_call = !in_fault && self.system_call().is_some_and(|number| MAPPING_CALLS.contains(&number));
+        Access::new(Op::Kernel).with_in_fault(in_fault).with_in_mapping_call(in_mapping_call)
+    }
+
+    /// The kernel has overwritten the call's number, but the C library and Go load it just before the call.
+    fn system_call(&self) -> Option<libc::c_long> {
+        let mut code = [0; 7];
+        let start = self.variable.register(INSTRUCTION_POINTER)?.checked_sub(code.len() as u64)?;
+        let (_, region) = self.region(start)?;
+        region.code.as_ref()?.file.read_exact_at(&mut code, start.wrapping_sub(region.file_start)).ok()?;
+        // mov $number,%eax; syscall
+        let [0xb8, number, 0, 0, 0, 0x0f, 0x05] = code else { return None };
+        Some(number.into())
     }
 
     /// The process's memory, unless it has run another program since.
@@ -198,9 +220,9 @@ impl Interpreter for Timer {
                 [Column::Pid, Column::Tid, Column::Time, Column::Ip].map(|column| batch[column][row]);
             let unread = |access| Attribution { position: ip, access, address: None };
             let attribution = match to_id(pid).zip(to_id(tid)) {
-                _ if VirtAddr(ip).is_kernel() => {
-                    let in_fault = variable.register(FLAGS).is_some_and(|flags| flags & RESUME_FLAG != 0);
-                    Some(unread(Access::new(Op::Kernel).with_in_fault(in_fault)))
+                ids if VirtAddr(ip).is_kernel() => {
+                    let sample = ids.map(|(pid, tid)| Sample { pid, tid, time, ip, variable, spaces, memory });
+                    Some(unread(sample.map_or(Access::new(Op::Kernel), |sample| sample.kernel_access())))
                 }
                 ids => ids.and_then(|(pid, tid)| self.read(&Sample { pid, tid, time, ip, variable, spaces, memory })),
             };

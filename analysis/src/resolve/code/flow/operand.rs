@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::evolution::{Change, Evolution};
+use super::lanes::{self, Picked};
 use super::layout::{self, Touched};
 use super::sum::{Sum, SymbolId, Terms};
 use super::symbolic::{Origin, Symbolic};
@@ -106,7 +107,15 @@ impl Flow {
                 Motion::Linear { advance: Some(advance), runs: Runs::Counted }
             }
             Some((index, Change::By(turn_bytes))) => {
-                let (advance, used) = layout::advance(turn_bytes, &touched, plain.value_bytes);
+                let (mut advance, mut used) = layout::advance(turn_bytes, &touched, plain.value_bytes);
+                if let Some(Picked { elements, used_bytes }) =
+                    self.picked(step, &stream).filter(|_| used == advance.stride)
+                {
+                    let stride = turn_bytes.unsigned_abs() / elements.max(1);
+                    if 2 * used_bytes <= stride {
+                        (advance.stride, used) = (stride, used_bytes);
+                    }
+                }
                 used_bytes = Some(used);
                 Motion::Linear { advance: Some(advance), runs: self.runs(address, index) }
             }
@@ -123,6 +132,13 @@ impl Flow {
             is_given_pointer: self.is_given_pointer(address),
             ..plain
         })
+    }
+
+    fn picked(&self, step: usize, stream: &[(i64, usize)]) -> Option<Picked> {
+        let block = self.function.blocks[self.function.block_of(step)].steps.clone();
+        let has_vectors = stream.iter().any(|&(_, member)| self.bytes(member) >= 16);
+        let is_in_stream = |other| stream.iter().any(|&(_, member)| member == other);
+        has_vectors.then(|| lanes::picked(&self.function.steps, block, is_in_stream)).flatten()
     }
 
     fn bytes(&self, step: usize) -> u64 {

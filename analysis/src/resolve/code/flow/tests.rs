@@ -45,6 +45,23 @@ fn unrolling_is_taken_out_of_a_stride() {
 }
 
 #[test]
+fn vectors_that_are_loaded_for_one_lane_in_four_show_the_struct() {
+    let one_field = flow(
+        "> 0f1007      1: movups (%rdi),%xmm0
+           0f104f10    movups 16(%rdi),%xmm1
+           0f105720    movups 32(%rdi),%xmm2
+           0f105f30    movups 48(%rdi),%xmm3
+           0f14c1      unpcklps %xmm1,%xmm0
+           0f14d3      unpcklps %xmm3,%xmm2
+           660f14c2    unpcklpd %xmm2,%xmm0
+           0f58f8      addps %xmm0,%xmm7
+           4883c740    add $64,%rdi
+           ebde        jmp 1b",
+    );
+    assert_eq!((one_field.motion, one_field.used_bytes), (linear(64, 16, false, Runs::Searching), Some(4)));
+}
+
+#[test]
 fn a_step_in_a_register_is_linear_and_an_outer_loop_orders_the_runs() {
     let columns = flow(
         "  4889f8    1: mov %rdi,%rax
