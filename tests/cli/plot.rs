@@ -11,7 +11,7 @@ use memlat_analysis::query::{Key, Scan};
 use memlat_fixtures::{Format, Machine, Sample, Server, Solver, bits, source};
 use memlat_reports::charts::{Chart, MatrixColour, Paint};
 
-use crate::support::{MEMLAT, Sandbox, shared, stderr, succeeded};
+use crate::support::{MEMLAT, Sandbox, project, shared, stderr, succeeded};
 
 const KINDS: [&str; 7] = ["histogram", "cdf", "matrix", "timeline", "heatmap", "hotness", "flamegraph"];
 
@@ -172,6 +172,19 @@ fn the_timeline_stays_level_in_a_last_partial_step() {
         let is_level = |share: &f64| (share * 1000.0 - millis as f64).abs() < 2.0;
         assert!(shares.len() == drawn && shares.iter().all(is_level), "{shares:?}");
     }
+}
+
+#[test]
+fn the_timers_timeline_has_the_summarys_memory_bound_share() {
+    let (sandbox, file) = (Sandbox::new(), project("fixtures/format-1/timer.mlat"));
+    let file = file.to_str().unwrap();
+    // With a term, the summary too leaves out the kernel's time, which was not sampled.
+    let whole = sandbox.json(&["report", file, "--where", "time>=0s"])["memory_bound"].as_f64().unwrap();
+    let in_one_step = |scan: &Scan| Chart::timeline(scan, Some(1000 * 1_000_000_000)).unwrap();
+    let Chart::Timeline(timeline) = chart(&sandbox, file, in_one_step) else { panic!() };
+    let panel = &timeline.panels[0];
+    assert!(panel.title.starts_with("Memory-bound share") && whole > 0.0, "{}", panel.title);
+    assert!((panel.series[0].points[0].1.unwrap() - whole).abs() < 1e-9, "{panel:?} against {whole}");
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! Latency, remote share and recorded bandwidth in each step of time.
+//! Latency, memory-bound share, remote share and recorded bandwidth in each step of time.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use super::remote::{Counted, Traffic};
+use super::summary::{TimeKey, Verdicts};
 use crate::Recording;
 use crate::model::sideband::Sideband;
 use crate::model::topology::Locality;
@@ -29,6 +30,8 @@ pub struct StepLoads {
     pub spread: Spread,
     /// Those that [`History::counted`] names, by where their page lived.
     pub traffic: Traffic,
+    /// The share of the step's sampled CPU time that waits for memory, if there are enough samples of CPU time.
+    pub memory_bound: Option<f64>,
 }
 
 /// A counter of bytes a second that was recorded beside the samples.
@@ -60,8 +63,12 @@ pub struct History {
 impl History {
     /// Reads the samples once.
     pub fn new(scan: &Scan, steps: &Steps) -> Self {
-        let queries = [Query::of::<ByStep>().with_spread(), Query::of::<ByDistance>()];
-        let [latencies, distances] = steps.applied_to(scan).run(queries.map(|query| scan.loads(query)));
+        let measures_cpu_time = scan.source().measures_cpu_time();
+        let [latencies, distances, times] = steps.applied_to(scan).run([
+            scan.loads(Query::of::<ByStep>().with_spread()),
+            scan.loads(Query::of::<ByDistance>()),
+            if measures_cpu_time { Query::of::<(ByStep, TimeKey)>() } else { Query::of::<()>() },
+        ]);
         let counted = Counted::among(distances.typed::<ByDistance>().map(|(key, _)| key.reach));
         let mut by_step = Vec::new();
         for (step, (sums, spread)) in latencies.merge_by(|key: ByStep| steps.index(key.interval)) {
@@ -73,8 +80,23 @@ impl History {
                 by_step[step].traffic.add(key.locality, sums);
             }
         }
+        let mut cpu_times = vec![(Sums::default(), Verdicts::default()); by_step.len()];
+        for ((ByStep { interval }, key), sums) in times.typed::<(ByStep, TimeKey)>().filter(|_| measures_cpu_time) {
+            if let Some((all, verdicts)) = steps.index(interval).and_then(|step| cpu_times.get_mut(step)) {
+                *all += sums;
+                verdicts.add(key.verdict(), sums.weight as f64);
+            }
+        }
+        for (step, (all, verdicts)) in by_step.iter_mut().zip(cpu_times) {
+            step.memory_bound = (!all.is_thin()).then(|| verdicts.estimate() / all.weight as f64);
+        }
         let has_homes = distances.typed::<ByDistance>().any(|(key, _)| key.locality.is_some());
         Self { steps: by_step, total: latencies.total(), counted, has_homes }
+    }
+
+    /// Whether any step has a memory-bound share.
+    pub fn has_memory_bound(&self) -> bool {
+        self.steps.iter().any(|step| step.memory_bound.is_some())
     }
 }
 

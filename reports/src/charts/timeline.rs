@@ -1,4 +1,4 @@
-//! Latency, remote share and recorded bandwidth, in panels that share an axis of time.
+//! Latency or the memory-bound share, remote share and recorded bandwidth, in panels that share an axis of time.
 
 use itertools::Itertools;
 use memlat_analysis::analyses::history::{self, History, Reading, StepLoads};
@@ -55,6 +55,10 @@ impl Timeline {
             Series::new(name, readings.collect())
         };
         let mut panels = Vec::new();
+        if history.has_memory_bound() {
+            let title = captions::memory_bound_panel(scan);
+            panels.push(Panel { title, unit: Unit::Share, series: vec![line("", &|loads| loads.memory_bound)] });
+        }
         if history.total.has_latency() {
             let percentile = |percent| {
                 line(&format!("p{percent}"), &|loads| loads.spread.percentiles([percent])[0].map(|it| it.0.into()))

@@ -178,10 +178,21 @@ pub fn timeline(scan: &Scan, steps: &Steps, history: &History, has_nodes: bool) 
     };
     let title = if history.total.has_latency() {
         "Load latency over time".to_owned()
+    } else if history.has_memory_bound() {
+        "Time spent waiting for memory, over the run".to_owned()
     } else {
         format!("Where in the run the {} fell", scan.share_of())
     };
     Labels { title, caption: caption(scan, &history.total, &[remark]), x: time_axis(steps), y: String::new() }
+}
+
+/// Time in the kernel cannot be put into steps unless it was sampled.
+pub fn sampled_cpu_time(scan: &Scan) -> &'static str {
+    if scan.recordings.iter().all(|recording| recording.header.sampled_kernel) { "CPU time" } else { "user CPU time" }
+}
+
+pub fn memory_bound_panel(scan: &Scan) -> String {
+    format!("Memory-bound share of the {}", sampled_cpu_time(scan))
 }
 
 /// The name of a line of recorded bandwidth.

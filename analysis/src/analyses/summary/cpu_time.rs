@@ -37,10 +37,10 @@ pub enum TimeClass {
 crate::group_key! {
     /// The columns that decide a sample's [`TimeClass`].
     pub struct TimeKey {
-        access: Access = Access,
-        reach: Option<Reach> = Reach,
-        wait: Option<Wait> = Wait,
-        is_addressed: bool = Addressed,
+        pub(crate) access: Access = Access,
+        pub(crate) reach: Option<Reach> = Reach,
+        pub(crate) wait: Option<Wait> = Wait,
+        pub(crate) is_addressed: bool = Addressed,
     }
 
     struct Cause {
@@ -145,20 +145,55 @@ impl Waiting {
     }
 }
 
-/// The time at loads and stores, by whether it waits.
-#[derive(Default)]
-struct Verdicts {
+/// Whether the time of one sample waits for memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum WaitVerdict {
+    Yes,
+    No,
+    /// At data of about the caches' size, or in a sweep that shows neither its rate nor its misses.
+    Maybe,
+    /// Nothing is known of the data.
+    Blind,
+}
+
+impl TimeKey {
+    /// `None` for time that is not at a load or a store.
+    pub fn verdict(self) -> Option<WaitVerdict> {
+        match self.wait {
+            Some(Wait::Yes) => Some(WaitVerdict::Yes),
+            Some(Wait::Maybe) if self.is_addressed => Some(WaitVerdict::Maybe),
+            Some(Wait::Maybe) => Some(WaitVerdict::Blind),
+            _ if self.access.op().is_none() => Some(WaitVerdict::Blind),
+            Some(Wait::No) | None => self.reach.map(|_| WaitVerdict::No),
+        }
+    }
+}
+
+/// The time with each [`WaitVerdict`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Verdicts {
     yes: f64,
     no: f64,
-    /// At data of about the caches' size, or in a sweep that shows neither its rate nor its misses.
     maybe: f64,
-    /// Nothing is known of the data.
     blind: f64,
 }
 
 impl Verdicts {
+    pub fn add(&mut self, verdict: Option<WaitVerdict>, time: f64) {
+        match verdict {
+            Some(WaitVerdict::Yes) => self.yes += time,
+            Some(WaitVerdict::No) => self.no += time,
+            Some(WaitVerdict::Maybe) => self.maybe += time,
+            Some(WaitVerdict::Blind) => self.blind += time,
+            None => {}
+        }
+    }
+
     /// Data of about the caches' size misses about half the time, and unknown data is like the rest.
-    fn estimate(&self) -> f64 {
+    /// The HTML report's script does the same for the samples that a reader chooses.
+    pub fn estimate(&self) -> f64 {
         let waiting = self.yes + self.maybe / 2.0;
         let known = self.yes + self.maybe + self.no;
         waiting + self.blind * if known > 0.0 { waiting / known } else { 0.5 }
@@ -221,16 +256,9 @@ impl CpuTime {
             if key.access.is_load() {
                 addresses[if key.is_addressed { usize::from(key.access.is_inferred()) } else { 2 }] += share;
             }
-            match key.wait {
-                Some(Wait::Yes) => {
-                    verdicts.yes += share;
-                    time.waiting.add(cause.pattern, share);
-                }
-                Some(Wait::Maybe) if key.is_addressed => verdicts.maybe += share,
-                Some(Wait::Maybe) => verdicts.blind += share,
-                _ if key.access.op().is_none() => verdicts.blind += share,
-                Some(Wait::No) | None if key.reach.is_some() => verdicts.no += share,
-                Some(Wait::No) | None => {}
+            verdicts.add(key.verdict(), share);
+            if key.verdict() == Some(WaitVerdict::Yes) {
+                time.waiting.add(cause.pattern, share);
             }
         }
         let loads: f64 = addresses.iter().sum();

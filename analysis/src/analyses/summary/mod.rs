@@ -12,7 +12,8 @@ mod top;
 use std::sync::Arc;
 
 pub use about::About;
-pub use cpu_time::{CpuTime, TimeClass, TimeKey, Waiting};
+pub(crate) use cpu_time::Verdicts;
+pub use cpu_time::{CpuTime, TimeClass, TimeKey, WaitVerdict, Waiting};
 use itertools::Itertools;
 pub use kernel::KernelParts;
 pub use naming::{NamingGap, Unnamed};
