@@ -1,7 +1,6 @@
 //! What `memlat probe` measured, and the tables of it.
 
 use itertools::Itertools;
-
 use memlat_analysis::model::ids::NodeId;
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
@@ -40,14 +39,42 @@ pub struct Pair {
     pub outcome: Result<Measured, String>,
 }
 
+/// What some threads moved together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bandwidth {
+    /// The bytes that their loads or stores touched in a second.
+    pub bytes_per_second: f64,
+    /// The part of the time in which they had their CPUs.
+    pub cpu_share: f64,
+}
+
+impl Bandwidth {
+    pub(crate) fn gigabytes_per_second(self) -> f64 {
+        self.bytes_per_second / 1e9
+    }
+}
+
+/// One thread's latency while the other CPUs of its node read the same memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loaded {
+    /// What the one thread saw.
+    pub latencies: Latencies,
+    /// What the others read meanwhile.
+    pub load: Bandwidth,
+}
+
 /// The figures of one [`Pair`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Measured {
     /// Of one thread, with no other reader.
     pub latencies: Latencies,
-    /// What all threads together read in a second. Unknown if other work kept one from running.
-    pub bytes_per_second: Option<f64>,
-    /// How many threads read for the bandwidth.
+    /// Unknown if the node has only one usable CPU, or other work kept a thread from running.
+    pub loaded: Option<Loaded>,
+    /// Of all threads together. Unknown if other work kept one from running.
+    pub read: Option<Bandwidth>,
+    /// The same for ordinary stores.
+    pub write: Option<Bandwidth>,
+    /// How many threads read or wrote for the bandwidth.
     pub threads: u32,
     /// The size of the buffer.
     pub buffer_bytes: u64,
@@ -79,19 +106,17 @@ pub struct Probe {
     pub warnings: Vec<String>,
 }
 
-/// A figure that every measured pair has.
+/// A figure of a pair that can fill a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Figure {
     /// The median, in nanoseconds.
     Latency,
+    /// The median under load, in nanoseconds.
+    LoadedLatency,
     /// In GB/s.
-    Bandwidth,
-}
-
-impl Measured {
-    pub(crate) fn gigabytes_per_second(&self) -> Option<f64> {
-        Some(self.bytes_per_second? / 1e9)
-    }
+    ReadBandwidth,
+    /// In GB/s.
+    WriteBandwidth,
 }
 
 impl Probe {
@@ -118,27 +143,37 @@ impl Probe {
 
     /// One row per pair.
     pub fn pair_table(&self) -> Table<'_> {
-        type Read = fn(&Measured) -> Value;
-        const FIGURES: [(&str, Unit, Read); 9] = [
-            ("p10_ns", Unit::Number, |it| it.latencies.quantile(0.1).into()),
-            ("p50_ns", Unit::Number, |it| it.latencies.quantile(0.5).into()),
-            ("p90_ns", Unit::Number, |it| it.latencies.quantile(0.9).into()),
-            ("p99_ns", Unit::Number, |it| it.latencies.quantile(0.99).into()),
-            ("chains", Unit::Number, |it| (it.latencies.nanos.len() as u64).into()),
-            ("read_gb_per_s", Unit::Number, |it| it.gigabytes_per_second().into()),
-            ("threads", Unit::Number, |it| it.threads.into()),
-            ("buffer_bytes", Unit::Bytes, |it| it.buffer_bytes.into()),
-            ("huge_page_share", Unit::Share, |it| it.huge_page_share.into()),
+        type Read = fn(&Pair) -> Value;
+        fn of<T: Into<Value>>(pair: &Pair, figure: impl Fn(&Measured) -> Option<T>) -> Value {
+            pair.outcome.as_ref().ok().and_then(figure).map_or(Value::Null, Into::into)
+        }
+        fn idle(pair: &Pair, quantile: f64) -> Value {
+            of(pair, |it| Some(it.latencies.quantile(quantile)))
+        }
+        fn loaded(pair: &Pair, quantile: f64) -> Value {
+            of(pair, |it| Some(it.loaded.as_ref()?.latencies.quantile(quantile)))
+        }
+        // Scripts may read CSV by position, so new columns go last.
+        const COLUMNS: [(&str, Unit, Read); 16] = [
+            ("cpu_node", Unit::Label, |pair| pair.cpu_node.into()),
+            ("mem_node", Unit::Label, |pair| pair.mem_node.into()),
+            ("p10_ns", Unit::Number, |pair| idle(pair, 0.1)),
+            ("p50_ns", Unit::Number, |pair| idle(pair, 0.5)),
+            ("p90_ns", Unit::Number, |pair| idle(pair, 0.9)),
+            ("p99_ns", Unit::Number, |pair| idle(pair, 0.99)),
+            ("chains", Unit::Number, |pair| of(pair, |it| Some(it.latencies.nanos.len() as u64))),
+            ("read_gb_per_s", Unit::Number, |pair| of(pair, |it| Some(it.read?.gigabytes_per_second()))),
+            ("threads", Unit::Number, |pair| of(pair, |it| Some(it.threads))),
+            ("buffer_bytes", Unit::Bytes, |pair| of(pair, |it| Some(it.buffer_bytes))),
+            ("huge_page_share", Unit::Share, |pair| of(pair, |it| it.huge_page_share)),
+            ("reason", Unit::Label, |pair| pair.outcome.as_ref().err().cloned().into()),
+            ("write_gb_per_s", Unit::Number, |pair| of(pair, |it| Some(it.write?.gigabytes_per_second()))),
+            ("loaded_p50_ns", Unit::Number, |pair| loaded(pair, 0.5)),
+            ("loaded_p99_ns", Unit::Number, |pair| loaded(pair, 0.99)),
+            ("load_gb_per_s", Unit::Number, |pair| of(pair, |it| Some(it.loaded.as_ref()?.load.gigabytes_per_second()))),
         ];
-        let label = |name| Field::new(name, Unit::Label);
-        let figures = FIGURES.map(|(name, unit, _)| Field::new(name, unit));
-        let fields = [label("cpu_node"), label("mem_node")].into_iter().chain(figures).chain([label("reason")]);
-        let row = |pair: &Pair| {
-            let figures = FIGURES.map(|(_, _, read)| pair.outcome.as_ref().map_or(Value::Null, read));
-            let reason = pair.outcome.as_ref().err().cloned().into();
-            [pair.cpu_node.into(), pair.mem_node.into()].into_iter().chain(figures).chain([reason]).collect()
-        };
-        Table::new(fields.collect_vec(), self.pairs.iter().map(row))
+        let rows = self.pairs.iter().map(|pair| COLUMNS.map(|(_, _, read)| read(pair)).into());
+        Table::new(COLUMNS.map(|(name, unit, _)| Field::new(name, unit)), rows)
     }
 
     /// One row per working-set size.
@@ -167,9 +202,12 @@ pub(crate) mod tests {
     /// Generated: chains of 1 to 100 ns on node 0, and a node 8 that could not be used.
     pub fn probe() -> Probe {
         let latencies = Latencies::new((0..=100).rev().map(f64::from).collect()).unwrap();
+        let bandwidth = |bytes_per_second| Bandwidth { bytes_per_second, cpu_share: 1.0 };
         let measured = Measured {
             latencies,
-            bytes_per_second: Some(2e9),
+            loaded: Some(Loaded { latencies: Latencies::new(vec![300.0, 400.0]).unwrap(), load: bandwidth(1.5e9) }),
+            read: Some(bandwidth(2e9)),
+            write: Some(bandwidth(1e9)),
             threads: 2,
             buffer_bytes: 4096,
             huge_page_share: Some(0.0),
@@ -182,7 +220,7 @@ pub(crate) mod tests {
     #[test]
     fn a_row_has_nearest_rank_percentiles_or_a_reason() {
         let rows = probe().pair_table().rows.map(|row| row.iter().join(" ")).collect_vec();
-        assert_eq!(rows[0], "0 0 10 50 90 99 100 2 2 4096 0 unknown");
-        assert_eq!(rows[1], format!("0 8 {}full", "unknown ".repeat(9)));
+        assert_eq!(rows[0], "0 0 10 50 90 99 100 2 2 4096 0 unknown 1 300 400 1.5");
+        assert_eq!(rows[1], format!("0 8 {}full{}", "unknown ".repeat(9), " unknown".repeat(4)));
     }
 }

@@ -63,6 +63,10 @@ pub enum Kind {
     Matrix,
     /// Read bandwidth for each pair of nodes
     Bandwidth,
+    /// Write bandwidth for each pair of nodes
+    WriteBandwidth,
+    /// Median latency under load for each pair of nodes
+    Loaded,
 }
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
@@ -108,7 +112,9 @@ pub fn chart(probe: &Probe, kind: Option<Kind>) -> String {
         Kind::Histogram => Chart::Histogram(probe.histogram()),
         Kind::Cdf => Chart::Cdf(probe.cdf()),
         Kind::Matrix => Chart::Matrix(probe.matrix(Figure::Latency)),
-        Kind::Bandwidth => Chart::Matrix(probe.matrix(Figure::Bandwidth)),
+        Kind::Bandwidth => Chart::Matrix(probe.matrix(Figure::ReadBandwidth)),
+        Kind::WriteBandwidth => Chart::Matrix(probe.matrix(Figure::WriteBandwidth)),
+        Kind::Loaded => Chart::Matrix(probe.matrix(Figure::LoadedLatency)),
     };
     chart.draw()
 }

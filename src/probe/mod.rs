@@ -1,18 +1,20 @@
-//! Measures the live machine's latency and bandwidth with ordinary loads, which needs no privileges.
+//! Measures the live machine's latency and bandwidth with ordinary loads and stores, which needs no privileges.
 
 mod bandwidth;
 mod buffer;
 mod chase;
+mod stopwatch;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bandwidth::Window;
 use buffer::Buffer;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use memlat_analysis::model::ids::{CpuId, NodeId};
 use memlat_analysis::model::quantity;
 use memlat_analysis::model::topology::{Node, Topology};
-use memlat_reports::probe::{Measured, Pair, Probe, SizeCurve};
+use memlat_reports::probe::{Loaded, Measured, Pair, Probe, SizeCurve};
 
 use crate::allowance::Allowance;
 use crate::numa::HUGE_PAGE_BYTES;
@@ -21,6 +23,8 @@ use crate::pinned;
 /// Assumed where the kernel does not give the size of the last-level cache.
 const USUAL_CACHE_BYTES: u64 = 32 << 20;
 const BUFFER_BYTES: (u64, u64) = (128 << 20, 4 << 30);
+/// Threads that had less of their CPUs than this have not shown what memory can do.
+const UNDISTURBED_CPU_SHARE: f64 = 0.9;
 const CURVE_BYTES: (usize, usize) = (4 << 10, 1 << 30);
 
 /// How long the probe looks.
@@ -31,7 +35,7 @@ pub struct Effort {
     /// Whether the curve has a size between each two powers of two.
     has_half_steps: bool,
     per_size: Duration,
-    /// The time for the latency of all pairs, and again for their bandwidth.
+    /// The time for all pairs, for each of their four measurements.
     all_pairs: Duration,
     /// The least and most of that time that one pair gets.
     per_pair: (Duration, Duration),
@@ -107,8 +111,11 @@ pub fn measure(
             .warnings
             .push(format!("A buffer of {buffer} beside {cache} of cache makes memory look faster than it is"));
     }
-    if probe.measured().any(|(_, measured)| measured.bytes_per_second.is_none()) {
+    let bandwidths = probe.measured().flat_map(|(_, measured)| [measured.read, measured.write]).collect_vec();
+    if bandwidths.contains(&None) {
         probe.warnings.push("Other work kept the CPUs too busy to measure every bandwidth".to_owned());
+    } else if bandwidths.iter().flatten().any(|bandwidth| bandwidth.cpu_share < UNDISTURBED_CPU_SHARE) {
+        probe.warnings.push("Other work shared the CPUs, so the memory can do more than these bandwidths".to_owned());
     }
     Ok(probe)
 }
@@ -164,11 +171,19 @@ impl Run<'_> {
         // Latency comes first: the bandwidth runs leave parts of the buffer in every cache.
         let latency = |cpus| pinned::on(quietest(cpus), || chase::memory_latency(words, self.per_pair));
         let latencies: Vec<_> = self.readers.iter().map(|(_, cpus)| latency(cpus)).try_collect()?;
+        let loaded: Vec<_> = self.readers.iter().map(|(_, cpus)| self.under_load(words, cpus)).try_collect()?;
         let mut figures = Vec::new();
-        for ((_, cpus), latencies) in self.readers.iter().zip(latencies) {
+        for ((_, cpus), latencies, loaded) in izip!(&self.readers, latencies, loaded) {
+            let window = || Window::after_starting(cpus.len(), self.per_pair);
+            let read = bandwidth::of_reads(words, cpus, window())?;
+            let write = bandwidth::of_writes(words, cpus, window())?;
+            // Otherwise the next node's reads would find modified lines in these CPUs' caches.
+            bandwidth::of_reads(words, cpus, Window::after_starting(cpus.len(), self.per_pair / 2))?;
             figures.push(Measured {
-                latencies: latencies.context("the clock is too coarse to time loads")?,
-                bytes_per_second: bandwidth::bytes_per_second(words, cpus, self.per_pair)?,
+                latencies: latencies.context("the clock is too coarse, or the CPU too busy, to time loads")?,
+                loaded,
+                read,
+                write,
                 threads: cpus.len() as u32,
                 buffer_bytes,
                 huge_page_share,
@@ -179,6 +194,23 @@ impl Run<'_> {
             self.sizes = Some(SizeCurve { cpu_node, mem_node: node, points });
         }
         Ok(figures)
+    }
+
+    /// The latency that one CPU sees while all the others of its node read the same memory as fast as they can.
+    fn under_load(&self, words: &[u64], cpus: &[CpuId]) -> Result<Option<Loaded>> {
+        let chaser = quietest(cpus);
+        let others = cpus.iter().copied().filter(|&cpu| cpu != chaser).collect_vec();
+        if others.is_empty() {
+            return Ok(None);
+        }
+        let window = Window::after_starting(cpus.len(), self.per_pair);
+        std::thread::scope(|scope| {
+            let chase = || pinned::on(chaser, || chase::memory_latency_within(words, window));
+            let chasing = std::thread::Builder::new().spawn_scoped(scope, chase).context("cannot start a thread")?;
+            let load = bandwidth::of_reads(chase::sweep_of(words), &others, window)?;
+            let latencies = chasing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok(latencies.zip(load).map(|(latencies, load)| Loaded { latencies, load }))
+        })
     }
 
     fn buffer_size(&self, node: NodeId) -> Result<usize> {

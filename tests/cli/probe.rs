@@ -39,6 +39,10 @@ fn json_has_pairs_sizes_and_the_warning_of_a_small_buffer() {
     let row = result["rows"].as_array().unwrap().iter().find(|row| row["reason"].is_null()).unwrap();
     let percentiles = ["p10_ns", "p50_ns", "p90_ns", "p99_ns"].map(|name| row[name].as_f64().unwrap());
     assert!(percentiles.is_sorted() && percentiles[0] > 0.0, "{row}");
+    // A busy machine leaves them null.
+    for name in ["read_gb_per_s", "write_gb_per_s", "loaded_p50_ns", "load_gb_per_s"] {
+        assert!(row.get(name).is_some_and(|figure| figure.is_null() || figure.as_f64() > Some(0.0)), "{row}");
+    }
     assert_eq!(row["buffer_bytes"], 2 << 20);
     let sizes: Vec<u64> =
         result["sizes"].as_array().unwrap().iter().map(|row| row["bytes"].as_u64().unwrap()).collect();
@@ -86,7 +90,7 @@ fn the_guest_is_measured_within_its_affinity_and_cpuset() {
     let measured: Vec<String> = Sandbox::new()
         .in_guest(&[], script)
         .lines()
-        .filter(|row| row.ends_with(','))
+        .filter(|row| row.split(',').nth(3).is_some_and(|median| median.parse::<f64>().is_ok()))
         .map(|row| row[..3].to_owned())
         .collect();
     assert_eq!(measured, ["0,0", "0,1", "0,2", "1,0", "1,1", "1,2", "1,1", "1,2"]);

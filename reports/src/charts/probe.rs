@@ -9,7 +9,7 @@ use super::histogram::Histogram;
 use super::lines::Curve;
 use super::matrix::{Cell, Matrix};
 use super::series::Series;
-use crate::probe::{Figure, Latencies, Measured, Pair, Probe, chain_method};
+use crate::probe::{Bandwidth, Figure, Latencies, Measured, Pair, Probe, chain_method};
 use crate::wording::captions::Labels;
 
 const BINS_PER_DECADE: u32 = 60;
@@ -49,9 +49,21 @@ impl Probe {
     pub fn matrix(&self, figure: Figure) -> Matrix {
         let (title, method, colour_label) = match figure {
             Figure::Latency => ("Memory latency between nodes", chain_method(), "Median latency (ns)"),
-            Figure::Bandwidth => {
-                ("Read bandwidth between nodes", "Sequential reads, one thread per CPU".to_owned(), "Bandwidth (GB/s)")
-            }
+            Figure::LoadedLatency => (
+                "Memory latency under load between nodes",
+                format!("{}, while the node's other CPUs read", chain_method()),
+                "Median latency under load (ns)",
+            ),
+            Figure::ReadBandwidth => (
+                "Read bandwidth between nodes",
+                "Sequential reads, one thread per CPU".to_owned(),
+                "Read bandwidth (GB/s)",
+            ),
+            Figure::WriteBandwidth => (
+                "Write bandwidth between nodes",
+                "Sequential stores, one thread per CPU".to_owned(),
+                "Write bandwidth (GB/s)",
+            ),
         };
         let rows = || self.pairs.chunk_by(|a, b| a.cpu_node == b.cpu_node);
         let cell = |pair: &Pair| Cell {
@@ -101,18 +113,22 @@ impl Latencies {
 
 impl Measured {
     fn cell(&self, figure: Figure) -> Cell {
-        let tail = |percent: u8| format!("p{percent} {:.0}", self.latencies.quantile(f64::from(percent) / 100.0));
-        let (median, rate) = (self.latencies.quantile(0.5), self.gigabytes_per_second());
-        match figure {
-            Figure::Latency => {
-                Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)], is_local: false }
-            }
-            Figure::Bandwidth => {
-                let threads = quantity::counted(self.threads.into(), "thread");
-                rate.map(|rate| Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), threads], is_local: false })
-                    .unwrap_or_default()
-            }
-        }
+        let of_latencies = |latencies: &Latencies| {
+            let tail = |percent: u8| format!("p{percent} {:.0}", latencies.quantile(f64::from(percent) / 100.0));
+            let median = latencies.quantile(0.5);
+            Cell { value: Some(median), lines: vec![format!("{median:.0}"), tail(90), tail(99)], is_local: false }
+        };
+        let of_bandwidth = |bandwidth: Bandwidth| {
+            let rate = bandwidth.gigabytes_per_second();
+            Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), quantity::counted(self.threads.into(), "thread")], is_local: false }
+        };
+        let cell = match figure {
+            Figure::Latency => Some(of_latencies(&self.latencies)),
+            Figure::LoadedLatency => self.loaded.as_ref().map(|loaded| of_latencies(&loaded.latencies)),
+            Figure::ReadBandwidth => self.read.map(of_bandwidth),
+            Figure::WriteBandwidth => self.write.map(of_bandwidth),
+        };
+        cell.unwrap_or_default()
     }
 }
 

@@ -23,20 +23,24 @@ pub fn write(page: &mut Page, probe: &Probe) {
         }
     }
     if probe.pairs.len() <= MAX_PAIR_ROWS {
-        page.heading("Latency and read bandwidth between nodes");
-        let is_detail = |name: &str| matches!(name, "chains" | "buffer_bytes" | "huge_page_share" | "reason");
-        let mut table = probe.pair_table().select(|field| !is_detail(&field.name));
-        for field in &mut table.fields {
-            field.name = field.name.replace("gb_per_s", "GB/s").into();
-        }
-        page.table(table);
+        pair_rows(page, probe, "Latency between nodes, idle and under load", |name| {
+            name.ends_with("_ns") || name == "load_gb_per_s"
+        });
+        pair_rows(page, probe, "Bandwidth between nodes", |name| {
+            matches!(name, "read_gb_per_s" | "write_gb_per_s" | "threads")
+        });
     } else {
-        matrix(page, probe, Figure::Latency);
-        matrix(page, probe, Figure::Bandwidth);
+        for figure in [Figure::Latency, Figure::LoadedLatency, Figure::ReadBandwidth, Figure::WriteBandwidth] {
+            matrix(page, probe, figure);
+        }
     }
     if probe.sizes.is_some() {
         page.blank();
-        page.paragraph(&format!("{}. The data was in {}.", probe::chain_method(), probe.pages()));
+        page.paragraph(&format!(
+            "{}. Under load, the node's other CPUs read the same memory meanwhile. The data was in {}.",
+            probe::chain_method(),
+            probe.pages()
+        ));
     }
     for warning in &probe.warnings {
         page.labelled("warning:", warning);
@@ -44,6 +48,15 @@ pub fn write(page: &mut Page, probe: &Probe) {
     for reason in probe.reasons() {
         page.labelled("not measured:", reason);
     }
+}
+
+fn pair_rows(page: &mut Page, probe: &Probe, heading: &str, is_shown: fn(&str) -> bool) {
+    page.heading(heading);
+    let mut table = probe.pair_table().select(|field| field.name.ends_with("_node") || is_shown(&field.name));
+    for field in &mut table.fields {
+        field.name = field.name.replace("gb_per_s", "GB/s").into();
+    }
+    page.table(table);
 }
 
 fn matrix(page: &mut Page, probe: &Probe, figure: Figure) {
