@@ -170,7 +170,9 @@ impl Probe {
             ("write_gb_per_s", Unit::Number, |pair| of(pair, |it| Some(it.write?.gigabytes_per_second()))),
             ("loaded_p50_ns", Unit::Number, |pair| loaded(pair, 0.5)),
             ("loaded_p99_ns", Unit::Number, |pair| loaded(pair, 0.99)),
-            ("load_gb_per_s", Unit::Number, |pair| of(pair, |it| Some(it.loaded.as_ref()?.load.gigabytes_per_second()))),
+            ("load_gb_per_s", Unit::Number, |pair| {
+                of(pair, |it| Some(it.loaded.as_ref()?.load.gigabytes_per_second()))
+            }),
         ];
         let rows = self.pairs.iter().map(|pair| COLUMNS.map(|(_, _, read)| read(pair)).into());
         Table::new(COLUMNS.map(|(name, unit, _)| Field::new(name, unit)), rows)

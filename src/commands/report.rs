@@ -60,7 +60,9 @@ pub fn run(args: &Args) -> Result<()> {
     if args.by.is_empty() {
         return args.input.with_scan(|scan| summary(scan, sink, format, limit));
     }
-    args.input.with_breakdown(&args.by, limit, |scan, table| breakdown(scan, &table, sink, format))
+    args.input.with_breakdown(&args.by, limit, |scan, table| {
+        breakdown(scan, &table.with_instruction_latency(scan, &args.by), sink, format)
+    })
 }
 
 pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {

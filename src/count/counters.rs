@@ -14,7 +14,7 @@ use super::{CounterId, Overflow, Plan};
 use crate::events::{Source, is_core, is_uncore};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
 use crate::machine::pmu::Pmu;
-use crate::machine::{Folder, field};
+use crate::machine::{field, vmstat};
 use crate::problem::Problem;
 use crate::processes;
 use crate::target::Found;
@@ -107,10 +107,6 @@ pub struct Counters<E> {
     starts_at_exec: bool,
     may_miss_threads: bool,
     last_read: Instant,
-}
-
-pub(super) fn vmstat() -> String {
-    Folder::new("/proc").text("vmstat").unwrap_or_default()
 }
 
 fn threads_below(pids: &[Pid]) -> BTreeSet<Tid> {

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use memlat_analysis::model::limits;
 
 use super::constants::{self, Constant, Extent};
-use super::{CounterId, Selection};
+use super::counter_set::CounterSet;
+use super::{CounterId, Options};
 use crate::events::expression::{Expr, Name};
 use crate::events::syntax::parse_event;
-use crate::events::{Lookup, Metric, Origin, Resolved, Source, is_processor};
+use crate::events::{Catalog, Lookup, Metric, Origin, Resolved, Source, is_processor};
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +25,11 @@ pub(super) enum Operand {
 pub(super) type Formula = Expr<Operand>;
 
 pub(super) struct Binder<'s, 'a> {
-    selection: &'s mut Selection<'a>,
+    catalog: &'a Catalog<'a>,
+    options: Options,
+    /// Those that the user defined.
+    own_metrics: &'s [Metric],
+    counters: &'s mut CounterSet,
     /// The metrics being written out, outermost first.
     path: Vec<Metric>,
     /// What a name in a metric has turned out to be, since lists use the same few names over and over.
@@ -33,8 +38,17 @@ pub(super) struct Binder<'s, 'a> {
 }
 
 impl<'s, 'a> Binder<'s, 'a> {
-    pub fn bind(selection: &'s mut Selection<'a>, metric: &Metric) -> Result<Formula, Problem> {
-        Self { selection, path: Vec::new(), events: HashMap::new(), operands: 0 }.metric(metric, 0)
+    pub fn new(
+        catalog: &'a Catalog<'a>,
+        options: Options,
+        own_metrics: &'s [Metric],
+        counters: &'s mut CounterSet,
+    ) -> Self {
+        Self { catalog, options, own_metrics, counters, path: Vec::new(), events: HashMap::new(), operands: 0 }
+    }
+
+    pub fn bind(mut self, metric: &Metric) -> Result<Formula, Problem> {
+        self.metric(metric, 0)
     }
 
     fn metric(&mut self, metric: &Metric, depth: usize) -> Result<Formula, Problem> {
@@ -76,11 +90,11 @@ impl<'s, 'a> Binder<'s, 'a> {
     }
 
     fn name(&mut self, name: &Name, within: &Metric, depth: usize) -> Result<Formula, Problem> {
-        let machine = self.selection.catalog.machine;
+        let machine = self.catalog.machine;
         match name {
             Name::Plain(name) => self.metric_or_event(name, within, depth),
             Name::Constant(name) => {
-                match constants::find(name, machine, self.selection.options) {
+                match constants::find(name, machine, self.options) {
                     Some(Constant::Fixed(number)) => Ok(Expr::Number(number)),
                     Some(Constant::Extent(extent)) => Ok(Expr::Operand(Operand::Extent(extent))),
                     None => Err(Problem::new(format!("unknown constant #{name}"))
@@ -90,7 +104,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             Name::HasEvent(name) => Ok(Expr::Number(self.resolve(name, within).is_ok().into())),
             Name::SourceCount(name) => {
                 let event = self.resolve(name, within)?;
-                Ok(Expr::Operand(Operand::Boxes(self.selection.shared_counter(&event))))
+                Ok(Expr::Operand(Operand::Boxes(self.counters.share(&event))))
             }
             Name::IsProcessor(pattern) => {
                 Ok(Expr::Number(is_processor(pattern, &machine.processor).unwrap_or(false).into()))
@@ -100,7 +114,7 @@ impl<'s, 'a> Binder<'s, 'a> {
 
     fn metric_or_event(&mut self, name: &str, within: &Metric, depth: usize) -> Result<Formula, Problem> {
         let key = (name.to_owned(), within.pmu.clone());
-        let catalog = self.selection.catalog;
+        let catalog = self.catalog;
         let named = |metrics: Vec<&Metric>| {
             let suits = |metric: &Metric| within.pmu.is_none() || metric.pmu.is_none() || metric.pmu == within.pmu;
             metrics.into_iter().find(|metric| metric.name.eq_ignore_ascii_case(name) && suits(metric)).cloned()
@@ -109,7 +123,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         let metric = match within.origin {
             Origin::BuiltIn => named(built_in()),
             Origin::List(_) => named(catalog.listed_metrics()?),
-            Origin::User => named(self.selection.own_metrics.iter().collect()).or_else(|| named(built_in())),
+            Origin::User => named(self.own_metrics.iter().collect()).or_else(|| named(built_in())),
         };
         if let Some(metric) = metric {
             return self.metric(&metric, depth);
@@ -128,7 +142,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         let factor = if matches!(within.origin, Origin::List(_)) { 1.0 } else { event.scale.factor };
         let operand = match event.source {
             Source::Duration => Operand::Seconds,
-            _ => Operand::Count(self.selection.shared_counter(&event), factor),
+            _ => Operand::Count(self.counters.share(&event), factor),
         };
         if within.origin == self.path[0].origin {
             self.events.insert(key, operand);
@@ -138,6 +152,6 @@ impl<'s, 'a> Binder<'s, 'a> {
 
     fn resolve(&self, name: &str, within: &Metric) -> Result<Resolved, Problem> {
         let lookup = Lookup { core_pmu: within.pmu.as_deref(), ignores_lists: within.origin == Origin::BuiltIn };
-        self.selection.catalog.resolve(&parse_event(name)?, lookup)
+        self.catalog.resolve(&parse_event(name)?, lookup)
     }
 }

@@ -3,6 +3,7 @@
 
 mod advice;
 mod constants;
+mod counter_set;
 mod counters;
 mod formula;
 mod meter;
@@ -14,13 +15,13 @@ mod tests;
 mod trial;
 
 pub use advice::{is_memory_bound, notes};
+use counter_set::{Counter, CounterId};
 pub use counters::{Counters, Reading};
 use memlat_analysis::analyses::counts::Per;
 pub use meter::{Meter, availability};
 pub use plan::Plan;
 pub use selection::Selection;
 
-use crate::events::Source;
 use crate::kernel::Kernel;
 use crate::kernel::refusal::Rights;
 use crate::machine::Machine;
@@ -58,15 +59,3 @@ impl Options {
         Self { is_machine_wide, sees_siblings, ..Self::default() }
     }
 }
-
-/// One thing that is counted. Events and metrics that need the same thing share it.
-#[derive(Clone, Debug)]
-struct Counter {
-    name: String,
-    source: Source,
-    exclude_user: bool,
-    exclude_kernel: bool,
-}
-
-/// An index into the counters of a selection or plan.
-type CounterId = usize;

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
-use super::selection::{Item, Need, Request, is_of_slots_group};
+use super::counter_set::is_of_slots_group;
+use super::selection::{Item, Need, Request};
 use super::trial::{Group, Member, may_count_kernel};
 use super::{Counter, CounterId, Options, Overflow, Selection};
 use crate::events::{Source, happens_in_kernel, is_core};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Encoding, Kernel, Scope, Subject, intel};
-use crate::machine::Machine;
+use crate::machine::{Machine, field, vmstat};
 use crate::problem::Problem;
 
 #[derive(Debug)]
@@ -40,8 +41,16 @@ impl<'a> Plan<'a> {
     ) -> Result<Self, Problem> {
         let Selection { options, counters, items, mut requests, skipped, .. } = selection;
         let is_user_only = !may_count_kernel(kernel).map_err(|refusal| refusal.explain(machine))?;
-        let mut plan =
-            Self { machine, options, counters, items, sets: vec![Vec::new()], sampled, skipped, is_user_only };
+        let mut plan = Self {
+            machine,
+            options,
+            counters: counters.0,
+            items,
+            sets: vec![Vec::new()],
+            sampled,
+            skipped,
+            is_user_only,
+        };
         for counter in plan.counters.iter_mut().filter(|counter| is_user_only && !counter.exclude_user) {
             counter.exclude_kernel |= match &counter.source {
                 Source::Software(encoding) => !happens_in_kernel(*encoding),
@@ -121,7 +130,7 @@ impl<'a> Plan<'a> {
                 let (event, attr) = (counter.name.clone(), Member::new(id, counter, encoding).attr);
                 Err(Refusal { event, attr, scope, errno: nix::errno::Errno::EACCES }.explain(self.machine))
             }
-            Source::Vmstat(name) if crate::machine::field(&super::counters::vmstat(), name).is_none() => {
+            Source::Vmstat(name) if field(&vmstat(), name).is_none() => {
                 Err(Problem::new("this kernel does not keep every NUMA counter")
                     .seen(format!("/proc/vmstat has no {name}")))
             }

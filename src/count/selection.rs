@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
+use super::counter_set::{CounterSet, is_of_slots_group};
 use super::formula::{Binder, Formula, Operand};
-use super::{Counter, CounterId, Options};
+use super::{CounterId, Options};
 use crate::events::builtin::{self, BuiltIn};
 use crate::events::expression::{Expr, split_metrics};
 use crate::events::syntax::{Group, parse_events};
-use crate::events::{self, Catalog, Lookup, Metric, Origin, Placed, Resolved, Scale, Source};
-use crate::kernel::intel::{self, SLOTS};
-use crate::kernel::{Encoding, refusal};
+use crate::events::{self, Catalog, Lookup, Metric, Origin, Scale};
+use crate::kernel::refusal;
 use crate::problem::Problem;
 
 const ALWAYS: &str = "task-clock,page-faults";
@@ -49,20 +49,14 @@ pub(super) struct Request {
 }
 
 pub struct Selection<'a> {
-    pub(super) catalog: &'a Catalog<'a>,
+    catalog: &'a Catalog<'a>,
     pub(super) options: Options,
-    pub(super) own_metrics: Vec<Metric>,
-    pub(super) counters: Vec<Counter>,
+    own_metrics: Vec<Metric>,
+    pub(super) counters: CounterSet,
     pub(super) items: Vec<Item>,
     pub(super) requests: Vec<Request>,
     /// What was optional and cannot be had.
     pub(super) skipped: Vec<(String, Problem)>,
-}
-
-/// Whether this is `slots` or one of the shares that are read through it.
-pub(super) fn is_of_slots_group(placed: &Placed) -> bool {
-    let config = placed.encoding.config[0];
-    (intel::is_topdown_share(config) || config == SLOTS) && placed.pmu.alias("slots").is_ok_and(|slots| slots.is_some())
 }
 
 impl<'a> Selection<'a> {
@@ -72,7 +66,7 @@ impl<'a> Selection<'a> {
             catalog,
             options,
             own_metrics: Vec::new(),
-            counters: Vec::new(),
+            counters: CounterSet::default(),
             items: Vec::new(),
             requests: Vec::new(),
             skipped: Vec::new(),
@@ -129,7 +123,7 @@ impl<'a> Selection<'a> {
             let event = self.catalog.resolve(&spec?, Lookup::default())?;
             // A shared counter could end up in another pass than the rest of the group.
             let is_shared = need != Need::Together || event.source.placed().iter().any(is_of_slots_group);
-            let counter = if is_shared { self.shared_counter(&event) } else { self.new_counter(&event) };
+            let counter = if is_shared { self.counters.share(&event) } else { self.counters.add(&event) };
             let formula = Expr::Operand(Operand::Count(counter, 1.0));
             let (name, scale) = (event.name, event.scale);
             self.items.push(Item { name, scale, formula, checks: Vec::new(), counters: vec![counter], group: None });
@@ -207,10 +201,9 @@ impl<'a> Selection<'a> {
             if is_built_in { problem } else { problem.seen(format!("in the metric {}", metric.name)) }
         };
         metric.parse()?;
-        let formula = Binder::bind(self, metric).map_err(within)?;
+        let formula = self.bind(metric).map_err(within)?;
         let check = |text: &&str| Metric { name: String::new(), expression: (*text).to_owned(), ..metric.clone() };
-        let mut checks: Vec<Formula> =
-            metric.checks.iter().map(|text| Binder::bind(self, &check(text))).try_collect()?;
+        let mut checks: Vec<Formula> = metric.checks.iter().map(|text| self.bind(&check(text))).try_collect()?;
         checks.extend((!checks.is_empty()).then(|| formula.clone()));
         let mut counters = Vec::new();
         for formula in [&formula].into_iter().chain(&checks) {
@@ -232,27 +225,8 @@ impl<'a> Selection<'a> {
         })
     }
 
-    pub(super) fn shared_counter(&mut self, event: &Resolved) -> CounterId {
-        let excluded = (event.modifiers.excludes_user(), event.modifiers.excludes_kernel());
-        let is_same =
-            |known: &Counter| known.source == event.source && (known.exclude_user, known.exclude_kernel) == excluded;
-        self.counters.iter().position(is_same).unwrap_or_else(|| self.new_counter(event))
-    }
-
-    fn new_counter(&mut self, event: &Resolved) -> CounterId {
-        let shares = event.source.placed().iter().filter(|on| on.encoding.config[0] != SLOTS && is_of_slots_group(on));
-        let leaders =
-            shares.map(|on| Placed { pmu: on.pmu.clone(), encoding: Encoding::new(on.pmu.kind, SLOTS) }).collect_vec();
-        if !leaders.is_empty() {
-            self.shared_counter(&Resolved { name: "slots".to_owned(), source: Source::Pmus(leaders), ..event.clone() });
-        }
-        self.counters.push(Counter {
-            name: event.name.clone(),
-            source: event.source.clone(),
-            exclude_user: event.modifiers.excludes_user(),
-            exclude_kernel: event.modifiers.excludes_kernel(),
-        });
-        self.counters.len() - 1
+    fn bind(&mut self, metric: &Metric) -> Result<Formula, Problem> {
+        Binder::new(self.catalog, self.options, &self.own_metrics, &mut self.counters).bind(metric)
     }
 }
 

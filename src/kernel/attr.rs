@@ -2,27 +2,9 @@
 
 use memlat_analysis::format::decode::bits;
 pub use memlat_analysis::model::header::Rate;
-use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::bindings::perf_event_attr;
 
-/// Which event of which PMU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Encoding {
-    /// The PMU's `type`.
-    pub kind: u32,
-    /// `config`, `config1` and `config2`.
-    pub config: [u64; 3],
-}
-
-impl Encoding {
-    pub const fn new(kind: u32, config: u64) -> Self {
-        Self { kind, config: [config, 0, 0] }
-    }
-
-    /// One of the kernel's `PERF_COUNT_SW_*` events.
-    pub const fn software(event: u32) -> Self {
-        Self::new(sys::PERF_TYPE_SOFTWARE, event as u64)
-    }
-}
+pub use crate::machine::Encoding;
 
 /// The fields of `perf_event_attr` that memlat uses, under the kernel's names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

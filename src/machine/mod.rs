@@ -1,5 +1,6 @@
 //! The machine's description, read from /sys and /proc or from a copy of them.
 
+mod encoding;
 pub mod pmu;
 mod topology;
 
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
+pub use encoding::Encoding;
 use memlat_analysis::model::id_list;
 use memlat_analysis::model::ids::CpuId;
 use memlat_analysis::model::processor::{Processor, Signature};
@@ -67,6 +69,11 @@ impl Folder {
         numbers.sort_unstable();
         numbers
     }
+}
+
+/// The live kernel's /proc/vmstat.
+pub fn vmstat() -> String {
+    Folder::new("/proc").text("vmstat").unwrap_or_default()
 }
 
 /// The value on the first line of the form `name: value` or `name value`.

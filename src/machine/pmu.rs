@@ -7,8 +7,7 @@ use memlat_analysis::model::id_list;
 use memlat_analysis::model::ids::CpuId;
 use memlat_analysis::model::quantity;
 
-use super::Folder;
-use crate::kernel::Encoding;
+use super::{Encoding, Folder};
 
 const WORDS: [&str; 3] = ["config", "config1", "config2"];
 

@@ -138,6 +138,16 @@ impl Header {
         }
     }
 
+    /// Whether a sample can have the latency of its whole instruction beside that of the cache access.
+    pub fn may_have_instruction_latency(&self) -> bool {
+        match self.source {
+            Source::Pebs => self.processor.has_split_latency(),
+            // The registers that it comes from are not in perf's usual recordings.
+            Source::Ibs => !self.from_perf,
+            Source::Timer | Source::Faults => false,
+        }
+    }
+
     /// Whether the kernel may have faulted and moved pages by itself.
     pub fn balances_pages(&self) -> bool {
         self.numa_balancing != Some(0) && self.topology.nodes.len() > 1

@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::leading::{self, Rest};
-use super::{Filter, GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
+use super::{Condition, Filter, GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
 use crate::format::error::Error;
 use crate::model::name::Names;
 use crate::model::sample::Column;
@@ -60,6 +60,8 @@ pub struct Breakdown {
     ranked: Vec<GroupId>,
     /// With the key `object`: where that column is, and what is known about each name.
     objects: Option<(usize, BTreeMap<u64, ObjectUse>)>,
+    /// Figures that only some recordings have, with a value for each ranked group.
+    extras: Vec<(Field, Vec<Value>)>,
     /// What the shares are of.
     pub total: Sums,
     /// Whether those are loads, rather than the operations that the user named.
@@ -157,9 +159,33 @@ impl Breakdown {
             names: scan.names.clone(),
             left_out,
             objects: None,
+            extras: Vec::new(),
             total,
             is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
         }
+    }
+
+    /// Adds `instruction_latency_mean` if the samples have it. It takes a pass of its own, which is made only for
+    /// processors that time the instruction apart from the cache access.
+    pub fn with_instruction_latency(mut self, scan: &Scan, keys: &[Key]) -> Self {
+        if !scan.recordings.iter().all(|recording| recording.header.may_have_instruction_latency()) {
+            return self;
+        }
+        let mut query = Self::query(scan, keys).of_instruction_latency();
+        query.keeps_spread = false;
+        // Only the ranked groups are wanted, of what may be millions.
+        for (at, column) in query.columns.clone().into_iter().enumerate() {
+            let values: HashSet<u64> = self.ranked.iter().map(|&group| self.groups.key(group)[at]).collect();
+            query = query.only(Condition::satisfying(column, move |value| values.contains(&value)));
+        }
+        let [groups] = scan.run([query]);
+        let means: HashMap<&[u64], f64> =
+            groups.ids().filter_map(|group| Some((groups.key(group), groups.sums(group).mean()?))).collect();
+        if !means.is_empty() {
+            let values = self.ranked.iter().map(|&group| means.get(self.groups.key(group)).copied().into()).collect();
+            self.extras.push((Field::new("instruction_latency_mean", Unit::Cycles), values));
+        }
+        self
     }
 
     /// The heads of the key columns.
@@ -179,12 +205,18 @@ impl Breakdown {
     /// The ranked rows with their figures.
     pub fn table(&self) -> Table<'_> {
         let described = self.objects.iter().flat_map(|_| ObjectUse::FIELDS);
-        let fields = self.key_fields().chain(FIGURES).chain(described).collect_vec();
-        let rows = self.rows().zip(&self.ranked).map(|((mut row, sums, spread), &group)| {
+        let fields = self
+            .key_fields()
+            .chain(FIGURES)
+            .chain(described)
+            .chain(self.extras.iter().map(|(field, _)| field.clone()))
+            .collect_vec();
+        let rows = self.rows().zip(&self.ranked).enumerate().map(|(rank, ((mut row, sums, spread), &group))| {
             row.extend(figures(sums, spread, &self.total));
             row.extend(
                 self.objects.iter().flat_map(|(at, uses)| ObjectUse::values(uses.get(&self.groups.key(group)[*at]))),
             );
+            row.extend(self.extras.iter().map(|(_, values)| values[rank].clone()));
             row
         });
         Table::new(fields, rows)

@@ -15,12 +15,14 @@ pub struct Query {
     pub(super) columns: Vec<Column>,
     pub(super) conditions: Vec<Condition>,
     pub(super) keeps_spread: bool,
+    /// The column that the sums take as the latency.
+    pub(super) latency: Column,
 }
 
 impl Query {
     /// Sums every sample by these columns.
     pub fn by(columns: &[Column]) -> Self {
-        Self { columns: columns.to_vec(), conditions: Vec::new(), keeps_spread: false }
+        Self { columns: columns.to_vec(), conditions: Vec::new(), keeps_spread: false, latency: Column::Latency }
     }
 
     /// Sums every sample by the columns of a typed key.
@@ -45,9 +47,14 @@ impl Query {
         Self { keeps_spread: true, ..self }
     }
 
+    /// Sums the latency of the whole instruction in place of the cache's.
+    pub fn of_instruction_latency(self) -> Self {
+        Self { latency: Column::InstructionLatency, ..self }
+    }
+
     pub(super) fn needs(&self) -> Columns {
         let tested = self.conditions.iter().map(|condition| condition.column);
-        self.columns.iter().copied().chain(tested).chain([Column::Latency, Column::Period]).collect()
+        self.columns.iter().copied().chain(tested).chain([self.latency, Column::Period]).collect()
     }
 }
 

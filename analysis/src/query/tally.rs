@@ -123,7 +123,7 @@ impl Tally<'_> {
         let Self { shared, own, direct, waiting, hashes, groups, .. } = self;
         let columns: SmallVec<[&[u64]; 16]> = shared.query.columns.iter().map(|&column| &*batch[column]).collect();
         let key = |row: u32| columns.iter().map(move |column| column[row as usize]);
-        let (latencies, periods) = (&batch[Column::Latency][..batch.len], &batch[Column::Period][..batch.len]);
+        let (latencies, periods) = (&batch[shared.query.latency][..batch.len], &batch[Column::Period][..batch.len]);
         groups.clear();
         let rows = if let Some((packed, slots)) = direct.pack(&columns, batch.len) {
             groups.extend(rows.iter().map(|&row| {

@@ -120,7 +120,11 @@ impl Measured {
         };
         let of_bandwidth = |bandwidth: Bandwidth| {
             let rate = bandwidth.gigabytes_per_second();
-            Cell { value: Some(rate), lines: vec![format!("{rate:.1}"), quantity::counted(self.threads.into(), "thread")], is_local: false }
+            Cell {
+                value: Some(rate),
+                lines: vec![format!("{rate:.1}"), quantity::counted(self.threads.into(), "thread")],
+                is_local: false,
+            }
         };
         let cell = match figure {
             Figure::Latency => Some(of_latencies(&self.latencies)),

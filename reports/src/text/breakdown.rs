@@ -67,6 +67,7 @@ pub(super) fn figure_table(page: &mut Page, table: Table, has_latency: bool) {
         |name: &str| name != thin_name && name != "latency_sum" && (has_latency || !name.starts_with("latency"));
     let shown = table.fields.iter().enumerate().filter(|(_, field)| is_shown(&field.name)).collect_vec();
     let head = |name: &str| {
+        let name = if name == "instruction_latency_mean" { "instruction_mean" } else { name };
         name.strip_prefix("latency_").filter(|figure| *figure != "share").unwrap_or(name).replace('_', " ")
     };
     let mut lines = vec![shown.iter().map(|(_, field)| head(&field.name)).collect_vec()];

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use super::ibs::IbsOp;
 use super::layout::{Field, Layout};
 use super::{Decoder, Row, bits, data_source};
 use crate::model::ids::{NodeId, PhysAddr};
@@ -35,6 +36,8 @@ pub struct Scratch {
 
 /// Of a latency or a period.
 const LARGEST: u64 = u32::MAX as u64;
+/// In `PERF_SAMPLE_WEIGHT_STRUCT`, the 32 bits of the cache latency are followed by 16 of the instruction's.
+const VAR2_SHIFT: u32 = 32;
 /// The kernel writes -1 for an id that it does not have.
 const NO_ID: u64 = u64::MAX;
 /// So few records stay in the first-level cache while one column after another is read from them.
@@ -50,17 +53,16 @@ fn id_column(word: u64) -> u64 {
 
 /// How to read a field from the samples of one event: `word & kept | added`.
 #[derive(Clone, Copy, PartialEq)]
-struct Reading {
+struct FieldReader {
     offset: u32,
     kept: u64,
     added: u64,
 }
 
-impl Reading {
+impl FieldReader {
     fn new(layout: &Layout, field: Field, if_absent: u64) -> Self {
         let format = &layout.format;
         let (kept, added) = match field {
-            // The structure's other members are the instruction's latencies, not the load's.
             Field::Weight if format.has(bits::WEIGHT_STRUCT) => (LARGEST, 0),
             Field::DataSource => {
                 let op = format.op.map_or(0, |op| op as u64) << EVENT_OP_SHIFT;
@@ -99,17 +101,23 @@ struct Records<'a> {
 }
 
 impl Records<'_> {
+    /// One row's `field`, or 0 if its event has none.
+    fn word(&self, row: Row, field: Field) -> u64 {
+        let offset = self.layouts[(row.event - self.first_event) as usize].offset(field);
+        offset.map_or(0, |offset| row.word(self.bytes, field, offset as u32))
+    }
+
     /// Hands each row's `field` to `set`, with the row's place in `out`.
     #[inline(always)]
     fn gather(&self, field: Field, if_absent: u64, out: &mut [u64], mut set: impl FnMut(&mut u64, u64)) {
-        let readings: SmallVec<[Reading; 4]> =
-            self.layouts.iter().map(|layout| Reading::new(layout, field, if_absent)).collect();
+        let readers: SmallVec<[FieldReader; 4]> =
+            self.layouts.iter().map(|layout| FieldReader::new(layout, field, if_absent)).collect();
         let (bytes, places) = (self.bytes, out.iter_mut().zip(self.rows));
-        match readings.iter().all_equal_value() {
-            Ok(&Reading { kept: 0, added, .. }) => places.for_each(|(slot, _)| set(slot, added)),
-            Ok(&reading) => places.for_each(|(slot, &row)| set(slot, reading.of(bytes, row, field))),
+        match readers.iter().all_equal_value() {
+            Ok(&FieldReader { kept: 0, added, .. }) => places.for_each(|(slot, _)| set(slot, added)),
+            Ok(&reader) => places.for_each(|(slot, &row)| set(slot, reader.of(bytes, row, field))),
             Err(_) => places.for_each(|(slot, &row)| {
-                set(slot, readings[(row.event - self.first_event) as usize].of(bytes, row, field));
+                set(slot, readers[(row.event - self.first_event) as usize].of(bytes, row, field));
             }),
         }
     }
@@ -132,8 +140,43 @@ impl Decoder {
             for column in columns.stored().iter() {
                 self.fill_column(&records, column, scratch, &mut batch[column][start..][..rows.len()], &mut frames);
             }
+            if layouts.iter().any(|layout| layout.format.is_amd && layout.format.has(bits::RAW)) {
+                self.add_ibs_registers(&records, columns, batch, start);
+            }
         }
         batch.frames = frames;
+    }
+
+    /// Corrects the rows from `start` on with what their IBS registers say.
+    fn add_ibs_registers(&self, records: &Records, columns: Columns, batch: &mut Batch, start: usize) {
+        for (index, &row) in (start..).zip(records.rows) {
+            let Some(op) = IbsOp::read(self.variable(records.bytes, row).raw) else { continue };
+            let mut set = |column, value| {
+                if columns.contains(column) {
+                    batch[column][index] = value;
+                }
+            };
+            if op.is_prefetch() {
+                set(Column::Access, Access::new(Op::Other).0);
+                set(Column::Latency, 0);
+                continue;
+            }
+            set(Column::InstructionLatency, op.whole_latency());
+            // A kernel that decodes the registers itself may know newer processors than memlat does.
+            if data_source::names_op(records.word(row, Field::DataSource)) {
+                continue;
+            }
+            let home = match &self.homes {
+                Homes::Only(node) => Some(*node),
+                Homes::Physical(memory) => {
+                    op.physical_address().and_then(|physical| memory.node_of(PhysAddr(physical)))
+                }
+            };
+            set(Column::Access, op.access().0);
+            set(Column::Latency, op.miss_latency());
+            set(Column::Address, op.address().unwrap_or(0));
+            set(Column::Home, from_id(op.address().and(home)));
+        }
     }
 
     fn fill_column(
@@ -161,6 +204,8 @@ impl Decoder {
             Column::Ip => records.gather(Field::Ip, 0, out, copy),
             Column::Address => records.gather(Field::Address, 0, out, copy),
             Column::Latency => records.gather(Field::Weight, 0, out, |slot, weight| *slot = weight.min(LARGEST)),
+            Column::InstructionLatency => records
+                .gather(Field::WeightVar2, 0, out, |slot, weight| *slot = u64::from((weight >> VAR2_SHIFT) as u16)),
             Column::Period => records.gather(Field::Period, 0, out, |slot, period| *slot = period.clamp(1, LARGEST)),
             Column::Access => records.gather(Field::DataSource, 0, out, |slot, source| {
                 *slot = scratch.accesses.get(source, || access(source)).0;
@@ -179,8 +224,14 @@ impl Decoder {
             Column::StackDepth if layouts.iter().any(|layout| layout.format.has(bits::CALLCHAIN)) => {
                 for (depth, &row) in out.iter_mut().zip(rows) {
                     let before = frames.len();
-                    // The first entry is the sampled instruction itself.
-                    frames.extend(self.variable(bytes, row).call_chain().skip(1).take(limits::STACK_FRAMES));
+                    let variable = self.variable(bytes, row);
+                    let mut chain = variable.call_chain();
+                    let ip = records.word(row, Field::Ip);
+                    // PEBS and IBS name the sampled instruction, but the chain starts where the interrupt came, a little
+                    // later. See `Batch::frames` for how that is stored.
+                    let interrupted = chain.next().filter(|&first| first != ip && ip != 0);
+                    let head = interrupted.into_iter().flat_map(|address| [ip, address + 1]);
+                    frames.extend(head.chain(chain).take(limits::STACK_FRAMES));
                     *depth = (frames.len() - before) as u64;
                 }
             }

@@ -28,11 +28,54 @@ const REMOTE: u64 = 1 << 37;
 const SNOOP_FORWARD: u64 = 1 << 38;
 const SNOOP_PEER: u64 = 1 << 39;
 
+/// A field that holds a number.
+struct NumberField {
+    shift: u32,
+    width: u32,
+}
+
+impl NumberField {
+    fn of(&self, source: u64) -> u64 {
+        source >> self.shift & ((1 << self.width) - 1)
+    }
+}
+
+const MEM_LVL_NUM: NumberField = NumberField { shift: 33, width: 4 };
+const MEM_HOPS: NumberField = NumberField { shift: 43, width: 3 };
+const MEM_REGION: NumberField = NumberField { shift: 46, width: 5 };
+
+/// `PERF_MEM_LVLNUM_*`.
+mod lvlnum {
+    pub const L1: u64 = 1;
+    pub const L2: u64 = 2;
+    pub const L3: u64 = 3;
+    pub const L4: u64 = 4;
+    pub const L2_MHB: u64 = 5;
+    pub const MSC: u64 = 6;
+    pub const L0: u64 = 7;
+    pub const UNC: u64 = 8;
+    pub const CXL: u64 = 9;
+    pub const IO: u64 = 10;
+    pub const ANY_CACHE: u64 = 11;
+    pub const LFB: u64 = 12;
+    pub const RAM: u64 = 13;
+    pub const PMEM: u64 = 14;
+}
+
+/// `PERF_MEM_HOPS_0`.
 const HOPS_SAME_NODE: u64 = 1;
+const REGION_MMIO: u64 = 7;
+/// This and the following regions are ranges of memory that the firmware defines.
+const REGION_MEM0: u64 = 8;
 
 /// The first value whose flags are set.
 fn first<T: Copy>(source: u64, choices: &[(u64, T)]) -> Option<T> {
     choices.iter().find(|(flags, _)| source & flags != 0).map(|&(_, value)| value)
+}
+
+/// Whether the kernel filled the field in.
+pub fn names_op(source: u64) -> bool {
+    source & (OP_LOAD | OP_STORE) != 0
 }
 
 pub fn decode(source: u64, is_amd: bool) -> Access {
@@ -46,9 +89,9 @@ pub fn decode(source: u64, is_amd: bool) -> Access {
 
 fn level(source: u64, op: Option<Op>, is_amd: bool) -> Option<Level> {
     let has = |flags: u64| source & flags != 0;
-    let number = source >> 33 & 0xf;
+    let number = MEM_LVL_NUM.of(source);
     if has(MISS) && !has(HIT) {
-        let unnamed = if op == Some(Op::Store) || number == 1 { Level::L1Miss } else { Level::L3Miss };
+        let unnamed = if op == Some(Op::Store) || number == lvlnum::L1 { Level::L1Miss } else { Level::L3Miss };
         return first(source, &[(L3, Level::L3Miss), (L2, Level::L2Miss), (L1, Level::L1Miss)]).or(Some(unnamed));
     }
     // Up to Broadwell, shared remote memory has the number of L3, and these two have none.
@@ -57,25 +100,29 @@ fn level(source: u64, op: Option<Op>, is_amd: bool) -> Option<Level> {
         return Some(level);
     }
     // AMD sets the remote bit for another core complex of the same node too.
-    let is_remote = has(REMOTE) && source >> 43 & 7 != HOPS_SAME_NODE;
+    let is_remote = has(REMOTE) && MEM_HOPS.of(source) != HOPS_SAME_NODE;
     Some(match number {
-        1..=4 | 11 if is_remote => Level::RemoteCache,
-        1 => Level::L1,
-        2 => Level::L2,
-        3 => Level::L3,
-        4 | 6 => Level::L4,
-        5 => Level::L2Mhb,
-        8 => Level::Uncached,
-        9 => Level::Cxl,
-        10 => Level::Io,
-        11 if has(L3) => Level::L3,
-        11 => Level::NearCache,
-        12 => Level::Lfb,
+        lvlnum::L1..=lvlnum::L4 | lvlnum::ANY_CACHE if is_remote => Level::RemoteCache,
+        lvlnum::L0 | lvlnum::L1 => Level::L1,
+        lvlnum::L2 => Level::L2,
+        lvlnum::L3 => Level::L3,
+        lvlnum::L4 | lvlnum::MSC => Level::L4,
+        lvlnum::L2_MHB => Level::L2Mhb,
+        lvlnum::UNC => Level::Uncached,
+        lvlnum::CXL => Level::Cxl,
+        lvlnum::IO => Level::Io,
+        lvlnum::ANY_CACHE if has(L3) => Level::L3,
+        lvlnum::ANY_CACHE => Level::NearCache,
+        lvlnum::LFB => Level::Lfb,
+        // Panther Cove calls a device's registers memory, and tells them apart by the region.
+        lvlnum::RAM if MEM_REGION.of(source) == REGION_MMIO => Level::Io,
         // Crestmont reports a remote cache as remote memory with a snoop.
-        13 if is_remote && has(SNOOP_HITM | SNOOP_FORWARD) => Level::RemoteCache,
-        13 if is_remote => Level::RemoteDram,
-        13 => Level::LocalDram,
-        14 => Level::Pmem,
+        lvlnum::RAM if is_remote && has(SNOOP_HITM | SNOOP_FORWARD) => Level::RemoteCache,
+        lvlnum::RAM if is_remote => Level::RemoteDram,
+        // A region without a word on distance may be on any node. The page's home tells which.
+        lvlnum::RAM if MEM_REGION.of(source) >= REGION_MEM0 && !has(LOCAL_RAM) => Level::L3Miss,
+        lvlnum::RAM => Level::LocalDram,
+        lvlnum::PMEM => Level::Pmem,
         _ if is_remote && has(SNOOP_PEER) => Level::RemoteCache,
         // AMD's first driver has no numbers. It calls a cache of the same node one hop away, with L3 if it is the core's own.
         _ if is_amd && has(ONE_HOP_CACHE) && !has(L3) => Level::NearCache,
@@ -119,6 +166,11 @@ mod tests {
             ("Zen 4 near complex on Linux 6.1", load(0x402, 0, 0, 0, 0, 0), Level::NearCache),
             ("an old Intel remote cache", load(0x402, 0, 0, 0, 0, 0), Level::RemoteCache),
             ("a kernel without level numbers", load(0x12, 0, 0, 0, 2, 0), Level::Lfb),
+            ("Panther Cove L0", load(2, 7, 0, 0, 2, 0), Level::L1),
+            ("Panther Cove MMIO", load(2, 13, 0, 0, 4, 0) | 7 << 46, Level::Io),
+            ("Panther Cove local memory", load(0x82, 13, 0, 0, 4, 0) | 8 << 46, Level::LocalDram),
+            ("Panther Cove remote memory", load(0x102, 13, 1, 0, 4, 0) | 9 << 46, Level::RemoteDram),
+            ("Panther Cove memory of unknown distance", load(2, 13, 0, 0, 4, 0) | 9 << 46, Level::L3Miss),
             ("a kernel with region bits", load(0x82, 13, 0, 0, 2, 0) | 5 << 46, Level::LocalDram),
         ];
         for (case, source, level) in cases {

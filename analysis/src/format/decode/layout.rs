@@ -5,12 +5,16 @@ use strum::EnumCount;
 use super::bits;
 use super::record::RecordHeader;
 use crate::format::bytes::{self, Bytes};
+use crate::model::ids::VirtAddr;
 use crate::model::sample::Op;
 
 const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 /// Call-chain entries from here up are not addresses: they mark where the kernel's or the user's part starts.
 const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
+const CONTEXT_USER: u64 = -512_i64 as u64;
+/// What follows it is a cookie for a later record, not a frame.
+const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 const REGISTERS_ABI_64: u64 = 2;
 
 /// What decides the shape and meaning of an event's records. Most are fields of `perf_event_attr`.
@@ -27,7 +31,7 @@ pub struct EventFormat {
     pub period: u64,
     /// The operation of samples whose data source names none.
     pub op: Option<Op>,
-    /// AMD's driver gives one old flag a meaning of its own.
+    /// It is IBS. AMD's driver gives one old flag a meaning of its own, and puts its registers into the raw data.
     pub is_amd: bool,
 }
 
@@ -55,6 +59,8 @@ pub(super) enum Field {
     Cpu,
     Period,
     Weight,
+    /// The same word, where it also holds the instruction's latency.
+    WeightVar2,
     DataSource,
     Physical,
     PageSize,
@@ -71,6 +77,7 @@ impl Field {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Variable<'a> {
     call_chain: &'a [u8],
+    pub(super) raw: &'a [u8],
     register_mask: u64,
     registers: &'a [u8],
     /// The user stack from the stack pointer up, as far as the kernel could copy it.
@@ -78,9 +85,20 @@ pub struct Variable<'a> {
 }
 
 impl Variable<'_> {
-    /// The sampled address and its callers, innermost first.
+    /// The address at which the interrupt came, and its callers, innermost first.
+    ///
+    /// In code without frame pointers the kernel follows whatever the register holds. So the user's part ends at the
+    /// first entry that cannot be user code.
     pub fn call_chain(&self) -> impl Iterator<Item = u64> {
-        bytes::words(self.call_chain).filter(|&entry| entry < FIRST_CONTEXT_MARKER)
+        let mut is_in_user_part = false;
+        let is_sound = move |&entry: &u64| {
+            if is_in_user_part {
+                return entry != 0 && !VirtAddr(entry).is_kernel();
+            }
+            is_in_user_part = entry == CONTEXT_USER;
+            entry != CONTEXT_USER_DEFERRED
+        };
+        bytes::words(self.call_chain).take_while(is_sound).filter(|&entry| entry < FIRST_CONTEXT_MARKER)
     }
 
     /// A register of a 64-bit program, by the kernel's `PERF_REG_*` number.
@@ -136,6 +154,10 @@ impl Layout {
             offset
         };
         let (head_bytes, tail_bytes) = (place(&head, RecordHeader::BYTES), place(&tail, 0));
+        // AMD puts the time until retirement there, which includes waiting for older instructions.
+        if format.has(bits::WEIGHT_STRUCT) && !format.is_amd {
+            offsets[Field::WeightVar2 as usize] = offsets[Field::Weight as usize];
+        }
         let variable =
             bits::READ | bits::CALLCHAIN | bits::RAW | bits::BRANCH_STACK | bits::REGS_USER | bits::STACK_USER;
         Self { format: *format, offsets, head_bytes, tail_bytes, is_variable: format.has(variable) }
@@ -181,7 +203,7 @@ impl Layout {
             parts.call_chain = record.words(depth)?;
         }
         if format.has(bits::RAW) {
-            record.sized()?;
+            parts.raw = record.sized()?;
         }
         if format.has(bits::BRANCH_STACK) {
             let count = |option: u64| u64::from(format.branch_sample_type & option != 0);

@@ -6,6 +6,7 @@
 pub mod bits;
 mod columns;
 mod data_source;
+mod ibs;
 mod layout;
 pub(crate) mod record;
 mod side_records;

@@ -9,8 +9,12 @@ use crate::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband};
 /// One bit with three meanings: a data mapping, an exec, and a fork that perf made up for an existing thread.
 const MISC_FLAG: u16 = 1 << 13;
 const MISC_BUILD_ID: u16 = 1 << 14;
+/// perf counts the samples that its own `--filter` rejected in a record of lost samples with this bit.
+const MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
 const MISC_MODE: u16 = 7;
-const MODES_OF_GUESTS: [u16; 2] = [4, 5];
+const MISC_GUEST_KERNEL: u16 = 4;
+const MISC_GUEST_USER: u16 = 5;
+const MODES_OF_GUESTS: [u16; 2] = [MISC_GUEST_KERNEL, MISC_GUEST_USER];
 const MAP_SHARED: u32 = 1;
 
 /// The time in the sample fields that close a record.
@@ -44,6 +48,7 @@ pub fn note(record: &[u8], format: &EventFormat) -> Option<Sideband> {
             body.u64()?;
             Sideband::Lost { records: body.u64()? }
         }
+        record::LOST_SAMPLES if header.misc & MISC_LOST_SAMPLES_BPF != 0 => return None,
         record::LOST_SAMPLES if time == 0 => Sideband::LostTotal { samples: body.u64()? },
         record::LOST_SAMPLES => Sideband::Dropped { samples: body.u64()? },
         record::THROTTLE => Sideband::Throttled,

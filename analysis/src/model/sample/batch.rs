@@ -13,6 +13,9 @@ pub struct Batch {
     pub len: usize,
     columns: [Vec<u64>; Column::COUNT],
     /// The return addresses of every sample's callers, innermost first, one sample after another.
+    ///
+    /// If the interrupt came after the sampled instruction, a sample's frames start with that instruction's own address
+    /// as a mark. The interrupted address plus 1 follows, and then the callers of the interrupted code.
     pub frames: Vec<u64>,
 }
 

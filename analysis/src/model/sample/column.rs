@@ -35,6 +35,8 @@ pub enum Column {
     PageSize,
     /// How many of [`Batch::frames`](super::Batch::frames) are this sample's.
     StackDepth,
+    /// Core cycles of the whole load, its translation included, where [`Self::Latency`] is only the cache's. Below 2³².
+    InstructionLatency,
 
     /// The recording's index in the dataset. Never unknown.
     Recording,
@@ -129,7 +131,8 @@ pub enum Column {
 impl Column {
     /// The values that a stored column can have. The readers keep to this, so no query needs to check.
     pub fn range(self) -> RangeInclusive<u64> {
-        const BOUNDED: [(Column, RangeInclusive<u64>); 7] = [
+        const BOUNDED: [(Column, RangeInclusive<u64>); 8] = [
+            (Column::InstructionLatency, 0..=u32::MAX as u64),
             (Column::Cpu, 0..=u32::MAX as u64),
             (Column::Pid, 0..=u32::MAX as u64),
             (Column::Tid, 0..=u32::MAX as u64),

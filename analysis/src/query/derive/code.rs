@@ -42,6 +42,9 @@ struct Code {
     writes: Option<bool>,
 }
 
+/// How many calls deep a function is taken to get between a sample and its interrupt.
+const MAX_SKID_CALLS: usize = 2;
+
 /// What one thread has learnt about instructions.
 pub struct CodeColumns<'a> {
     recording: &'a Recording,
@@ -108,10 +111,26 @@ impl<'a> CodeColumns<'a> {
         let (mut callers, mut stack) = (Vec::new(), Vec::new());
         self.find(Questions { keys: [&spaces], addresses: &calls, times: &times }, &mut callers);
         let mut callers = callers.as_slice();
-        for (&row, depth) in izip!(rows, depths()) {
+        let mut frames = batch.frames.as_slice();
+        for (&row, &ip, depth) in izip!(rows, &batch[Column::Ip], depths()) {
+            let mut own_callers = callers.split_off(..depth).unwrap_or_default();
+            if frames.split_off(..depth).unwrap_or_default().first() == Some(&ip) {
+                own_callers = self.callers_before_interrupt(row, own_callers.get(1..).unwrap_or_default());
+            }
             stack.clear();
-            stack.extend(callers.split_off(..depth).unwrap_or_default().iter().rev().chain([&row]));
+            stack.extend(own_callers.iter().rev().chain([&row]));
             out.push(Name::to_column(Some(self.stack_name(&stack))));
+        }
+    }
+
+    /// The callers of a sampled instruction, from the stack of an interrupt that came a little later. By then its
+    /// function may have called others, or returned.
+    fn callers_before_interrupt<'s>(&mut self, sampled: u64, interrupted: &'s [u64]) -> &'s [u64] {
+        let Some(function) = self.site(sampled).function else { return interrupted.get(1..).unwrap_or_default() };
+        let mut innermost = interrupted.iter().take(MAX_SKID_CALLS + 1);
+        match innermost.position(|&frame| self.site(frame).function == Some(function)) {
+            Some(own_frame) => &interrupted[own_frame + 1..],
+            None => interrupted,
         }
     }
 

@@ -6,6 +6,7 @@ mod walks;
 
 use code::CodeColumns;
 pub(super) use code::unpack_location;
+use itertools::izip;
 pub(crate) use places::LINE_BUCKETS;
 use strum::IntoEnumIterator;
 pub(super) use walks::{DATA_SAMPLE_COLUMNS, data_sample};
@@ -17,6 +18,10 @@ use crate::model::name::Name;
 use crate::model::sample::{Access, Batch, Column, Columns, Level, Reach, Wait, from_id, to_id};
 use crate::model::vector::{self, map_into};
 use crate::recording::Recording;
+
+/// A load that finds its line already on the way, usually for a prefetcher, is not told where the line comes from. If it
+/// waits this long, that is memory. An L3 hit takes up to about 130 cycles on the largest servers.
+const MEMORY_LIKE_CYCLES: u64 = 200;
 
 /// The columns that a derived column is computed from.
 fn inputs(column: Column, source: Source) -> &'static [Column] {
@@ -40,7 +45,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         ObjectName => &[Object],
         LineBucket => &[Access, Mapping],
         Reach if source.measures_cpu_time() => &DATA_SAMPLE_COLUMNS,
-        Reach => &[Level],
+        Reach => &[Level, Latency],
         Instruction | Disassembly | CodeLocation => &[Space, Ip],
         Type | Field | FieldSize => &[Space, Ip],
         Writes => &[Space, Ip, Access],
@@ -50,7 +55,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Wait => &[Reach],
         HomeMatters => &[Access, Wait],
         Time | Cpu | Pid | Tid | Ip | Address | Latency | Period | Access | Home | PageSize | StackDepth => &[],
-        Recording | Host | Rank => &[],
+        InstructionLatency | Recording | Host | Rank => &[],
     }
 }
 
@@ -172,6 +177,11 @@ impl<'a> Deriver<'a> {
                     // Two bits for each level make a table that fits a register.
                     let reaches: u64 = Level::iter().map(|level| (level.reach() as u64) << (2 * level as u64)).sum();
                     map_into(&batch[Column::Level], out, move |level| reaches >> (2 * level % 64) & 3);
+                    for (reach, &level, &latency) in izip!(out, &batch[Column::Level], &batch[Column::Latency]) {
+                        let is_in_flight = (level == Level::Lfb as u64) | (level == Level::L2Mhb as u64);
+                        *reach =
+                            if is_in_flight & (latency >= MEMORY_LIKE_CYCLES) { Reach::Memory as u64 } else { *reach };
+                    }
                 }
             },
             Column::HomeMatters => {
