@@ -21,4 +21,5 @@ pub mod rank;
 mod record;
 pub mod scenarios;
 pub mod target;
+pub mod trial;
 pub mod workload;

@@ -8,4 +8,5 @@ pub mod json;
 pub mod probe;
 pub mod schema;
 pub mod text;
+pub mod trial;
 pub mod wording;

@@ -14,3 +14,4 @@ pub mod report;
 pub mod scenario;
 pub mod sharing;
 pub mod stat;
+pub mod trial;

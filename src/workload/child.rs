@@ -7,7 +7,9 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
@@ -78,6 +80,19 @@ pub fn raise_own_limits() {
         // If this fails, the call that then hits the limit explains it.
         let _ = limit.map(|(_, hard)| setrlimit(resource, hard, hard));
     }
+}
+
+/// Makes a child of the standard library start with what memlat itself was started with.
+pub fn restore_inherited_in(command: &mut Command) {
+    let inherited = inherited();
+    // With SIGCHLD ignored the kernel would discard the exit status.
+    set_ignored(Signal::SIGCHLD, false);
+    let restore = move || {
+        inherited.restore();
+        Ok(())
+    };
+    // SAFETY: `restore` makes only async-signal-safe calls.
+    unsafe { command.pre_exec(restore) };
 }
 
 impl Inherited {

@@ -5,7 +5,7 @@ mod descriptors;
 mod signals;
 mod status;
 
-pub use child::{CannotRun, Running, Suspended, Usage, raise_own_limits};
+pub use child::{CannotRun, Running, Suspended, Usage, raise_own_limits, restore_inherited_in};
 pub use descriptors::release_inherited_descriptors;
 pub use signals::{Interrupt, Signals, was_asked_to_stop};
 pub use status::Status;

@@ -38,7 +38,7 @@ static HAS_TAKEN_REQUEST: AtomicBool = AtomicBool::new(false);
 /// A request to stop measuring.
 #[derive(Clone, Copy, Debug)]
 pub struct Interrupt {
-    signal: u8,
+    pub signal: u8,
     /// The terminal sent it, so the command got it as well.
     from_terminal: bool,
 }

@@ -20,3 +20,4 @@ mod scenario;
 mod stat;
 mod support;
 mod timer;
+mod trial;

@@ -16,6 +16,7 @@ pub mod processor;
 pub mod quantity;
 pub mod sample;
 pub mod sideband;
+pub mod statistics;
 pub mod topology;
 pub(crate) mod vector;
 pub mod warning;

@@ -7,6 +7,7 @@ pub mod probe;
 pub mod sharing;
 pub mod stat;
 pub mod summary;
+pub mod trial;
 
 use std::borrow::Cow;
 
