@@ -54,7 +54,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
             let diff = if choice & 16 == 0 { Diff::new(&story, scan) } else { Diff::new(scan, scan) };
             text::diff::write(page, &diff, 6);
             Chart::diff(&diff).draw();
-            json::rows(diff.table());
+            json::rows(memlat_reports::schema::diff::table(&diff));
         }
         14 => convert(&recording),
         _ => {

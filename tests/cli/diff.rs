@@ -138,9 +138,51 @@ fn how_far_first_touches_happen_to_reach_is_no_change() {
         ];
         write_faults(&sandbox, name, &Vec::from_iter(maps.into_iter().chain((1..=touched_pages).map(touch))));
     }
-    let diff = sandbox.json(&["diff", "most.mlat", "half.mlat"]);
-    let rest = diff["rows"].as_array().unwrap().iter().find(|row| row["object"] == "[anon]").unwrap();
+    let diff = sandbox.json(&["diff", "most.mlat", "half.mlat", "--work", "1,1"]);
+    let rest = diff["rows"].as_array().unwrap().iter().find(|row| row["object"] == "[anon]" && row["figure"] == "share").unwrap();
     assert!(rest["change"].as_f64() > Some(0.39) && diff["clear_changes"] == 0, "{diff}");
+}
+
+#[test]
+fn totals_are_compared_once_the_work_is_given() {
+    let sandbox = with_solver();
+    for (name, seed) in [("a.data", 2), ("b.data", 3), ("c.data", 4)] {
+        Solver { samples: 30_000, seed, ..Solver::default() }.write(sandbox.create(name));
+    }
+    let gate = ["diff", "solver.data", "a.data", "--vs", "b.data", "c.data", "--fail-if", "latency_cycles>+10%"];
+    let with_work = |work| [&gate[..], &["--work", work]].concat();
+    sandbox.refuses(&gate, 1, "--work N,M");
+    sandbox.refuses(&with_work("2k,1k"), 1, "fails: latency_cycles");
+    sandbox.refuses(&with_work("1,2,3"), 2, "each of the 4 runs");
+    sandbox.refuses(&with_work("1,0"), 2, "above 0");
+    sandbox.refuses(&["diff", "a.data", "b.data", "c.data"], 2, "--vs");
+    let diff = sandbox.json(&with_work("5,5,5,5"));
+    assert!(diff["after"]["runs"] == 2 && overall(&diff, "cpu_seconds")["before"].is_null(), "{diff}");
+}
+
+#[test]
+fn a_finding_that_the_fix_cured_is_gone() {
+    let sandbox = with_fix();
+    let status = |before, after| {
+        let diff = sandbox.json(&["diff", before, after]);
+        diff["findings"].as_array().unwrap().iter().find(|found| found["object"] == "grid").unwrap()["status"].clone()
+    };
+    assert_eq!(status("solver.data", "fixed.data"), "gone");
+    assert_eq!(status("fixed.data", "solver.data"), "new");
+    assert_eq!(status("solver.data", "solver.data"), "remains");
+}
+
+#[test]
+fn a_recorded_command_is_a_whole_run_with_its_seconds() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.text(&["record", "--source", "faults", "-o", "whole.mlat", "--", "true"]);
+    sandbox.text(&["record", "--source", "faults", "-o", "part.mlat", "--delay", "1ms", "--", "sleep", "0.05"]);
+    let diff = sandbox.json(&["diff", "whole.mlat", "whole.mlat"]);
+    assert!(diff["basis"] == "whole-runs" && overall(&diff, "cpu_seconds")["change_high"].is_f64(), "{diff}");
+    assert!(sandbox.json(&["diff", "whole.mlat", "part.mlat"])["basis"].is_null());
 }
 
 #[test]

@@ -1,87 +1,157 @@
-//! What changed between two recordings.
+//! What changed between two sides.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::diff::{Change, Diff, Figure, Subject};
+use memlat_analysis::analyses::diff::{Basis, Change, Diff, Figure, Status, SubjectKind};
 use memlat_analysis::model::quantity::counted;
 use memlat_analysis::query::table::Unit;
 
-use super::{Page, cell, printable};
-use crate::wording::captions;
+use super::{Page, printable};
+use crate::wording::{self, captions, diff as words};
 
-/// A part with a smaller share in both runs is worth a line only if it changed clearly.
+/// A part that is a smaller share of its table on both sides is worth a line only if it changed clearly.
 const MIN_SHOWN_SHARE: f64 = 0.02;
 const CLEAR: &str = "*";
 
-/// The verdict, then a table for each kind of subject, with at most `limit` subjects.
+/// The verdict, the findings, then a table for each kind of subject with at most `limit` subjects.
 pub fn write(page: &mut Page, diff: &Diff, limit: usize) {
-    page.heading(&match diff.clear_changes() {
-        0 if diff.changes.iter().all(|change| change.interval.is_none()) => "Too few samples to compare".to_owned(),
-        0 => "Result: no clear change".to_owned(),
-        count => format!("Result: {}, marked {CLEAR}", counted(count as u64, "clear change")),
-    });
+    page.heading(&words::result(diff, CLEAR));
     for (label, side) in ["before:", "after: "].iter().zip(&diff.sides) {
-        let length = side.seconds.map(|seconds| format!("{seconds:.2} s, ")).unwrap_or_default();
+        let runs = if side.runs > 1 { format!("{} of ", counted(side.runs as u64, "run")) } else { String::new() };
+        let length = side.seconds.map(|seconds| format!("{runs}{seconds:.2} s, ")).unwrap_or_default();
         page.labelled(label, &(length + &captions::provenance(&side.provenance)));
     }
-    for kind in diff.changes.chunk_by(|a, b| a.subject.kind() == b.subject.kind()) {
-        let subjects = kind.chunk_by(|a, b| a.subject == b.subject).collect_vec();
-        let shown = subjects.iter().filter(|changes| changes.iter().any(Change::is_clear) || is_large(&changes[0]));
-        let shown = shown.take(limit.max(1)).collect_vec();
-        page.heading(&title(diff, &kind[0]));
-        let mut lines = vec![["", "", "before", "after", "change", "interval", ""].map(str::to_owned).to_vec()];
-        lines.extend(shown.iter().flat_map(|changes| changes.iter().enumerate().map(line)));
-        if kind[0].subject == Subject::Overall {
-            lines.iter_mut().for_each(|line| drop(line.remove(0)));
-        }
-        let names = lines[0].len() - 5;
-        page.grid(&lines, |column| column < names);
-        if shown.len() < subjects.len() {
-            page.line(&format!("and {} more", subjects.len() - shown.len()));
+    if let Some(basis) = words::basis(diff.basis) {
+        page.paragraph(&basis);
+    }
+    for changes in diff.changes.chunk_by(|a, b| a.subject.kind() == b.subject.kind()) {
+        if changes[0].subject.kind() == SubjectKind::Overall {
+            overall(page, diff, changes);
+            findings(page, diff);
+        } else {
+            parts(page, diff, changes, limit.max(1));
         }
     }
     page.blank();
-    page.paragraph("Shares change in percentage points. A change is clear when its interval leaves out 0; the interval allows for how \
-         identical runs differ.");
+    page.paragraph(words::method(diff));
 }
 
-fn is_large(change: &Change) -> bool {
-    let mut shares = [change.before, change.after].into_iter().flatten();
-    change.subject == Subject::Overall || shares.any(|share| share >= MIN_SHOWN_SHARE)
+fn overall(page: &mut Page, diff: &Diff, changes: &[Change]) {
+    let has_latency = diff.sides[0].provenance.source.tells_latency();
+    page.heading(if has_latency { "Overall (latency in core cycles)" } else { "Overall" });
+    let mut lines = vec![heads()];
+    for change in changes.iter().filter(|change| change.before.is_some() || change.after.is_some()) {
+        lines.push(cells(change.figure.to_string(), change, change.before.filter(|_| change.figure.is_amount())));
+    }
+    page.grid(&lines, |column| column == 0);
 }
 
-fn title(diff: &Diff, first: &Change) -> String {
-    let share_of = if first.figure == Figure::LatencyShare { "load latency" } else { diff.sides[0].source.share_of() };
-    match first.subject {
-        Subject::Overall if diff.sides[0].source.is_hardware() => "Overall (latency in core cycles)".to_owned(),
-        Subject::Overall => "Overall".to_owned(),
-        Subject::Nodes(..) => format!("By pair of nodes (share of {})", diff.counted_loads),
-        _ => format!("By {} (share of {share_of})", first.subject.kind()),
+fn findings(page: &mut Page, diff: &Diff) {
+    if diff.findings.is_empty() {
+        return;
+    }
+    page.heading("Findings");
+    for change in &diff.findings {
+        let label = match change.status {
+            Status::Gone => "gone:   ",
+            Status::New => "new:    ",
+            Status::Remains => "remains:",
+        };
+        page.labelled(label, &wording::findings::headline(&change.finding));
+    }
+    if diff.clear_changes() == 0 && diff.findings.iter().any(|change| change.status != Status::Remains) {
+        page.paragraph("No figure changed clearly, so a finding that came or went may only be near its threshold.");
     }
 }
 
-fn line((index, change): (usize, &Change)) -> Vec<String> {
-    let unit = change.figure.unit();
+/// One line for each subject. The leading figure has its interval, and the others only their two values.
+fn parts(page: &mut Page, diff: &Diff, changes: &[Change], limit: usize) {
+    let mut figures = changes.iter().map(|change| change.figure).sorted().dedup().collect_vec();
+    if diff.basis == Basis::Unknown && figures.len() > 1 {
+        figures.retain(|figure| !figure.is_amount());
+    }
+    figures.sort_by_key(|figure| *figure == Figure::LatencyMean);
+    let (lead, others) = (figures[0], &figures[1..]);
+    let size = |change: &Change| change.before.unwrap_or(0.0).max(change.after.unwrap_or(0.0));
+    let total = |side: fn(&Change) -> Option<f64>| -> f64 {
+        changes.iter().filter(|change| change.figure == lead).filter_map(side).sum()
+    };
+    let whole = total(|change| change.before).max(total(|change| change.after));
+
+    let mut lines = vec![heads()];
+    lines[0].extend(others.iter().map(|figure| figure.to_string().replace('_', " ").replace("latency mean", "mean latency")));
+    let mut left_out = 0;
+    for subject in changes.chunk_by(|a, b| a.subject == b.subject) {
+        let of = |figure: Figure| subject.iter().find(|change| change.figure == figure);
+        let matters = |leading: &&Change| subject.iter().any(Change::is_clear) || size(leading) >= MIN_SHOWN_SHARE * whole;
+        let Some(leading) = of(lead).filter(matters).filter(|_| lines.len() <= limit) else {
+            left_out += 1;
+            continue;
+        };
+        let mut line = cells(printable(&words::subject(&leading.subject)).into_owned(), leading, None);
+        line.extend(others.iter().map(|&figure| of(figure).map(briefly).unwrap_or_default()));
+        lines.push(line);
+    }
+    page.heading(&title(diff, changes[0].subject.kind(), lead));
+    page.grid(&lines, |column| column == 0);
+    if left_out > 0 {
+        page.line(&format!("and {left_out} more"));
+    }
+}
+
+fn title(diff: &Diff, kind: SubjectKind, lead: Figure) -> String {
+    let source = diff.sides[0].provenance.source;
+    let measure = match (lead, diff.counted) {
+        (Figure::CpuSeconds, _) => "CPU seconds".to_owned(),
+        (Figure::LatencyCycles, _) => "cycles of load latency".to_owned(),
+        (Figure::Faults, _) => "minor faults".to_owned(),
+        (Figure::LatencyShare, _) => "share of load latency".to_owned(),
+        (_, Some(counted)) if kind == SubjectKind::Nodes => format!("share of {}", counted.loads_of(source)),
+        _ => format!("share of {}", source.share_of()),
+    };
+    let subject = match kind {
+        SubjectKind::Class => "class of time",
+        SubjectKind::Nodes => "pair of nodes",
+        _ => kind.into(),
+    };
+    format!("By {subject} ({measure})")
+}
+
+fn heads() -> Vec<String> {
+    ["", "before", "after", "change", "interval", ""].map(String::from).into()
+}
+
+/// With a `base`, the change is in percent of that.
+fn cells(name: String, change: &Change, base: Option<f64>) -> Vec<String> {
+    let signed = |difference: f64| match base.filter(|&base| base > 0.0) {
+        Some(base) => format!("{}%", without_signed_zero(format!("{:+.1}", difference / base * 100.0))),
+        None => signed(difference, change.figure),
+    };
     vec![
-        if index == 0 { printable(&change.subject.name()).into_owned() } else { String::new() },
-        change.figure.to_string(),
-        cell(&change.before.into(), unit),
-        cell(&change.after.into(), unit),
-        change.difference().map_or("-".to_owned(), |difference| signed(difference, unit)),
-        change
-            .interval
-            .map_or("-".to_owned(), |(low, high)| format!("{} to {}", signed(low, unit), signed(high, unit))),
+        name,
+        words::value(change.figure, change.before),
+        words::value(change.figure, change.after),
+        change.difference().map_or("-".to_owned(), signed),
+        change.interval.map_or("-".to_owned(), |(low, high)| format!("{} to {}", signed(low), signed(high))),
         if change.is_clear() { CLEAR } else { "" }.to_owned(),
     ]
 }
 
-/// A difference, in points for a share.
-fn signed(difference: f64, unit: Unit) -> String {
-    let text = if unit == Unit::Share { format!("{:+.1}", difference * 100.0) } else { format!("{difference:+.0}") };
-    if text.parse() == Ok(0.0) { text[1..].to_owned() } else { text }
+/// `80.0% → 12.5% *`.
+fn briefly(change: &Change) -> String {
+    let [before, after] = [change.before, change.after].map(|value| words::value(change.figure, value));
+    format!("{before} → {after} {}", if change.is_clear() { CLEAR } else { " " })
 }
 
-/// `remote_share went from 1.0% to 50.0%`.
-pub fn sentence(change: &Change) -> String {
-    let [before, after] = [change.before, change.after].map(|value| cell(&value.into(), change.figure.unit()));
-    format!("{} went from {before} to {after}", change.figure)
+/// A difference, in points for a share.
+fn signed(difference: f64, figure: Figure) -> String {
+    without_signed_zero(match figure.unit() {
+        Unit::Share => format!("{:+.1}", difference * 100.0),
+        Unit::Seconds => format!("{difference:+.3}"),
+        _ if figure == Figure::LatencyCycles => format!("{difference:+.1e}"),
+        _ => format!("{difference:+.0}"),
+    })
+}
+
+fn without_signed_zero(number: String) -> String {
+    if number.parse() == Ok(0.0) { number[1..].to_owned() } else { number }
 }

@@ -7,6 +7,7 @@ pub mod about;
 pub(crate) mod captions;
 pub mod conclusions;
 pub mod cpu_time;
+pub mod diff;
 pub mod findings;
 pub mod names;
 pub mod warnings;

@@ -5,10 +5,12 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use super::{Change, Diff, Figure, Subject};
+use super::change::Change;
+use super::comparison::{Basis, Diff};
+use super::figure::Figure;
 use crate::query::table::Unit;
 
-/// A limit on the change of an overall figure: `remote_share>+0.05` or `latency_p99>+20%`.
+/// A limit on the change of an overall figure: `cpu_seconds>+10%` or `remote_share>+0.05`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gate {
     text: String,
@@ -23,11 +25,11 @@ pub struct Gate {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum BadGate {
-    #[error("a rule is FIGURE>+CHANGE or FIGURE<-CHANGE, such as 'remote_share>+0.05' (quote it for the shell)")]
+    #[error("a rule is FIGURE>+CHANGE or FIGURE<-CHANGE, such as 'cpu_seconds>+10%' (quote it for the shell)")]
     Shape,
     #[error("{0:?} is not a figure; the figures are {figures}", figures = Figure::OVERALL.iter().join(", "))]
     Figure(String),
-    #[error("the limit is a change, so > takes a + and < takes a -, as in 'remote_share>+0.05'")]
+    #[error("the limit is a change, so > takes a + and < takes a -, as in 'cpu_seconds>+10%'")]
     Sign,
     #[error("a share runs from 0 to 1, so it cannot change by that much; five points are +0.05 or +5%")]
     TooLarge,
@@ -43,35 +45,49 @@ pub enum Verdict<'a> {
     /// The change is clear, and past the limit.
     Failed(&'a Change),
     /// The figure cannot be compared, for this reason.
-    Unknown(&'static str),
+    Unknown(Obstacle),
+}
+
+/// Why a figure cannot be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The source does not measure it.
+    NotMeasured,
+    /// A recording has no selected loads.
+    NoLoads,
+    /// No load left the caches, or most have no known node.
+    NoHomes,
+    /// A recording does not hold it, or holds it only for all samples together.
+    NotRecorded,
+    /// A recording has too few samples.
+    TooFewSamples,
+    /// The runs may have done different amounts of work.
+    UnknownWork,
 }
 
 impl FromStr for Gate {
     type Err = BadGate;
 
     fn from_str(text: &str) -> Result<Self, BadGate> {
-        let compact: String = text.split_whitespace().collect();
-        let (name, limit) = compact.split_once(['>', '<']).ok_or(BadGate::Shape)?;
-        let figure =
-            name.to_lowercase().replace('-', "_").parse().ok().filter(|figure| Figure::OVERALL.contains(figure));
-        let figure: Figure = figure.ok_or_else(|| BadGate::Figure(name.to_owned()))?;
-        let (limit, is_ceiling) = (limit.trim_start_matches('='), compact.contains('>'));
-        let (number, scale) = limit.strip_suffix('%').map_or((limit, 1.0), |number| (number, 100.0));
-        let value = number.parse::<f64>().ok().filter(|value| value.is_finite()).ok_or(BadGate::Shape)? / scale;
+        let text: String = text.split_whitespace().collect();
+        let (name, limit) = text.split_once(['>', '<']).ok_or(BadGate::Shape)?;
+        let figure = name.to_lowercase().replace('-', "_").parse().ok();
+        let figure: Figure =
+            figure.filter(|figure| Figure::OVERALL.contains(figure)).ok_or_else(|| BadGate::Figure(name.to_owned()))?;
+        let is_ceiling = text.contains('>');
+        let is_percent = limit.ends_with('%');
+        let number = limit.trim_start_matches('=');
+        let number = number.strip_suffix('%').unwrap_or(number);
+        let value = number.parse::<f64>().ok().filter(|value| value.is_finite()).ok_or(BadGate::Shape)?;
+        let limit = if is_percent { value / 100.0 } else { value };
         let is_share = figure.unit() == Unit::Share;
         if !number.starts_with(if is_ceiling { '+' } else { '-' }) {
             return Err(BadGate::Sign);
         }
-        if is_share && value.abs() >= 1.0 {
+        if is_share && limit.abs() >= 1.0 {
             return Err(BadGate::TooLarge);
         }
-        Ok(Self {
-            text: compact.clone(),
-            figure,
-            is_ceiling,
-            limit: value,
-            is_relative: limit.ends_with('%') && !is_share,
-        })
+        Ok(Self { text, figure, is_ceiling, limit, is_relative: is_percent && !is_share })
     }
 }
 
@@ -84,26 +100,31 @@ impl fmt::Display for Gate {
 impl Gate {
     /// Applies the rule.
     pub fn judge<'a>(&self, diff: &'a Diff) -> Verdict<'a> {
-        let is_own = |change: &&Change| change.subject == Subject::Overall && change.figure == self.figure;
-        let Some(change) = diff.changes.iter().find(is_own) else {
-            return Verdict::Unknown("this source does not measure it");
-        };
+        if self.figure == Figure::RemoteShare && diff.counted.is_none() {
+            // On one node nothing is remote, before or after.
+            return Verdict::Passed;
+        }
+        let Some(change) = diff.overall(self.figure) else { return Verdict::Unknown(Obstacle::NotMeasured) };
         let Some((before, difference)) = change.before.zip(change.difference()) else {
             return Verdict::Unknown(match self.figure {
-                _ if diff.sides.iter().any(|side| side.samples == 0) => "a recording has no selected loads",
-                Figure::RemoteShare => {
-                    "in a recording no load left the caches, or most have no known node (perf needs --phys-data)"
-                }
-                _ => "a recording's samples do not say it",
+                figure if figure.is_amount() => Obstacle::NotRecorded,
+                _ if diff.sides.iter().any(|side| side.loads.samples == 0) => Obstacle::NoLoads,
+                Figure::RemoteShare => Obstacle::NoHomes,
+                _ => Obstacle::NotRecorded,
             });
         };
         let limit = if self.is_relative { self.limit * before } else { self.limit };
         let is_past = if self.is_ceiling { difference > limit } else { difference < limit };
-        match change.interval {
-            None => Verdict::Unknown("a recording has too few samples for it"),
-            _ if !is_past => Verdict::Passed,
-            _ if change.is_clear() => Verdict::Failed(change),
-            _ => Verdict::Unclear(change),
+        if self.figure.is_amount() && diff.basis == Basis::Unknown {
+            Verdict::Unknown(Obstacle::UnknownWork)
+        } else if change.interval.is_none() {
+            Verdict::Unknown(Obstacle::TooFewSamples)
+        } else if !is_past {
+            Verdict::Passed
+        } else if change.is_clear() {
+            Verdict::Failed(change)
+        } else {
+            Verdict::Unclear(change)
         }
     }
 }

@@ -1,60 +1,164 @@
-//! One side of a comparison: its loads in blocks of time.
+//! One run of one side: its samples by subject, in blocks of time.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::estimate::Estimate;
-use super::{Figure, Subject, stable_name};
+use super::figure::Figure;
+use super::subject::{Code, Subject};
 use crate::analyses::remote::{Counted, Traffic};
+use crate::analyses::summary::{TimeClass, TimeKey};
+use crate::model::ids::{Nanos, NodeId};
 use crate::model::name::Name;
-use crate::model::sample::{Column, Reach, to_id};
-use crate::query::{Groups, Query, Scan, Spread, Steps, Sums};
+use crate::model::sample::{Level, Op};
+use crate::model::topology::Locality;
+use crate::query::{GroupKey, Groups, Query, Scan, Spread, Steps, Sums};
+use crate::recording::Recording;
+use crate::resolve::objects::Identity;
 
 const BLOCKS: u64 = 32;
 
 /// The sums of each block.
-type Blocks = Vec<Sums>;
+pub type Blocks = Vec<Sums>;
+pub type Parts = BTreeMap<Subject, Blocks>;
+
+crate::group_key! {
+    /// Every query groups by this too.
+    struct Moment {
+        interval: u64 = Interval,
+        op: Option<Op> = Op,
+    }
+    struct Route {
+        reach: u64 = Reach,
+        locality: Option<Locality> = Locality,
+        from: Option<NodeId> = CpuNode,
+        home: Option<NodeId> = Home,
+    }
+    struct LevelKey {
+        level: Option<Level> = Level,
+    }
+    struct ObjectKey {
+        recording: usize = Recording,
+        object: u64 = Object,
+    }
+    struct CodeKey {
+        function: Option<Name> = Function,
+        module: Option<Name> = Module,
+    }
+    struct FieldKey {
+        type_name: Option<Name> = Type,
+        field: Option<Name> = Field,
+    }
+}
 
 pub struct Run {
     steps: Steps,
-    /// By block.
+    /// The loads of each block.
     latencies: Vec<(Sums, Spread)>,
-    /// By reach, locality, CPU node, home and block.
-    nodes: Groups,
-    /// Levels, objects and functions.
-    pub parts: BTreeMap<Subject, Blocks>,
-    pub total: Sums,
+    /// The loads by route.
+    routes: Groups,
+    /// The loads of each level, object, function and field.
+    pub loads: Parts,
+    /// The samples behind each part's amount. Time counts at every instruction, and not only at loads.
+    pub amounts: Parts,
+    /// The same for the whole run.
+    sampled: Blocks,
+    /// The identity of each object's name.
+    pub identities: BTreeMap<Arc<str>, Identity>,
+    cpu_seconds: Option<f64>,
+    wall_seconds: Option<f64>,
+    is_filtered: bool,
+    /// Turns its amounts into those for the work of the first run.
+    pub scale: f64,
+}
+
+fn seconds(nanos: Nanos) -> f64 {
+    nanos as f64 / 1e9
 }
 
 impl Run {
     pub fn read(scan: &Scan) -> Self {
         let steps = Steps::even(scan, BLOCKS);
-        let by = |columns: &[Column]| scan.loads(Query::by(&[columns, &[Column::Interval]].concat()));
-        let [reach, locality] = Traffic::COLUMNS;
-        let [whole, nodes, levels, objects, functions] = steps.applied_to(scan).run([
-            by(&[]).with_spread(),
-            by(&[reach, locality, Column::CpuNode, Column::Home]),
-            by(&[Column::Level]),
-            by(&[Column::ObjectName]),
-            by(&[Column::Function, Column::Module]),
+        let is_time = scan.source().measures_cpu_time();
+        let timed = |query: Query| query.and_by(&Moment::columns());
+        let counted = |query: Query| if is_time { timed(query) } else { scan.loads(timed(query)) };
+        let [whole, routes, levels, objects, functions, fields, classes] = steps.applied_to(scan).run([
+            scan.loads(Query::of::<Moment>().with_spread()),
+            scan.loads(timed(Query::of::<Route>())),
+            scan.loads(timed(Query::of::<LevelKey>())),
+            counted(Query::of::<ObjectKey>()),
+            counted(Query::of::<CodeKey>()),
+            counted(Query::of::<FieldKey>()),
+            counted(if is_time { Query::of::<TimeKey>() } else { Query::of::<()>() }),
         ]);
-        let mut by_block = whole.roll_up(|key| Some(block_of(&steps, key)));
-        let latencies = (0..steps.count()).map(|block| by_block.remove(&block).unwrap_or_default()).collect();
-        let has_levels = levels.iter().any(|(key, _)| key[0] != 0);
-        let mut parts = in_blocks(&steps, &levels, |key| has_levels.then_some(Subject::Level(key[0])));
-        let text = |raw| scan.names.text_of(Name::from_column(raw));
-        let object = |key: &[u64]| text(key[0]).as_deref().map(stable_name::object);
-        parts.extend(in_blocks(&steps, &objects, |key| Some(Subject::Object(object(key)))));
-        let function = |key: &[u64]| stable_name::code(text(key[0]).as_deref(), text(key[1]).as_deref());
-        parts.extend(in_blocks(&steps, &functions, |key| Some(Subject::Function(function(key)))));
-        Self { steps, latencies, nodes, parts, total: whole.total() }
+        let mut by_block = whole.merge_by(|moment: Moment| Some(block_of(&steps, moment)));
+        let cpu_time: Option<Nanos> = scan.recordings.iter().map(Recording::cpu_time).sum();
+        let mut run = Self {
+            latencies: (0..steps.count()).map(|block| by_block.remove(&block).unwrap_or_default()).collect(),
+            routes,
+            loads: Parts::new(),
+            amounts: Parts::new(),
+            sampled: in_blocks(&steps, &classes, |()| true),
+            identities: BTreeMap::new(),
+            cpu_seconds: cpu_time.map(seconds),
+            wall_seconds: scan.recordings.iter().filter_map(Recording::duration).max().map(seconds),
+            is_filtered: !scan.filter.terms.is_empty(),
+            scale: 1.0,
+            steps,
+        };
+
+        let text = |name| scan.names.text_of(name);
+        let mut identities = BTreeMap::new();
+        run.add(scan, &objects, |key: ObjectKey| {
+            let object = scan.recordings[key.recording].object(key.object);
+            let named = object.map(|object| (scan.names.text(object.name), object.label.identity(scan.names)));
+            identities.extend(named.clone());
+            Subject::Object(named.map(|(_, identity)| identity))
+        });
+        run.identities = identities;
+        run.add(scan, &levels, |key: LevelKey| Subject::Level(key.level));
+        run.add(scan, &functions, |key: CodeKey| {
+            Subject::Function(text(key.function).map(Code::Function).or(text(key.module).map(Code::Unnamed)))
+        });
+        run.add(scan, &fields, |key: FieldKey| Subject::Field(text(key.type_name).zip(text(key.field))));
+        if is_time {
+            run.add(scan, &classes, |key: TimeKey| Subject::Class(Some(TimeClass::of(key))));
+        }
+        run
+    }
+
+    /// Adds the groups to the subjects that `subject_of` names. It is asked once for each key, not once a block.
+    fn add<K: GroupKey + Eq + Hash>(&mut self, scan: &Scan, groups: &Groups, mut subject_of: impl FnMut(K) -> Subject) {
+        let members = groups.typed::<(K, Moment)>().map(|((key, moment), sums)| (key, (moment, sums)));
+        for (key, members) in members.into_group_map() {
+            let subject = subject_of(key);
+            let is_unknown_data = matches!(subject, Subject::Object(None) | Subject::Field(None));
+            let mut loads = self.no_blocks();
+            let mut amounts = self.no_blocks();
+            for (moment, sums) in members {
+                let block = block_of(&self.steps, moment);
+                let is_load = scan.load_condition().is_none() || moment.op.is_some_and(|op| Op::LOADS.contains(&op));
+                if is_load {
+                    loads[block] += sums;
+                }
+                // An instruction that touches no memory is not at unknown data.
+                if is_load || moment.op == Some(Op::Store) || !is_unknown_data {
+                    amounts[block] += sums;
+                }
+            }
+            merge(&mut self.loads, &subject, &loads);
+            merge(&mut self.amounts, &subject, &amounts);
+        }
     }
 
     pub fn reaches(&self) -> impl Iterator<Item = u64> {
-        self.nodes.iter().map(|(key, _)| key[0])
+        self.routes.typed::<Route>().map(|(route, _)| route.reach)
     }
 
+    /// All loads.
     pub fn blocks(&self) -> Blocks {
         self.latencies.iter().map(|block| block.0).collect()
     }
@@ -63,40 +167,39 @@ impl Run {
         vec![Sums::default(); self.steps.count()]
     }
 
-    pub fn distribution(&self) -> (Sums, Spread) {
-        let mut whole = Spread::default();
-        self.latencies.iter().for_each(|(_, spread)| whole.merge(spread));
-        (self.total, whole)
+    pub fn latencies(&self) -> impl Iterator<Item = &(Sums, Spread)> {
+        self.latencies.iter()
     }
 
     /// The counted loads of each pair of nodes.
-    pub fn pairs(&self, counted: Counted) -> BTreeMap<Subject, Blocks> {
-        let pair = |key: &[u64]| counted.includes(key[0]).then(|| Subject::Nodes(to_id(key[2]), to_id(key[3])));
-        in_blocks(&self.steps, &self.nodes, pair)
+    pub fn pairs(&self, counted: Counted) -> Parts {
+        let mut pairs = Parts::new();
+        for ((route, moment), sums) in self.routes.typed::<(Route, Moment)>() {
+            if counted.includes(route.reach) {
+                let blocks = pairs.entry(Subject::Nodes(route.from, route.home)).or_insert_with(|| self.no_blocks());
+                blocks[block_of(&self.steps, moment)] += sums;
+            }
+        }
+        pairs
     }
 
-    /// The loads whose reach passes a test.
-    pub fn reaching(&self, test: impl Fn(u64) -> bool) -> Blocks {
-        let mut found = in_blocks(&self.steps, &self.nodes, |key| test(key[0]).then_some(()));
-        found.remove(&()).unwrap_or_else(|| self.no_blocks())
+    /// The loads that the pairs of nodes divide.
+    pub fn counted(&self, counted: Counted) -> Blocks {
+        in_blocks(&self.steps, &self.routes, |route: Route| counted.includes(route.reach))
     }
 
     /// A figure of the whole run.
-    pub fn estimate(&self, figure: Figure, counted: Counted) -> Option<Estimate> {
-        let weight = |sums: &Sums| sums.weight.into();
+    pub fn overall(&self, figure: Figure, sampled_amount: Figure, counted: Counted) -> Option<Estimate> {
+        // A clock cannot be narrowed to the samples that a filter leaves.
+        let clock = |seconds: Option<f64>| Some(Estimate::exact(seconds.filter(|_| !self.is_filtered)?).times(self.scale));
+        let sampled = || (figure == sampled_amount).then(|| self.amount_of(&self.sampled, figure));
         match figure {
-            Figure::RemoteShare => {
-                let (mut whole, mut blocks) = (Traffic::default(), vec![Traffic::default(); self.steps.count()]);
-                for (key, sums) in self.nodes.iter() {
-                    whole.add_group(counted, key, sums);
-                    blocks[block_of(&self.steps, key)].add_group(counted, key, sums);
-                }
-                let (remote, placed): (Blocks, Blocks) =
-                    blocks.iter().map(|block| (block.remote, block.placed)).unzip();
-                whole.remote_share().and(Estimate::share(&remote, &placed, weight))
-            }
+            Figure::CpuSeconds => clock(self.cpu_seconds).or_else(sampled),
+            Figure::WallSeconds => clock(self.wall_seconds),
+            Figure::LatencyCycles | Figure::Faults => sampled(),
+            Figure::RemoteShare => self.remote_share(counted),
             Figure::MemoryShare if counted == Counted::PastCaches => {
-                Estimate::share(&self.reaching(|reach| reach == Reach::Memory as u64), &self.blocks(), weight)
+                Estimate::share(&self.counted(counted), &self.blocks(), figure)
             }
             Figure::LatencyMean => Estimate::mean(&self.blocks()),
             Figure::LatencyP50 => Estimate::percentile(&self.latencies, 50),
@@ -105,20 +208,58 @@ impl Run {
             Figure::MemoryShare | Figure::Share | Figure::LatencyShare => None,
         }
     }
-}
 
-/// The block of a key that ends with [`Column::Interval`]. Samples without times are all in one.
-fn block_of(steps: &Steps, key: &[u64]) -> usize {
-    key.last().and_then(|&interval| steps.index(interval)).unwrap_or(0)
-}
-
-fn in_blocks<K: Ord>(steps: &Steps, groups: &Groups, subject: impl Fn(&[u64]) -> Option<K>) -> BTreeMap<K, Blocks> {
-    let mut subjects: BTreeMap<K, Blocks> = BTreeMap::new();
-    // Each value is named once, not once a block.
-    for (_, members) in groups.iter().into_group_map_by(|(key, _)| &key[..key.len() - 1]) {
-        let Some(subject) = subject(members[0].0) else { continue };
-        let blocks = subjects.entry(subject).or_insert_with(|| vec![Sums::default(); steps.count()]);
-        members.into_iter().for_each(|(key, sums)| blocks[block_of(steps, key)] += sums);
+    /// The amount of a part.
+    pub fn amount(&self, subject: &Subject, figure: Figure) -> Estimate {
+        self.amount_of(self.amounts.get(subject).map_or(&[], Vec::as_slice), figure)
     }
-    subjects
+
+    fn amount_of(&self, blocks: &[Sums], figure: Figure) -> Estimate {
+        Estimate::amount(blocks, &self.sampled.iter().sum(), figure).times(self.scale)
+    }
+
+    /// The CPU time that has no samples, such as the kernel's for a user who may not sample it.
+    pub fn unsampled_seconds(&self) -> Option<Estimate> {
+        let sampled = self.amount_of(&self.sampled, Figure::CpuSeconds);
+        let all = self.cpu_seconds.filter(|_| !self.is_filtered)? * self.scale;
+        Some(Estimate { value: (all - sampled.value).max(0.0), ..sampled })
+    }
+
+    fn remote_share(&self, counted: Counted) -> Option<Estimate> {
+        let mut whole = Traffic::default();
+        let mut blocks = vec![Traffic::default(); self.steps.count()];
+        for ((route, moment), sums) in self.routes.typed::<(Route, Moment)>() {
+            if counted.includes(route.reach) {
+                whole.add(route.locality, sums);
+                blocks[block_of(&self.steps, moment)].add(route.locality, sums);
+            }
+        }
+        let (remote, placed): (Blocks, Blocks) = blocks.iter().map(|block| (block.remote, block.placed)).unzip();
+        whole.remote_share().and(Estimate::share(&remote, &placed, Figure::RemoteShare))
+    }
+}
+
+/// Samples without times are all in the first block.
+fn block_of(steps: &Steps, moment: Moment) -> usize {
+    steps.index(moment.interval).unwrap_or(0)
+}
+
+/// The groups that pass a test.
+fn in_blocks<K: GroupKey>(steps: &Steps, groups: &Groups, keep: impl Fn(K) -> bool) -> Blocks {
+    let mut blocks = vec![Sums::default(); steps.count()];
+    for ((key, moment), sums) in groups.typed::<(K, Moment)>() {
+        if keep(key) {
+            blocks[block_of(steps, moment)] += sums;
+        }
+    }
+    blocks
+}
+
+fn merge(parts: &mut Parts, subject: &Subject, blocks: &[Sums]) {
+    if blocks.iter().any(|block| block.samples > 0) {
+        let merged = parts.entry(subject.clone()).or_insert_with(|| vec![Sums::default(); blocks.len()]);
+        for (merged, block) in merged.iter_mut().zip(blocks) {
+            *merged += block;
+        }
+    }
 }
