@@ -136,7 +136,9 @@ impl Row {
             usage.map(|usage| usage.cpu_seconds).into(),
             usage.map(|usage| usage.peak_bytes).into(),
         ];
-        for ratio in [effect.map(|effect| effect.speedup), effect.map(|effect| effect.cpu), effect.map(|effect| effect.peak)] {
+        for ratio in
+            [effect.map(|effect| effect.speedup), effect.map(|effect| effect.cpu), effect.map(|effect| effect.peak)]
+        {
             values.push(ratio.map(|ratio| ratio.value).into());
             values.push(ratio.map(|ratio| ratio.low).into());
             values.push(ratio.map(|ratio| ratio.high).into());

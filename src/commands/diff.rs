@@ -67,7 +67,9 @@ impl Args {
     fn sides(&self) -> Result<[Vec<PathBuf>; 2]> {
         match (&self.files[..], &self.vs[..]) {
             ([before, after], []) => Ok([vec![before.clone()], vec![after.clone()]]),
-            (_, []) => bail!(Misuse("name two recordings, or several a side as in: a1.mlat a2.mlat --vs b1.mlat b2.mlat".into())),
+            (_, []) => bail!(Misuse(
+                "name two recordings, or several a side as in: a1.mlat a2.mlat --vs b1.mlat b2.mlat".into()
+            )),
             (before, after) => Ok([input::distinct(before), input::distinct(after)]),
         }
     }
@@ -99,8 +101,7 @@ pub fn run(args: &Args) -> Result<()> {
         chart.write(|out| out.write_all(Chart::diff(&diff).draw().as_bytes()))?;
     }
     let data = || (schema::diff::table(&diff), schema::diff::extras(&diff));
-    let written =
-        sink.emit(args.output.format(), |page| text::diff::write(page, &diff, args.limit), data);
+    let written = sink.emit(args.output.format(), |page| text::diff::write(page, &diff, args.limit), data);
     // A reader that stops early must not turn a failed gate into a quiet exit.
     written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
     let failures = args.fail_if.iter().filter_map(|gate| failure(gate, &diff)).join("\n  ");
@@ -118,6 +119,8 @@ fn failure(gate: &Gate, diff: &Diff) -> Option<String> {
             None
         }
         Verdict::Failed(change) => Some(format!("'{gate}' fails: {}", wording::diff::change(change))),
-        Verdict::Unknown(obstacle) => Some(format!("'{gate}' cannot be checked: {}", wording::diff::obstacle(obstacle))),
+        Verdict::Unknown(obstacle) => {
+            Some(format!("'{gate}' cannot be checked: {}", wording::diff::obstacle(obstacle)))
+        }
     }
 }

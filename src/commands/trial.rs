@@ -54,7 +54,8 @@ pub struct Args {
 }
 
 fn change_names() -> PossibleValuesParser {
-    let sets = [PossibleValue::new(ALL).help("Every change above"), PossibleValue::new(NONE).help("Only those of --with")];
+    let sets =
+        [PossibleValue::new(ALL).help("Every change above"), PossibleValue::new(NONE).help("Only those of --with")];
     PossibleValuesParser::new(Change::value_variants().iter().filter_map(Change::to_possible_value).chain(sets))
 }
 

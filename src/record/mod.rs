@@ -12,6 +12,7 @@ mod clock;
 mod coverage;
 mod drain;
 mod heap;
+mod memory_probe;
 mod process;
 mod session;
 pub mod setup;

@@ -18,6 +18,7 @@ use super::drain::rounds::Rounds;
 use super::drain::short_threads::Decision;
 use super::drain::sink::{Beginning, Sink};
 use super::heap::{self, Heap, Preload};
+use super::memory_probe;
 use super::setup::config::Config;
 use super::setup::cpu_time::CpuClock;
 use super::setup::events::Events;
@@ -29,6 +30,8 @@ use crate::workload::{self, Interrupt, Running, Signals, Status, Suspended};
 
 /// Rings are drained this often even when they are far from full: pages migrate, and processes exit.
 const ROUND_INTERVAL: Nanos = 20_000_000;
+/// Fewer samples lead to no conclusion that would be worth the wait for the probe.
+const MIN_SAMPLES_TO_PROBE: u64 = 200;
 /// Killing the recorder loses about this much.
 const FLUSH_INTERVAL: Nanos = 500_000_000;
 
@@ -184,6 +187,12 @@ impl<'a> Session<'a> {
             short_threads: rounds.short_threads.as_ref().map_or(0, |short| short.count),
         };
         outlet.add(measured.records());
+        // The probe must not run beside the workload, and the other ranks of a job may still be at work.
+        let is_over =
+            matches!(target, Found::Command(_)) && crate::rank::rank().is_none() && rounds.spaces.have_all_ended();
+        if is_over && rounds.tally.kept >= MIN_SAMPLES_TO_PROBE {
+            outlet.add(memory_probe::measure().map(Sideband::MemorySpeed));
+        }
         outlet.end_round(true);
         Ok(Totals { samples: rounds.finish().kept, lost: outlet.losses.total() })
     }

@@ -11,8 +11,14 @@ use crate::machine::{self, Folder, Machine};
 use crate::numa;
 
 /// Where distributions and `make install` put libraries.
-const LIBRARY_FOLDERS: [&str; 6] =
-    ["/usr/local/lib", "/usr/local/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
+const LIBRARY_FOLDERS: [&str; 6] = [
+    "/usr/local/lib",
+    "/usr/local/lib64",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+];
 /// glibc takes no word for "never", so this is a terabyte.
 const NEVER_TRIM: u64 = 1 << 40;
 
@@ -77,7 +83,8 @@ impl Situation {
         let status = Folder::new("/proc/self").text("status").unwrap_or_default();
         let allowed = machine::field(&status, "Mems_allowed_list").and_then(|list| id_list::parse(list).ok());
         let nodes = machine.topology.memory_nodes();
-        let nodes = nodes.filter(|node| allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.id.0))).collect_vec();
+        let nodes =
+            nodes.filter(|node| allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.id.0))).collect_vec();
         Self {
             heap: Heap::Glibc,
             may_use_openmp: true,
@@ -85,14 +92,20 @@ impl Situation {
             jemalloc: installed(&["libjemalloc.so.2", "libjemalloc.so"]),
             mimalloc: installed(&["libmimalloc.so.3", "libmimalloc.so.2", "libmimalloc.so"]),
             has_numactl: folders("PATH").iter().any(|folder| folder.join("numactl").is_file()),
-            cpu_nodes: nodes.iter().filter(|node| node.cpus.iter().any(|cpu| cpus.contains(cpu))).map(|node| node.id).collect(),
+            cpu_nodes: nodes
+                .iter()
+                .filter(|node| node.cpus.iter().any(|cpu| cpus.contains(cpu)))
+                .map(|node| node.id)
+                .collect(),
             has_cpuless_memory: nodes.iter().any(|node| node.cpus.is_empty()),
         }
     }
 }
 
 fn folders(variable: &str) -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()).filter(|folder| folder.is_absolute()).collect()
+    std::env::split_paths(&std::env::var_os(variable).unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
+        .collect()
 }
 
 fn installed(names: &[&str]) -> Option<PathBuf> {
@@ -191,9 +204,12 @@ fn huge_pages(line: &mut CommandLine, situation: &Situation) -> Result<(), Obsta
 fn keep_memory(line: &mut CommandLine, heap: Heap) -> Result<(), Obstacle> {
     match heap {
         // Up to 2.34, glibc ignores an mmap_threshold above 32 MiB. Allowing no such mappings works in every version.
-        Heap::Glibc | Heap::Static => {
-            add(line, "GLIBC_TUNABLES", ":", &format!("glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={NEVER_TRIM}"))
-        }
+        Heap::Glibc | Heap::Static => add(
+            line,
+            "GLIBC_TUNABLES",
+            ":",
+            &format!("glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={NEVER_TRIM}"),
+        ),
         Heap::Jemalloc => add(line, "MALLOC_CONF", ",", "dirty_decay_ms:-1,oversize_threshold:0"),
         // The kernel then takes freed pages only when it is short of memory.
         Heap::Go => add(line, "GODEBUG", ",", "madvdontneed=0"),

@@ -32,7 +32,9 @@ impl CommandLine {
     pub fn parse(text: &str) -> Result<Self, String> {
         let words = shell_words::split(text).map_err(|error| error.to_string())?;
         if words.is_empty() {
-            return Err("it is empty; give variables such as 'OMP_NUM_THREADS=4', or a wrapper such as 'taskset -c 0'".into());
+            return Err(
+                "it is empty; give variables such as 'OMP_NUM_THREADS=4', or a wrapper such as 'taskset -c 0'".into()
+            );
         }
         Ok(Self::new(&words))
     }

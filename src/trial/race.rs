@@ -65,7 +65,8 @@ impl Entrant {
 
     fn fail(&mut self, failure: String) {
         let runs = self.pairs.len();
-        self.outcome = Some(Outcome { verdict: Verdict::Failed, runs, usage: None, effect: None, failure: Some(failure) });
+        self.outcome =
+            Some(Outcome { verdict: Verdict::Failed, runs, usage: None, effect: None, failure: Some(failure) });
     }
 }
 

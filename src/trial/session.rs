@@ -217,7 +217,10 @@ impl Session<'_> {
 
     fn race(&mut self, entrants: &[Entrant], budget: Budget) -> Race {
         if !entrants.is_empty() {
-            say(format_args!("memlat: trying {}", entrants.iter().map(|entrant| entrant.candidate.name()).format(", ")));
+            say(format_args!(
+                "memlat: trying {}",
+                entrants.iter().map(|entrant| entrant.candidate.name()).format(", ")
+            ));
         }
         let progress = progress_bar(budget.runs);
         race::race(entrants.len(), budget, &mut fastrand::Rng::new(), |turn| {

@@ -38,7 +38,10 @@ pub struct Looks {
 impl Looks {
     pub fn new(max_rounds: usize, changes: usize) -> Self {
         let rounds = std::iter::successors(Some(MIN_ROUNDS), |rounds| Some(rounds + rounds.div_ceil(2)));
-        Self { early: rounds.take_while(|&rounds| rounds < max_rounds).collect(), risk_per_change: RISK / changes as f64 }
+        Self {
+            early: rounds.take_while(|&rounds| rounds < max_rounds).collect(),
+            risk_per_change: RISK / changes as f64,
+        }
     }
 
     /// The risk of the look after this many rounds, if there is one.

@@ -139,7 +139,12 @@ fn how_far_first_touches_happen_to_reach_is_no_change() {
         write_faults(&sandbox, name, &Vec::from_iter(maps.into_iter().chain((1..=touched_pages).map(touch))));
     }
     let diff = sandbox.json(&["diff", "most.mlat", "half.mlat", "--work", "1,1"]);
-    let rest = diff["rows"].as_array().unwrap().iter().find(|row| row["object"] == "[anon]" && row["figure"] == "share").unwrap();
+    let rest = diff["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["object"] == "[anon]" && row["figure"] == "share")
+        .unwrap();
     assert!(rest["change"].as_f64() > Some(0.39) && diff["clear_changes"] == 0, "{diff}");
 }
 

@@ -10,7 +10,8 @@ fn each_change_is_in_effect_as_its_line_says_and_one_that_fails_never_wins() {
     let sandbox = Sandbox::new();
     let script = r#"echo "$MODE" >> seen; [ "$MODE" != bad ] || { echo no such mode >&2; exit 3; }"#;
     let changes = ["--changes", "none", "--with", "MODE='a b'", "--with", "MODE=bad", "--with", "./missing"];
-    let output = sandbox.run(&[&["try", "--runs", "2", "--format", "json"], &changes[..], &["sh", "-c", script]].concat());
+    let output =
+        sandbox.run(&[&["try", "--runs", "2", "--format", "json"], &changes[..], &["sh", "-c", script]].concat());
     assert!(stderr(&output).starts_with("memlat: this runs the command many times"));
     let trial: serde_json::Value = serde_json::from_slice(&succeeded(output).stdout).unwrap();
     let [good, bad, missing] = &trial["rows"].as_array().unwrap()[..] else { panic!("{trial}") };

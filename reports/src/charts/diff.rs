@@ -42,7 +42,8 @@ pub fn bars(diff: &Diff) -> Bars {
     let source = diff.sides[0].provenance.source;
     let pairs = rows(diff, SubjectKind::Nodes, Figure::Share, 1.0);
     let seconds = diff.overall(Figure::CpuSeconds).and_then(|all| all.before);
-    let seconds = seconds.filter(|&seconds| seconds > 0.0 && source.measures_cpu_time() && diff.basis != Basis::Unknown);
+    let seconds =
+        seconds.filter(|&seconds| seconds > 0.0 && source.measures_cpu_time() && diff.basis != Basis::Unknown);
     let (title, x, rows) = match (diff.counted.filter(|_| pairs.len() > 1), seconds) {
         (Some(counted), _) => ("Shares before and after", format!("Share of {}", counted.loads_of(source)), pairs),
         (None, Some(seconds)) => (
@@ -69,5 +70,8 @@ fn rows(diff: &Diff, kind: SubjectKind, figure: Figure, whole: f64) -> Vec<(Stri
         Some((wording::diff::subject(&change.subject), vec![change.before? / whole, change.after? / whole]))
     };
     let rows = diff.changes.iter().filter(|change| change.subject.kind() == kind && change.figure == figure);
-    rows.filter_map(bars).filter(|(_, shares)| shares.iter().any(|&share| share >= MIN_BAR)).take(MAX_BARS).collect_vec()
+    rows.filter_map(bars)
+        .filter(|(_, shares)| shares.iter().any(|&share| share >= MIN_BAR))
+        .take(MAX_BARS)
+        .collect_vec()
 }

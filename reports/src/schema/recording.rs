@@ -2,6 +2,7 @@
 
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::header::{Rate, Source};
+use memlat_analysis::model::memory_speed::MemorySpeed;
 use serde::Serialize;
 
 use crate::wording;
@@ -31,6 +32,7 @@ pub struct RecordingJson<'a> {
     nodes: &'a [u32],
     cpus: Option<usize>,
     huge_pages: Option<&'a str>,
+    memory_speed: Option<MemorySpeed>,
     numa_balancing: Option<u32>,
     pages_migrated: Option<u64>,
     r#where: &'a [String],
@@ -61,6 +63,7 @@ impl<'a> RecordingJson<'a> {
             nodes: &about.nodes,
             cpus: about.cpus,
             huge_pages: about.huge_pages.as_deref(),
+            memory_speed: about.memory_speed,
             numa_balancing: about.numa_balancing,
             pages_migrated: about.pages_migrated,
             r#where: &about.terms,

@@ -78,11 +78,14 @@ fn parts(page: &mut Page, diff: &Diff, changes: &[Change], limit: usize) {
     let whole = total(|change| change.before).max(total(|change| change.after));
 
     let mut lines = vec![heads()];
-    lines[0].extend(others.iter().map(|figure| figure.to_string().replace('_', " ").replace("latency mean", "mean latency")));
+    lines[0].extend(
+        others.iter().map(|figure| figure.to_string().replace('_', " ").replace("latency mean", "mean latency")),
+    );
     let mut left_out = 0;
     for subject in changes.chunk_by(|a, b| a.subject == b.subject) {
         let of = |figure: Figure| subject.iter().find(|change| change.figure == figure);
-        let matters = |leading: &&Change| subject.iter().any(Change::is_clear) || size(leading) >= MIN_SHOWN_SHARE * whole;
+        let matters =
+            |leading: &&Change| subject.iter().any(Change::is_clear) || size(leading) >= MIN_SHOWN_SHARE * whole;
         let Some(leading) = of(lead).filter(matters).filter(|_| lines.len() <= limit) else {
             left_out += 1;
             continue;

@@ -18,7 +18,8 @@ pub fn write(page: &mut Page, trial: &Trial) {
     }
     if !trial.rows.is_empty() {
         page.blank();
-        let mut lines = vec![["change", "verdict", "runs", "speedup", "CPU time", "peak memory"].map(String::from).into()];
+        let mut lines =
+            vec![["change", "verdict", "runs", "speedup", "CPU time", "peak memory"].map(String::from).into()];
         lines.extend(trial.rows.iter().map(cells));
         page.grid(&lines, |column| column < 2);
         page.blank();

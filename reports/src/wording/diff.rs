@@ -11,7 +11,9 @@ use crate::text::cell;
 pub fn result(diff: &Diff, mark: &str) -> String {
     match diff.clear_changes() {
         0 if diff.changes.iter().all(|change| change.interval.is_none()) => "Too few samples to compare".to_owned(),
-        0 if diff.basis == Basis::Unknown => "Result: no clear change in the profile; the speed is not compared".to_owned(),
+        0 if diff.basis == Basis::Unknown => {
+            "Result: no clear change in the profile; the speed is not compared".to_owned()
+        }
         0 => "Result: no clear change".to_owned(),
         count => format!("Result: {}{}, marked {mark}", speed(diff), counted(count as u64, "clear change")),
     }
@@ -93,9 +95,13 @@ pub fn obstacle(obstacle: Obstacle) -> &'static str {
     match obstacle {
         Obstacle::NotMeasured => "this source does not measure it",
         Obstacle::NoLoads => "a recording has no selected loads",
-        Obstacle::NoHomes => "in a recording no load left the caches, or most have no known node (perf needs --phys-data)",
+        Obstacle::NoHomes => {
+            "in a recording no load left the caches, or most have no known node (perf needs --phys-data)"
+        }
         Obstacle::NotRecorded => "a recording does not hold it for the selected samples",
         Obstacle::TooFewSamples => "a recording has too few samples for it",
-        Obstacle::UnknownWork => "a recording is not of a command's whole run; give the work that each did with --work N,M",
+        Obstacle::UnknownWork => {
+            "a recording is not of a command's whole run; give the work that each did with --work N,M"
+        }
     }
 }

@@ -11,6 +11,7 @@ use memlat_analysis::model::sideband::{Sideband, Touch};
 
 use super::duplicates::Duplicates;
 use super::first_touch::FirstTouches;
+use super::generated_code::GeneratedCode;
 use super::short_threads::Thinner;
 use super::sink::Sink;
 use super::tally::Tally;
@@ -63,6 +64,7 @@ pub struct Drainer<'a> {
     duplicates: Duplicates,
     thinner: Thinner,
     interpreter: Option<Box<dyn Interpreter>>,
+    generated_code: GeneratedCode,
     first_touches: FirstTouches,
     lookups: Lookups,
     /// The threads whose stack has been noted.
@@ -87,6 +89,7 @@ impl<'a> Drainer<'a> {
             duplicates: Duplicates::default(),
             thinner: Thinner::default(),
             interpreter: plan.design.interpreter.map(|new| new()),
+            generated_code: GeneratedCode::default(),
             first_touches: FirstTouches::default(),
             lookups: Lookups::new(only_node),
             known_stacks: HashSet::default(),
@@ -138,6 +141,7 @@ impl<'a> Drainer<'a> {
         digest.touches = self.first_touches.touches(&self.touches, variable, shared.spaces);
 
         digest.tally = self.take_samples(shared);
+        digest.needs.records.extend(self.generated_code.describe(&self.pending, shared.spaces));
         digest.needs.samples(shared.spaces, &self.pending, 0..shared.horizon);
         let latest = self.pending[Column::Time].iter().copied().max();
         self.unsettled_since = (latest >= Some(shared.horizon)).then_some(shared.horizon);

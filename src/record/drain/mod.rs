@@ -6,6 +6,7 @@ mod drainer;
 mod duplicates;
 pub mod file;
 mod first_touch;
+mod generated_code;
 pub mod periodic;
 pub mod rounds;
 pub mod short_threads;

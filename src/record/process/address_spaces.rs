@@ -188,6 +188,11 @@ impl AddressSpaces {
         self.processes.contains_key(&pid)
     }
 
+    /// Whether no recorded process is left.
+    pub fn have_all_ended(&self) -> bool {
+        self.processes.keys().all(|&pid| !crate::processes::folder(pid).path().exists())
+    }
+
     pub(super) fn space(&self, pid: Pid, time: Nanos) -> Option<&Space> {
         self.processes.get(&pid)?.spaces.iter().rfind(|space| space.since <= time)
     }

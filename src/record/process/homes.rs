@@ -24,6 +24,15 @@ pub type SampledAddress = (Pid, u64, Nanos);
 /// The same, as `heap` calls it.
 pub type Sighting = SampledAddress;
 
+/// Where an array ends at the latest. A binary's zeroed variables begin in the last page of its file, and go on in the
+/// anonymous mapping after it.
+fn array_end(spaces: &AddressSpaces, pid: Pid, start: u64, time: Nanos) -> Option<u64> {
+    let (range, region) = spaces.region(pid, start, time)?;
+    let holds_variables = region.file.is_file() && region.protection.is_writable();
+    let zeroed = spaces.region(pid, range.end, time).filter(|(_, next)| holds_variables && !next.file.is_file());
+    Some(zeroed.map_or(range.end, |(next, _)| next.end))
+}
+
 impl Lookups {
     pub fn new(only_node: Option<NodeId>) -> Self {
         Self { only_node, asked: Vec::new() }
@@ -46,9 +55,8 @@ impl Lookups {
                 let Some(pid) = to_id(pid).filter(can_ask) else { continue };
                 // Where only an array's start is known, pages from there to the end of its mapping have to agree.
                 let (probes, step) = match Access(batch[Column::Access][row]).is_base_only() {
-                    true => spaces
-                        .region(pid, address, batch[Column::Time][row])
-                        .map_or((0, 0), |(range, _)| (ARRAY_PROBES, (range.end - address) / ARRAY_PROBES)),
+                    true => array_end(spaces, pid, address, batch[Column::Time][row])
+                        .map_or((0, 0), |end| (ARRAY_PROBES, (end - address) / ARRAY_PROBES)),
                     false => (1, 0),
                 };
                 let addresses = (0..probes).map(|probe| address + probe * step);

@@ -2,6 +2,7 @@
 //!
 //! `address_spaces` follows their `threads` and each `space`, and `needs` writes what samples depend on. `mapped_files` keeps
 //! their binaries. `homes`, `reread` and `context` ask the kernel about them, the last two within a `budget`.
+//! `memory` reads their generated code and pointers.
 //! `context` takes each process's `placement` from a sample of its `pages`, and from the start of its `numa_maps`.
 
 pub mod address_spaces;
@@ -13,6 +14,7 @@ pub mod homes;
 mod jit_map;
 mod locate;
 pub mod mapped_files;
+pub mod memory;
 pub mod needs;
 mod numa_maps;
 mod pages;

@@ -60,10 +60,16 @@ fn margin(before: &Summary, after: &Summary, allowance: Allowance) -> Option<f64
 
 impl Change {
     /// From the estimate of each run of each side. The amount of a part also gives that of the `whole` run.
-    pub(super) fn new(subject: &Subject, figure: Figure, sides: [Vec<Option<Estimate>>; 2], whole: Option<f64>) -> Self {
+    pub(super) fn new(
+        subject: &Subject,
+        figure: Figure,
+        sides: [Vec<Option<Estimate>>; 2],
+        whole: Option<f64>,
+    ) -> Self {
         let [before, after] = sides.map(|runs| Summary::new(&runs));
         let value = |side: &Option<Summary>| side.as_ref().map(|side| side.mean.value);
-        let mut change = Self { subject: subject.clone(), figure, before: value(&before), after: value(&after), interval: None };
+        let mut change =
+            Self { subject: subject.clone(), figure, before: value(&before), after: value(&after), interval: None };
         if let (Some(before), Some(after)) = (before, after) {
             let allowance = figure.allowance(f64::midpoint(before.mean.value, after.mean.value), whole);
             if let Some(margin) = margin(&before, &after, allowance) {

@@ -104,7 +104,11 @@ impl Diff {
             }
         }
         let whole = changes.iter().find(|change| change.figure == amount).and_then(|all| all.before.zip(all.after));
-        changes.extend(parts::amounts(&runs, amount, whole.map_or(0.0, |(before, after)| f64::midpoint(before, after))));
+        changes.extend(parts::amounts(
+            &runs,
+            amount,
+            whole.map_or(0.0, |(before, after)| f64::midpoint(before, after)),
+        ));
         changes.extend(parts::loads(&runs));
         if !has_one_node {
             changes.extend(parts::nodes(&runs, counted));

@@ -62,10 +62,10 @@ impl Estimate {
             whole.merge(spread);
         }
         let value = whole.percentiles([percent])[0]?;
-        let weight_up_to = |spread: &Spread| {
-            spread.points().iter().filter(|point| point.0 <= value).map(|point| point.1 as f64).sum()
-        };
-        let (_, error) = ratio(blocks.iter().map(|(sums, spread)| (weight_up_to(spread), sums.measured_weight as f64)))?;
+        let weight_up_to =
+            |spread: &Spread| spread.points().iter().filter(|point| point.0 <= value).map(|point| point.1 as f64).sum();
+        let (_, error) =
+            ratio(blocks.iter().map(|(sums, spread)| (weight_up_to(spread), sums.measured_weight as f64)))?;
 
         let sums: Vec<Sums> = blocks.iter().map(|block| block.0).collect();
         let total: Sums = sums.iter().sum();

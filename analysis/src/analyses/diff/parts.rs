@@ -41,13 +41,15 @@ pub fn each<'a, T, U>(sides: &'a [Vec<T>; 2], of: impl Fn(&'a T) -> U) -> [Vec<U
 fn subjects<'a>(runs: impl Iterator<Item = &'a Parts>) -> Vec<&'a Subject> {
     let all: BTreeSet<&Subject> = runs.flat_map(Parts::keys).collect();
     let is_known = |subject: &Subject| !matches!(subject, Subject::Level(None) | Subject::Field(None));
-    let kinds: BTreeSet<SubjectKind> = all.iter().filter(|subject| is_known(subject)).map(|subject| subject.kind()).collect();
+    let kinds: BTreeSet<SubjectKind> =
+        all.iter().filter(|subject| is_known(subject)).map(|subject| subject.kind()).collect();
     all.into_iter().filter(|subject| kinds.contains(&subject.kind())).collect()
 }
 
 /// Each part's change in the amount that was sampled, of which a run has about `whole`.
 pub fn amounts(sides: &[Vec<Run>; 2], figure: Figure, whole: f64) -> Vec<Change> {
-    let change = |subject| Change::new(subject, figure, each(sides, |run| Some(run.amount(subject, figure))), Some(whole));
+    let change =
+        |subject| Change::new(subject, figure, each(sides, |run| Some(run.amount(subject, figure))), Some(whole));
     let mut changes = subjects(sides.iter().flatten().map(|run| &run.amounts)).into_iter().map(change).collect_vec();
     if figure == Figure::CpuSeconds {
         let unsampled = Change::new(&Subject::Class(None), figure, each(sides, Run::unsampled_seconds), Some(whole));

@@ -191,7 +191,8 @@ impl Run {
     /// A figure of the whole run.
     pub fn overall(&self, figure: Figure, sampled_amount: Figure, counted: Counted) -> Option<Estimate> {
         // A clock cannot be narrowed to the samples that a filter leaves.
-        let clock = |seconds: Option<f64>| Some(Estimate::exact(seconds.filter(|_| !self.is_filtered)?).times(self.scale));
+        let clock =
+            |seconds: Option<f64>| Some(Estimate::exact(seconds.filter(|_| !self.is_filtered)?).times(self.scale));
         let sampled = || (figure == sampled_amount).then(|| self.amount_of(&self.sampled, figure));
         match figure {
             Figure::CpuSeconds => clock(self.cpu_seconds).or_else(sampled),

@@ -70,7 +70,10 @@ fn a_program_that_got_faster_everywhere_shows_it_in_seconds() {
     let cpu = diff.overall(Figure::CpuSeconds).unwrap();
     assert_eq!((cpu.before, cpu.after, clear(&diff).len()), (Some(2.0), Some(1.0), 4));
     assert_eq!(judge(&diff, "cpu_seconds>+10%"), Verdict::Passed);
-    assert!(matches!(judge(&compare(&[run(500, 500)], &[run(1000, 1000)], &[]), "cpu_seconds>+10%"), Verdict::Failed(_)));
+    assert!(matches!(
+        judge(&compare(&[run(500, 500)], &[run(1000, 1000)], &[]), "cpu_seconds>+10%"),
+        Verdict::Failed(_)
+    ));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::model::header::{Header, Rate, Source};
+use crate::model::memory_speed::MemorySpeed;
 use crate::model::sideband::Sideband;
 use crate::model::warning::Warning;
 use crate::query::Scan;
@@ -62,6 +63,8 @@ pub struct About {
     pub cpus: Option<usize>,
     /// Its transparent huge page mode.
     pub huge_pages: Option<String>,
+    /// What the caches and the memory gave a probe after the run.
+    pub memory_speed: Option<MemorySpeed>,
     /// Its `kernel.numa_balancing`.
     pub numa_balancing: Option<u32>,
     /// How many pages the kernel's balancing moved meanwhile, on its whole machine.
@@ -113,6 +116,7 @@ impl About {
             nodes: header.topology.nodes.iter().map(|node| node.id.0).collect(),
             cpus: Some(header.topology.cpus.len()).filter(|&cpus| cpus > 0),
             huge_pages: header.huge_pages.clone(),
+            memory_speed: recordings().find_map(Recording::memory_speed).copied(),
             numa_balancing: header.numa_balancing,
             pages_migrated: migrated.reduce(|a, b| a + b).map(|pages| pages as u64),
             terms: scan.filter.terms.clone(),

@@ -13,6 +13,8 @@ const SWEEP_SHARE: f64 = 0.7;
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
     pub thread: u64,
+    /// The sample's place among all the thread's samples.
+    pub number: u64,
     /// The time that the thread had spent in the loop, or else the time of day.
     pub clock: Nanos,
     pub address: u64,
@@ -38,24 +40,33 @@ impl Addresses {
     pub fn new(points: &[Point]) -> Self {
         let steps = points.array_windows().filter(|[from, to]| from.thread == to.thread).collect_vec();
         let stays = steps.iter().filter(|[from, to]| from.address / LINE_BYTES == to.address / LINE_BYTES).count();
-        let rates = steps.iter().filter(|[from, to]| from.region == to.region && from.address != to.address).map(
-            |[from, to]| {
-                to.address.wrapping_sub(from.address) as i64 as f64 * 1e9 / to.clock.abs_diff(from.clock).max(1) as f64
-            },
-        );
-        let (up, down): (Vec<f64>, Vec<f64>) = rates.partition(|&rate| rate > 0.0);
-        let (moves, lead) = ((up.len() + down.len()) as f64, up.len().abs_diff(down.len()) as f64);
-        let most = if up.len() > down.len() { up } else { down };
-        // Among scattered addresses, the lead of one direction has a standard deviation of √(moves / 3).
-        let is_sweep =
-            most.len() >= MIN_ADDRESSES && most.len() as f64 >= SWEEP_SHARE * moves && lead > 2.0 * moves.sqrt();
         let is_on_one_line = steps.len() >= 3 && 10 * stays >= 9 * steps.len();
         Self {
-            sweep: median(most).filter(|_| is_sweep && !is_on_one_line),
+            // A sweep that takes a few sampling periods has started again between most of its samples, but not
+            // between those that follow one another closely.
+            sweep: [u64::MAX, 3, 1].into_iter().find_map(|within| sweep(&steps, within)).filter(|_| !is_on_one_line),
             is_on_one_line,
             extent_bytes: (points.len() >= MIN_ADDRESSES).then(|| extent(points)),
         }
     }
+}
+
+/// The median rate of the steps that are at most `within` samples long, if those go one way.
+fn sweep(steps: &[&[Point; 2]], within: u64) -> Option<f64> {
+    let rate = |[from, to]: &&[Point; 2]| {
+        let is_comparable = from.region == to.region && from.address != to.address && to.number - from.number <= within;
+        let nanos = to.clock.abs_diff(from.clock).max(1);
+        is_comparable.then(|| to.address.wrapping_sub(from.address) as i64 as f64 * 1e9 / nanos as f64)
+    };
+    let (up, down): (Vec<f64>, Vec<f64>) = steps.iter().filter_map(rate).partition(|&rate| rate > 0.0);
+    let (moves, lead) = ((up.len() + down.len()) as f64, up.len().abs_diff(down.len()) as f64);
+    let most = if up.len() > down.len() { up } else { down };
+    // Among scattered addresses, the lead of one direction has a standard deviation of √(moves / 3), and of √moves if
+    // the steps do not adjoin.
+    let deviations = if within == u64::MAX { 2.0 } else { 3.0 };
+    let is_sweep =
+        most.len() >= MIN_ADDRESSES && most.len() as f64 >= SWEEP_SHARE * moves && lead > deviations * moves.sqrt();
+    median(most).filter(|_| is_sweep)
 }
 
 /// The span in each region, leaving out the outer twentieth on each side and making up for it.

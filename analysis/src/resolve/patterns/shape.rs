@@ -34,12 +34,25 @@ pub struct Stream<'a> {
     /// For each sample that has one before and one after it in its thread and region, at any instruction: whether its
     /// address lies between theirs.
     pub in_line: Vec<bool>,
+    /// Its loop spends more time at instructions that touch no memory than at those that advance linearly.
+    pub is_in_busy_loop: bool,
 }
 
 impl Stream<'_> {
     fn new(anchor: Anchor) -> Self {
         let (samples, points, main_points, in_line) = Default::default();
-        Self { anchor, in_loop: None, flow: None, writes: false, samples, points, main_points, uncached: 0, in_line }
+        Self {
+            anchor,
+            in_loop: None,
+            flow: None,
+            writes: false,
+            samples,
+            points,
+            main_points,
+            uncached: 0,
+            in_line,
+            is_in_busy_loop: false,
+        }
     }
 
     /// Whether it is on the way of a sweep, though it may be sampled too rarely to show that by itself. A scattered
@@ -93,7 +106,7 @@ pub fn streams<'a>(
     let mut clocks: HashMap<(u64, Option<Anchor>), Nanos> = HashMap::default();
     // The last two addresses of each thread in each region, and the stream of the later one.
     let mut trails: HashMap<(u64, u64), (Option<u64>, u64, usize)> = HashMap::default();
-    for observation in observations {
+    for (number, observation) in (0..).zip(observations) {
         let member_id = member_ids[&(observation.location, has_wide_stride(observation.access))];
         let member = &mut members[member_id];
         member.writes |= observation.access.op() == Some(Op::Store);
@@ -107,7 +120,7 @@ pub fn streams<'a>(
         stream.samples.push(observation);
         stream.uncached += usize::from(!observation.is_cached);
         if let Some(address) = observation.address {
-            let point = Point { thread: observation.thread, clock, address, region: observation.region };
+            let point = Point { thread: observation.thread, number, clock, address, region: observation.region };
             stream.points.push(point);
             stream.main_points.extend((mains[member.stream].0 == member_id).then_some(point));
             let trail = trails.get(&(point.thread, point.region)).copied();
@@ -116,6 +129,18 @@ pub fn streams<'a>(
                 streams[stream].in_line.push(before.min(address) < middle && middle < before.max(address));
             }
         }
+    }
+
+    let mut leads: HashMap<Anchor, isize> = HashMap::default();
+    for (stream, head) in streams.iter().filter_map(|stream| Some((stream, stream.in_loop?))) {
+        match stream.flow.map(|flow| flow.motion) {
+            None => *leads.entry(head).or_default() += stream.samples.len() as isize,
+            Some(Motion::Linear { .. }) => *leads.entry(head).or_default() -= stream.samples.len() as isize,
+            Some(Motion::Invariant | Motion::Irregular) => {}
+        }
+    }
+    for stream in &mut streams {
+        stream.is_in_busy_loop = stream.in_loop.and_then(|head| leads.get(&head)).is_some_and(|&lead| lead > 0);
     }
     (streams, members)
 }
@@ -238,13 +263,14 @@ impl Shape {
 }
 
 /// Whether a linear loop goes far, or starts again nearby. A `memcpy` or `strcmp` of a few bytes does neither: its
-/// time is the first miss of each call, so it is as scattered as its callers' pointers.
+/// time is the first miss of each call, so it is as scattered as its callers' pointers. The rows of a sparse matrix
+/// are short too, but their loop has time for its arithmetic, which shows that no such miss holds it up.
 fn has_long_runs(stream: &Stream, runs: Runs) -> bool {
     let count = |run| stream.samples.iter().filter(|it| it.access.run() == Some(run)).count();
     let (short, long) = (count(Run::Short), count(Run::Long));
     match runs {
         Runs::Nested => true,
-        Runs::Counted => short <= 2 * long,
+        Runs::Counted => short <= 2 * long || stream.is_in_busy_loop,
         Runs::Searching => long > short,
     }
 }

@@ -14,8 +14,8 @@ use memlat_analysis::model::sideband::Protection;
 use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, Process, Registers, SampleSite, Turn};
 use memlat_analysis::resolve::code::{Code, FAR, NEAR};
 
-use super::process_memory::ProcessMemory;
 use crate::record::process::address_spaces::{AddressSpaces, Region};
+use crate::record::process::memory::ProcessMemory;
 use crate::record::sources::{Interpreter, STACK_POINTER};
 
 /// The kernel's numbers for the general registers, in the order of the processor's.

@@ -4,7 +4,6 @@
 //! waiting for. The `interpreter` reads the code around it and hands that to [`memlat_analysis::resolve::code::sampled`].
 
 mod interpreter;
-mod process_memory;
 
 use memlat_analysis::format::decode::bits;
 use memlat_analysis::model::header::Source;

@@ -206,11 +206,12 @@ impl Run<'_> {
         let values = from.iter().filter_map(|&block| Some(self.exits[block].as_ref()?[cell]));
         let values = values.sorted_unstable().dedup().map(|value| self.sum(value).clone()).collect_vec();
         let blocks = &self.function.blocks;
-        let branch_above = |&block: &usize| {
+        let with_those_above = |&block: &usize| {
             let above = |&block: &usize| blocks[block].predecessors.iter().copied().exactly_one().ok();
-            std::iter::successors(Some(block), above).take(4).find(|&block| blocks[block].successors.len() > 1)
+            std::iter::successors(Some(block), above).take(4)
         };
-        let branches = from.iter().filter(|_| values.len() > 1).filter_map(branch_above);
+        let branches = from.iter().filter(|_| values.len() > 1).flat_map(with_those_above);
+        let branches = branches.filter(|&block| blocks[block].successors.len() > 1);
         let deciders = branches.flat_map(|block| self.result.flags[block].symbols()).collect();
         (values, deciders)
     }

@@ -121,7 +121,21 @@ fn a_binary_search_feeds_itself_through_the_flags() {
            480f4df0  cmovge %rax,%rsi
            ebec      jmp 1b",
     );
-    assert_eq!(search.feeders, [search.stream]);
+    let with_branches = flow(
+        "  488d0416  1: lea (%rsi,%rdx),%rax
+           48d1e8    shr %rax
+         > 3b0c87    cmp (%rdi,%rax,4),%ecx
+           7c09      jl 2f
+           4889c6    mov %rax,%rsi
+           4839d6    cmp %rdx,%rsi
+           72ec      jb 1b
+           c3        ret
+           4889c2    2: mov %rax,%rdx
+           4839d6    cmp %rdx,%rsi
+           72e3      jb 1b
+           c3        ret",
+    );
+    assert_eq!([search.feeders, with_branches.feeders], [[7], [7]]);
 }
 
 #[test]
