@@ -2,7 +2,6 @@
 
 use memlat_analysis::analyses::sharing::{Sharing, Verdict};
 use memlat_analysis::analyses::summary::About;
-use memlat_analysis::model::header::Source;
 use memlat_analysis::model::quantity::{count, counted};
 
 use super::{Page, breakdown};
@@ -13,13 +12,19 @@ const DETAILED: usize = 5;
 pub fn write(page: &mut Page, sharing: &Sharing, about: &About, limit: usize) {
     breakdown::about(page, about);
     page.blank();
-    match about.source {
-        Source::Faults => return page.paragraph("Faults cannot show contention. Record with another source."),
-        Source::Timer => page.paragraph(
-            "The timer cannot see a line move between cores. It shows only atomic instructions at a line that another CPU was at too.",
-        ),
-        Source::Ibs if sharing.lines.is_empty() => page.paragraph("Many Zen 3 processors do not report whether a line was modified. There, see: memlat report --by line --where level=remote-cache"),
-        Source::Pebs | Source::Ibs => {}
+    if !about.source.tells_use() {
+        return page.paragraph("Faults cannot show contention. Record with another source.");
+    }
+    if !sharing.sees_snoops {
+        page.paragraph(
+            "The timer cannot see a line move between cores. It counts the samples at a line that a thread on another CPU \
+             was at within the same 10 ms, where one of the two wrote.",
+        );
+    } else if !sharing.can_be_seen {
+        page.paragraph(
+            "This processor does not report whether a line was modified. Record with --source timer, or see: memlat \
+             report --by line --where level=l3",
+        );
     }
     if sharing.lines.is_empty() {
         return page.paragraph("No sample shows a contended cache line.");
@@ -44,13 +49,21 @@ pub fn write(page: &mut Page, sharing: &Sharing, about: &About, limit: usize) {
             Verdict::False => "false sharing: the threads use different bytes, so pad them apart",
             Verdict::True => "true sharing: the threads use the same bytes, so update them less often or per thread",
             Verdict::Mixed => "mixed: some bytes are shared and some only neighbours, so move the neighbours away",
-            Verdict::Unclear if line.stores == 0 && !line.contended.is_thin() => {
+            Verdict::Unclear if !line.is_written && !line.contended.is_thin() => {
+                "unclear: no write was sampled, and this processor also marks lines that are only read, so record with --stores"
+            }
+            Verdict::Unclear if sharing.sees_snoops && line.stores == 0 && !line.contended.is_thin() => {
                 "unclear: no writer was sampled, so record with --stores"
             }
             Verdict::Unclear => "unclear: the samples are too few to tell",
         };
         page.heading(&format!("Line {}, {meaning}", line.address));
         let offsets = sharing.offset_table(std::slice::from_ref(line));
-        page.table(offsets.select(|field| is_shown(&field.name) && !matches!(&*field.name, "line" | "process")));
+        let has_types = line.offsets.iter().any(|offset| offset.field().is_some());
+        page.table(offsets.select(|field| match &*field.name {
+            "line" | "process" => false,
+            "type" | "field" => has_types,
+            name => is_shown(name),
+        }));
     }
 }

@@ -26,7 +26,14 @@ fn sentence(conclusion: &Conclusion, about: &About) -> String {
             "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned()
         }
         Conclusion::Placement(verdict) => placement(verdict, about),
-        Conclusion::UnexplainedContention { share, lines } => format!(
+        Conclusion::UnexplainedContention { share, lines, is_written: false } => format!(
+            "{} of the cost is loads of {} that another core's cache served. No sample shows a write there, and this \
+             processor marks lines that are only read in the same way.{}",
+            percent(share),
+            counted(lines, "cache line"),
+            if about.has_stores { "" } else { " To tell, record with --stores." }
+        ),
+        Conclusion::UnexplainedContention { share, lines, is_written: true } => format!(
             "{} of the cost is contention for {}, but the samples do not show who writes where. {}, then run: memlat sharing",
             percent(share),
             counted(lines, "cache line"),

@@ -21,6 +21,8 @@ pub enum Conclusion {
         share: f64,
         /// How many they are.
         lines: u64,
+        /// Whether a sample shows that they are written at all.
+        is_written: bool,
     },
 }
 

@@ -5,17 +5,24 @@
 
 use std::collections::BTreeMap;
 
-use super::baseline::Baseline;
+use itertools::Itertools;
+
+use super::baseline::{Baseline, MIN_SAMPLES};
 use super::conclusion::Conclusion;
 use super::details::{Contention, Details};
-use super::finding::{Code, Data, Finding, Kind, Measure};
-use crate::analyses::sharing::{self, Line, Sharing, Verdict};
-use crate::model::sample::Column;
+use super::finding::{CodeKey, Data, Finding, Kind, Measure};
+use crate::analyses::sharing::{self, Line, Offset, Sharing, Verdict};
+use crate::model::name::Name;
+use crate::model::sample::{Column, Op};
 use crate::query::{Condition, Groups, LINE_BUCKETS, Query, Scan, Sums};
 
 /// A bucket is looked into from this part of the cost of all loads: twice what an even spread could give it.
 const HOT_BUCKET: f64 = 2.0 / LINE_BUCKETS as f64;
 const DETAILED_LINES: usize = 64;
+/// Of all CPU time, which a loop of stores can reach with no load at all.
+const COSTLY_STORES: f64 = 0.05;
+/// A finding names the fields that have this part of the busiest one's samples.
+const NAMED_FIELD: f64 = 0.05;
 
 crate::group_key! {
     struct Bucket {
@@ -24,14 +31,20 @@ crate::group_key! {
 }
 
 pub fn query(scan: &Scan) -> Query {
-    sharing::contended(scan.source(), Query::of::<Bucket>())
+    sharing::may_be_contended(scan.source(), Query::of::<Bucket>())
 }
 
 /// Also says so if there is costly contention whose kind the samples do not show.
 pub fn findings(baseline: &Baseline, buckets: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
-    let is_hot = |sums: &Sums| sums.cost_share(&baseline.loads) >= HOT_BUCKET && !sums.is_thin();
-    let hot = buckets.typed::<Bucket>().filter(|(_, sums)| is_hot(sums));
-    if !baseline.matters(&hot.clone().map(|(_, sums)| sums).sum()) {
+    let sees_snoops = baseline.scan.source().tells_snoop();
+    // The timer's buckets hold all its loads and stores.
+    let all = if sees_snoops { baseline.loads } else { buckets.total() };
+    let matters = |sums: &Sums| {
+        baseline.matters(sums)
+            || !sees_snoops && sums.effective_samples() >= MIN_SAMPLES && baseline.share(sums) >= COSTLY_STORES
+    };
+    let hot = buckets.typed::<Bucket>().filter(|(_, sums)| sums.cost_share(&all) >= HOT_BUCKET && !sums.is_thin());
+    if !matters(&hot.clone().map(|(_, sums)| sums).sum()) {
         return (Vec::new(), None);
     }
     let in_hot_bucket = Condition::one_of(Column::LineBucket, hot.map(|(bucket, _)| bucket.id));
@@ -50,37 +63,65 @@ pub fn findings(baseline: &Baseline, buckets: &Groups) -> (Vec<Finding>, Option<
     for ((kind, _), lines) in alike {
         let contended: Sums = lines.iter().map(|line| &line.contended).sum();
         match kind {
-            _ if !baseline.matters(&contended) => {}
-            Some(kind) => findings.push(finding(baseline, kind, &lines, &contended)),
+            _ if !matters(&contended) => {}
+            Some(kind) => findings.push(finding(baseline, kind, &lines, &contended, &all)),
             None => {
-                let share = contended.cost_share(&baseline.loads);
-                unexplained = Some(Conclusion::UnexplainedContention { share, lines: lines.len() as u64 });
+                unexplained = Some(Conclusion::UnexplainedContention {
+                    share: contended.cost_share(&all),
+                    lines: lines.len() as u64,
+                    is_written: lines.iter().any(|line| line.is_written),
+                });
             }
         }
     }
     (findings, unexplained)
 }
 
-fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums) -> Finding {
+fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, all: &Sums) -> Finding {
     let worst = lines[0];
-    let busiest = worst.offsets.iter().max_by_key(|offset| offset.loads + offset.stores);
+    let samples = |offset: &Offset| offset.loads + offset.stores;
+    let busiest = worst.offsets.iter().max_by_key(|offset| samples(offset));
+    let is_named = |offset: &&Offset| {
+        !offset.writers.is_empty() || samples(offset) as f64 >= NAMED_FIELD * busiest.map_or(0, samples) as f64
+    };
+    let code = busiest.and_then(|offset| offset.places().next());
+    let code = code.map(|place| CodeKey { function: place.function, module: place.module, source_line: place.line });
     let written = worst.offsets.iter().filter(|offset| !offset.writers.is_empty()).map(|offset| offset.offset);
+    let mut affected = *contended;
+    affected += &stalled_stores(baseline.scan, lines);
     Finding {
         kind,
         data: worst.object_names().map(|names| Data { name: names.into(), kind: None, bytes: None }),
-        code: busiest
-            .and_then(|offset| offset.code())
-            .map(|code| Code { function: Some(code.into()), ..Code::default() }),
+        code: code.and_then(|code| code.named(baseline.scan.names)),
         process: worst.process,
-        runtime: baseline.runtime(0, worst.process),
-        measure: Measure::new(contended, &baseline.loads),
-        saving: baseline.saving(contended, None),
+        runtime: baseline.runtime(worst.recording(), worst.process),
+        measure: Measure::new(contended, all),
+        saving: baseline.saving(&affected, None).min(baseline.selected),
         details: Details::Contention(Contention {
             verdict: worst.verdict,
             line: worst.address,
             threads: worst.threads,
             written: written.collect(),
+            fields: worst.offsets.iter().filter(is_named).filter_map(Offset::field).cloned().unique().collect(),
             more_lines: lines.len() as u64 - 1,
         }),
     }
+}
+
+/// The time at the other stores of the functions that use these lines. A store that waits for its line holds up the
+/// stores behind it, so the timer finds the core at those.
+fn stalled_stores(scan: &Scan, lines: &[&Line]) -> Sums {
+    if !scan.source().measures_cpu_time() {
+        return Sums::default();
+    }
+    let places = lines.iter().flat_map(|line| &line.offsets).filter_map(|offset| offset.places().next());
+    let in_function = Condition::one_of(
+        Column::Function,
+        places.filter_map(|place| place.function).map(|name| Name::to_column(Some(name))),
+    );
+    let own_lines = lines.iter().map(|line| line.address.0 + 1).collect_vec();
+    let elsewhere = Condition::satisfying(Column::Line, move |line| !own_lines.contains(&line));
+    let stores = Query::of::<()>().only(Condition::one_of(Column::Op, [Op::Store as u64]));
+    let [stores] = scan.run([stores.only(in_function).only(elsewhere)]);
+    stores.total()
 }

@@ -1,7 +1,7 @@
 //! What each family of findings knows beyond the data, the code and the cost.
 
 use super::context::{Filling, Rules};
-use crate::analyses::sharing::Verdict;
+use crate::analyses::sharing::{TypedField, Verdict};
 use crate::model::ids::{NodeId, Tid, VirtAddr};
 
 /// The facts of one family of findings.
@@ -47,6 +47,8 @@ pub struct Contention {
     pub threads: u64,
     /// The offsets that are written.
     pub written: Vec<u64>,
+    /// The fields that its threads use, by offset. It is empty without debug information.
+    pub fields: Vec<TypedField>,
     /// How many more lines have the same problem.
     pub more_lines: u64,
 }

@@ -1,125 +1,87 @@
 //! Finds the cache lines that cores fight over, and says whether they need to.
 //!
-//! A line is identified within its [owner](Column::Owner), so equal addresses of two processes stay apart and one line of
-//! shared memory is one line wherever it is mapped.
+//! PEBS and IBS mark a load whose line came from another core. The timer cannot see that, so there an access counts as
+//! contended if a thread on another CPU was at the same line at about the same time, and one of the two wrote.
 
+mod candidates;
+mod line;
 mod offsets;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use foldhash::HashMap;
+pub(crate) use candidates::may_be_contended;
 use itertools::Itertools;
-pub use offsets::Offset;
-use verdict::Use;
+pub use line::Line;
+use line::LineId;
+use offsets::OffsetKey;
+pub use offsets::{Offset, TypedField};
 pub use verdict::Verdict;
+use verdict::{Slice, Use, UseKey};
 
-use crate::model::header::Source;
-use crate::model::ids::{Nanos, Pid, VirtAddr};
-use crate::model::name::{Name, Names};
-use crate::model::sample::{Access, Column, Level, Op, Snoop, to_id};
+use crate::model::ids::Nanos;
+use crate::model::sample::Column;
 use crate::query::table::{Field, Table, Unit, Value};
-use crate::query::{Condition, Groups, Query, Scan, Sums};
+use crate::query::{Condition, Query, Scan, Sums};
 
 /// Timer samples of two CPUs this close in time show that both were at the line.
 const SLICE: Nanos = 10_000_000;
 
-/// A recording, an owner and a line within it.
-type LineId = [u64; 3];
-const LINE_ID: [Column; 3] = [Column::Recording, Column::Owner, Column::OwnedLine];
-
-fn line_id(key: &[u64]) -> LineId {
-    [key[0], key[1], key[2]]
-}
-
-/// A contended cache line.
-#[derive(Clone, Debug)]
-pub struct Line {
-    id: LineId,
-    /// Its address. For shared memory, the lowest that a process had it at.
-    pub address: VirtAddr,
-    /// The process with that address.
-    pub process: Option<Pid>,
-    /// Its name.
-    pub process_name: Option<Arc<str>>,
-    /// The objects that the contended loads were in.
-    pub objects: BTreeSet<Arc<str>>,
-    /// The loads that got it from another core. Timer: the atomic instructions at it while another CPU was too.
-    pub contended: Sums,
-    /// Those that found it modified in a cache of this node, and of another.
-    pub hitm: [u64; 2],
-    /// All its sampled loads.
-    pub loads: u64,
-    /// All its sampled stores.
-    pub stores: u64,
-    /// How many threads were sampled at it.
-    pub threads: u64,
-    /// Whether the threads want the same bytes.
-    pub verdict: Verdict,
-    /// What happened where in it. Only the first lines have this.
-    pub offsets: Vec<Offset>,
-}
-
 /// The contended lines of some recordings, worst first.
+#[non_exhaustive]
 pub struct Sharing {
     /// The lines.
     pub lines: Vec<Line>,
     /// The contended samples of all of them.
     pub contended: Sums,
-    /// Whether the source can see a line come from another core. The timer sees only atomic instructions.
+    /// Whether the source can see a line come from another core.
     pub sees_snoops: bool,
-}
-
-/// The samples that can show contention.
-pub(crate) fn contended(source: Source, query: Query) -> Query {
-    let query = query.only(match source {
-        Source::Timer => Condition::one_of(Column::Op, [Op::Atomic as u64]),
-        _ => Condition::known(Column::Snoop),
-    });
-    query
-        .only(Condition::one_of(Column::Op, [Op::Load as u64, Op::Atomic as u64]))
-        .only(Condition::known(Column::Address))
+    /// Whether contention would show at all. It does not in faults, nor with IBS on Zen 3.
+    pub can_be_seen: bool,
 }
 
 impl Sharing {
     /// Finds every contended line, and looks inside the first `detailed`.
     pub fn new(scan: &Scan, detailed: usize) -> Self {
-        Self::among(scan, None, detailed)
+        let only = (!scan.source().tells_snoop()).then(|| candidates::written_lines(scan));
+        Self::among(scan, only, detailed)
     }
 
     /// The same, for only the lines that meet a condition.
     pub(crate) fn among(scan: &Scan, only: Option<Condition>, detailed: usize) -> Self {
         let scan = Scan { interval: SLICE, ..scan.clone() };
-        let source = scan.source();
-        let by_line = |more: &[Column]| Query::by(&[&LINE_ID, more].concat());
-        let candidates =
-            contended(source, by_line(&[Column::Line, Column::Process, Column::ObjectName, Column::Access]));
-        let [candidates] = scan.run([only.into_iter().fold(candidates, Query::only)]);
-        let mut lines = Line::all(&candidates, scan.names);
-        rank(&mut lines);
-
-        let at = |lines: &[Line]| Condition::one_of(Column::OwnedLine, lines.iter().map(|line| line.id[2]));
-        let sees_snoops = source != Source::Timer;
-        let when: &[Column] = if sees_snoops { &[] } else { &[Column::Interval, Column::Cpu] };
-        // The timer's ranking is only known after the second pass.
-        let detailed = if sees_snoops { detailed.min(lines.len()) } else { lines.len() };
+        let sees_snoops = scan.source().tells_snoop();
+        let mut lines = candidates::find(&scan, only);
         if !lines.is_empty() {
-            let uses = by_line(&[&Use::COLUMNS, when].concat()).only(at(&lines));
-            let [uses, details] = scan.run([uses, by_line(&Offset::COLUMNS).only(at(&lines[..detailed]))]);
-            let mut uses =
-                uses.iter().map(|(key, sums)| (line_id(key), Use::new(&key[LINE_ID.len()..], sums))).into_group_map();
-            lines.iter_mut().for_each(|line| line.judge(uses.remove(&line.id).unwrap_or_default(), sees_snoops));
-            let mut details =
-                details.iter().map(|(key, sums)| (line_id(key), (&key[LINE_ID.len()..], sums))).into_group_map();
-            lines[..detailed]
-                .iter_mut()
-                .for_each(|line| line.offsets = Offset::all(details.remove(&line.id).unwrap_or_default(), scan.names));
+            let uses =
+                if sees_snoops { Query::of::<(LineId, UseKey)>() } else { Query::of::<((LineId, UseKey), Slice)>() };
+            let [uses] = scan.run([at(&lines, uses)]);
+            let uses = uses.typed::<((LineId, UseKey), Slice)>().map(|(((id, key), slice), sums)| {
+                (id, Use::new(key, slice, sums, &scan.recordings[id.recording].header.processor))
+            });
+            let mut uses = uses.into_group_map();
+            for line in &mut lines {
+                line.judge(uses.remove(&line.id).unwrap_or_default(), sees_snoops);
+            }
         }
         lines.retain(|line| line.contended.samples > 0);
-        rank(&mut lines);
-        Self { contended: lines.iter().map(|line| &line.contended).sum(), lines, sees_snoops }
+        lines.sort_unstable_by_key(|line| {
+            (Reverse((line.contended.samples, line.contended.latency)), line.address, line.process, line.id.order())
+        });
+        let detailed = detailed.min(lines.len());
+        if detailed > 0 {
+            let [details] = scan.run([at(&lines[..detailed], Query::of::<(LineId, OffsetKey)>())]);
+            let mut details =
+                details.typed::<(LineId, OffsetKey)>().map(|((id, key), sums)| (id, (key, sums))).into_group_map();
+            for line in &mut lines[..detailed] {
+                line.offsets = Offset::all(details.remove(&line.id).unwrap_or_default(), scan.names);
+            }
+        }
+        let reports_hitm = scan.recordings.iter().all(|recording| recording.header.processor.reports_hitm());
+        let can_be_seen = if sees_snoops { reports_hitm } else { scan.source().tells_use() };
+        Self { contended: lines.iter().map(|line| &line.contended).sum(), lines, sees_snoops, can_be_seen }
     }
 
     /// One row for each line.
@@ -180,59 +142,9 @@ impl Sharing {
     }
 }
 
-fn rank(lines: &mut [Line]) {
-    lines.sort_unstable_by_key(|line| {
-        (Reverse((line.contended.samples, line.contended.latency)), line.address, line.process, line.id)
-    });
-}
-
-impl Line {
-    fn all(candidates: &Groups, names: &Names) -> Vec<Self> {
-        let mut lines: HashMap<LineId, Self> = HashMap::default();
-        for (key, sums) in candidates.iter() {
-            let (address, process, access) = (VirtAddr(key[3].wrapping_sub(1)), to_id(key[4] >> 32), Access(key[6]));
-            let line = lines.entry(line_id(key)).or_insert_with(|| Self {
-                id: line_id(key),
-                address,
-                process,
-                process_name: names.text_of(Name::from_column(key[4])),
-                objects: BTreeSet::new(),
-                contended: Sums::default(),
-                hitm: [0; 2],
-                loads: 0,
-                stores: 0,
-                threads: 0,
-                verdict: Verdict::Unclear,
-                offsets: Vec::new(),
-            });
-            if (address, process) < (line.address, line.process) {
-                (line.address, line.process, line.process_name) =
-                    (address, process, names.text_of(Name::from_column(key[4])));
-            }
-            line.objects.extend(names.text_of(Name::from_column(key[5])));
-            line.contended += sums;
-            if access.snoop() == Some(Snoop::Hitm) {
-                line.hitm[usize::from(matches!(access.level(), Some(Level::RemoteCache | Level::RemoteDram)))] +=
-                    sums.samples;
-            }
-        }
-        lines.into_values().collect()
-    }
-
-    fn judge(&mut self, mut uses: Vec<Use>, sees_snoops: bool) {
-        if !sees_snoops {
-            verdict::mark_concurrent(&mut uses);
-            self.contended = uses.iter().filter(|used| used.is_contended).map(|used| &used.sums).sum();
-        }
-        let samples = |keep: fn(&&Use) -> bool| uses.iter().filter(keep).map(|used| used.sums.samples).sum();
-        (self.loads, self.stores) =
-            (samples(|used| used.access.is_load()), samples(|used| used.access.op() == Some(Op::Store)));
-        self.threads = uses.iter().map(|used| used.thread).unique().count() as u64;
-        self.verdict = verdict::judge(&uses);
-    }
-
-    /// The objects' names as one text.
-    pub fn object_names(&self) -> Option<String> {
-        (!self.objects.is_empty()).then(|| self.objects.iter().join(", "))
-    }
+/// The query, for only the samples at these lines. Those of which only the array is known are at no line.
+fn at(lines: &[Line], query: Query) -> Query {
+    query
+        .only(Condition::one_of(Column::OwnedLine, lines.iter().map(|line| line.id.line)))
+        .only(Condition::known(Column::Line))
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use strum::Display;
 
-use crate::model::ids::LINE_BYTES;
-use crate::model::sample::{Access, Column, Op};
+use crate::model::ids::{CpuId, LINE_BYTES, Tid};
+use crate::model::processor::Processor;
+use crate::model::sample::{Access, Snoop};
 use crate::query::Sums;
 
 /// Fewer contended samples than this say nothing about a line.
@@ -15,6 +16,9 @@ const MIN_CONTENDED: u64 = 10;
 const MIN_WRITES: u64 = 4;
 /// Two threads that each read their own offset may be passing flags to each other. This many are not.
 const THREADS_WITHOUT_WRITES: usize = 3;
+/// A thread with less than this part of an equal share of an offset's samples only glances at it, as one that reports
+/// the other threads' counters does. That is not what the offset's writer waits for.
+const GLANCE: f64 = 0.1;
 /// The lesser kind of sharing makes a line mixed from this part on.
 const MIXED_SHARE: f64 = 0.15;
 
@@ -32,39 +36,64 @@ pub enum Verdict {
     Unclear,
 }
 
+crate::group_key! {
+    pub(super) struct UseKey {
+        address: u64 = Address,
+        thread: Option<Tid> = Tid,
+        access: Access = Access,
+        writes: bool = Writes,
+    }
+
+    /// When and where a timer sample was taken.
+    pub(super) struct Slice {
+        interval: u64 = Interval,
+        cpu: Option<CpuId> = Cpu,
+    }
+}
+
 /// One thread's accesses of one kind at one offset.
 pub(super) struct Use {
     offset: u64,
-    pub thread: u64,
+    pub thread: Option<Tid>,
     pub access: Access,
-    /// For the timer: a slice of time and a CPU.
-    when: Option<(u64, u64)>,
+    pub writes: bool,
+    /// Its HITM mark can only mean that another core had modified the line.
+    pub proves_write: bool,
+    slice: Slice,
     pub is_contended: bool,
     pub sums: Sums,
 }
 
 impl Use {
-    pub const COLUMNS: [Column; 3] = [Column::Address, Column::Tid, Column::Access];
-
-    pub fn new(key: &[u64], sums: &Sums) -> Self {
-        let access = Access(key[2]);
-        let (when, is_contended) =
-            (key[3..].iter().copied().collect_tuple(), access.is_load() && access.snoop().is_some());
-        Self { offset: key[0] % LINE_BYTES, thread: key[1], access, when, is_contended, sums: *sums }
+    pub fn new(
+        UseKey { address, thread, access, writes }: UseKey,
+        slice: Slice,
+        sums: &Sums,
+        processor: &Processor,
+    ) -> Self {
+        Self {
+            offset: address % LINE_BYTES,
+            thread,
+            access,
+            writes,
+            proves_write: access.snoop() == Some(Snoop::Hitm) && processor.hitm_proves_write(access.level()),
+            slice,
+            is_contended: access.is_load() && access.snoop().is_some(),
+            sums: *sums,
+        }
     }
 }
 
-pub(super) fn writes(access: Access) -> bool {
-    access.is_locked() || matches!(access.op(), Some(Op::Store | Op::Atomic))
-}
-
-/// Marks the atomic instructions that ran while another thread was at the line on another CPU.
+/// Marks the accesses that ran while another thread was at the line on another CPU, if either of them wrote.
 pub(super) fn mark_concurrent(uses: &mut [Use]) {
-    uses.sort_unstable_by_key(|used| used.when);
-    for slice in uses.chunk_by_mut(|a, b| a.when.unzip().0 == b.when.unzip().0) {
-        let is_concurrent =
-            !slice.iter().map(|used| used.when).all_equal() && !slice.iter().map(|used| used.thread).all_equal();
-        slice.iter_mut().for_each(|used| used.is_contended = is_concurrent && used.access.op() == Some(Op::Atomic));
+    uses.sort_unstable_by_key(|used| used.slice.interval);
+    for in_slice in uses.chunk_by_mut(|one, next| one.slice.interval == next.slice.interval) {
+        let present = in_slice.iter().map(|used| (used.thread, used.slice.cpu, used.writes)).unique().collect_vec();
+        for used in in_slice {
+            used.is_contended = present.iter().any(|&(thread, cpu, writes)| {
+                thread != used.thread && cpu != used.slice.cpu && (writes || used.writes)
+            });
+        }
     }
 }
 
@@ -73,17 +102,17 @@ pub(super) fn mark_concurrent(uses: &mut [Use]) {
 enum Threads {
     #[default]
     None,
-    One(u64),
+    One(Option<Tid>),
     Several,
 }
 
 impl Threads {
-    fn add(&mut self, thread: u64) {
+    fn add(&mut self, thread: Option<Tid>) {
         *self =
             if matches!(*self, Self::None) || *self == Self::One(thread) { Self::One(thread) } else { Self::Several };
     }
 
-    fn include_other_than(self, thread: u64) -> bool {
+    fn include_other_than(self, thread: Option<Tid>) -> bool {
         self != Self::None && self != Self::One(thread)
     }
 }
@@ -95,23 +124,32 @@ pub(super) fn judge(uses: &[Use]) -> Verdict {
         return Verdict::Unclear;
     }
     let (mut users, mut writers) = (BTreeMap::<u64, Threads>::new(), BTreeMap::<u64, Threads>::new());
+    let per_thread = uses.iter().map(|used| ((used.offset, used.thread), used.sums.samples)).into_grouping_map().sum();
+    let per_offset = uses.iter().map(|used| (used.offset, used.sums.samples)).into_grouping_map().sum();
+    let threads_at = per_thread.keys().map(|&(offset, _)| offset).counts();
     for used in uses {
-        users.entry(used.offset).or_default().add(used.thread);
-        if writes(used.access) {
+        let fair_share = per_offset[&used.offset] as f64 / threads_at[&used.offset] as f64;
+        if per_thread[&(used.offset, used.thread)] as f64 >= GLANCE * fair_share {
+            users.entry(used.offset).or_default().add(used.thread);
+        }
+        if used.writes {
             writers.entry(used.offset).or_default().add(used.thread);
         }
     }
-    if samples(&|used| writes(used.access)) < MIN_WRITES {
-        let threads = uses.iter().filter(|used| used.is_contended).map(|used| used.thread).unique().count();
+    if samples(&|used| used.writes) < MIN_WRITES {
+        // Threads that only read their own entries of one table look just the same, unless the marks prove a write.
+        let threads = uses.iter().filter(|used| used.proves_write).map(|used| used.thread).unique().count();
+        let is_proven = samples(&|used| used.proves_write) >= MIN_CONTENDED && threads >= THREADS_WITHOUT_WRITES;
         let each_has_its_own = !users.values().contains(&Threads::Several);
-        return if each_has_its_own && threads >= THREADS_WITHOUT_WRITES { Verdict::False } else { Verdict::Unclear };
+        return if is_proven && each_has_its_own { Verdict::False } else { Verdict::Unclear };
     }
-    // A load waited for another thread's write. Was that write to the bytes that the load wanted?
-    let wanted_it =
-        |used: &Use| writers.get(&used.offset).is_some_and(|threads| threads.include_other_than(used.thread));
-    let has_other_writer = |used: &Use| writers.values().any(|threads| threads.include_other_than(used.thread));
-    let same = samples(&|used| used.is_contended && wanted_it(used));
-    let different = samples(&|used| used.is_contended && !wanted_it(used) && has_other_writer(used));
+    // A read waits for other threads' writes, and a write for their reads too. Were those of the same bytes?
+    let rivals = |used: &Use| if used.writes { &users } else { &writers };
+    let has_rival_here =
+        |used: &Use| rivals(used).get(&used.offset).is_some_and(|threads| threads.include_other_than(used.thread));
+    let has_rival = |used: &Use| rivals(used).values().any(|threads| threads.include_other_than(used.thread));
+    let same = samples(&|used| used.is_contended && has_rival_here(used));
+    let different = samples(&|used| used.is_contended && !has_rival_here(used) && has_rival(used));
     match (same + different >= MIN_CONTENDED).then(|| same as f64 / (same + different) as f64) {
         None => Verdict::Unclear,
         Some(share) if share < MIXED_SHARE => Verdict::False,

@@ -7,6 +7,7 @@ use super::places::{find_mappings, questions};
 use crate::model::name::Name;
 use crate::model::sample::{Access, Batch, Column, Op, to_id};
 use crate::model::sideband::FileId;
+use crate::query::typed::FromColumn;
 use crate::recording::Recording;
 use crate::resolve::patterns::has_wide_stride;
 use crate::resolve::spaces::{MappingId, Questions};
@@ -25,6 +26,12 @@ fn pack_location(location: Option<Location>) -> u64 {
 pub fn unpack_location(value: u64) -> Option<Location> {
     let (module, offset) = (ModuleId((value >> OFFSET_BITS) as u32), value & ((1 << OFFSET_BITS) - 1));
     (value != 0).then_some(Location { module, offset })
+}
+
+impl FromColumn for Option<Location> {
+    fn from_column(raw: u64) -> Self {
+        unpack_location(raw)
+    }
 }
 
 /// An instruction that a sample was at.
@@ -80,9 +87,9 @@ impl<'a> CodeColumns<'a> {
             Column::CodeLocation => {
                 out.extend(rows.iter().map(|&row| pack_location(self.known[row as usize].location)))
             }
-            Column::Type => out.extend(rows.iter().map(|&row| self.typed(row).ty)),
-            Column::Field => out.extend(rows.iter().map(|&row| self.typed(row).field)),
-            Column::FieldSize => out.extend(rows.iter().map(|&row| self.typed(row).field_size)),
+            Column::Type => out.extend(self.types(&rows, batch).map(|typed| typed.ty)),
+            Column::Field => out.extend(self.types(&rows, batch).map(|typed| typed.field)),
+            Column::FieldSize => out.extend(self.types(&rows, batch).map(|typed| typed.field_size)),
             Column::Writes => {
                 let accesses = izip!(&rows, &batch[Column::Access]);
                 out.extend(accesses.map(|(&row, &access)| u64::from(self.writes(row, Access(access)))));
@@ -173,6 +180,14 @@ impl<'a> CodeColumns<'a> {
             self.recording.patterns.get().zip(*location).map(|(all, location)| all.ids(location)).unwrap_or_default()
         });
         ids[usize::from(has_wide_stride(access))].into()
+    }
+
+    /// A timer sample that fell before an instruction was not at its data.
+    fn types(&mut self, rows: &[u64], batch: &Batch) -> impl Iterator<Item = Typed> {
+        izip!(rows, &batch[Column::Access]).map(|(&row, &access)| match Access(access).op() {
+            Some(Op::Other) => Typed::default(),
+            _ => self.typed(row),
+        })
     }
 
     #[inline]

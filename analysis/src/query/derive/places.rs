@@ -69,7 +69,10 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
         }
         Column::OwnedLine => each!(|id: Mapping, address: Address| owned_line(mapping(id), address)),
         Column::LineBucket => {
-            let may_be_contended = |access| Access::SNOOP.of(access) != 0 || Access::OP.of(access) == Op::Atomic as u64;
+            // Without snoops, any access may be the contended one.
+            let is_blind = !recording.header.source.tells_snoop();
+            let may_be_contended =
+                move |access| (Access::SNOOP.of(access) != 0) | is_blind & (Access::OP.of(access) <= Op::Atomic as u64);
             vector::map_into(&batch[Column::Access], out, |access| may_be_contended(access).into());
             for (row, bucket) in out.iter_mut().enumerate().filter(|(_, bucket)| **bucket != 0) {
                 let [pid, space, id, address] =

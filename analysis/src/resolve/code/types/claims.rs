@@ -91,6 +91,19 @@ impl Claim {
         self.sites.iter().any(|site| site.contains(&position))
     }
 
+    /// The frame and the binary's data each have one symbol for many variables, so a pointer into them says nothing
+    /// about addresses that are further away.
+    pub fn reaches(&self, address: &Linear) -> bool {
+        let is_among_variables = self.address.is_in_frame() || self.address.factor_of(Symbol::Image) == 1;
+        let distance = address.constant.wrapping_sub(self.address.constant);
+        let is_near = || self.ty.size.is_none_or(|size| (0..size as i64).contains(&distance));
+        let has_index = |sum: &Linear| sum.terms.len() > 1;
+        !is_among_variables
+            || matches!(self.ty.kind, Kind::Array(_))
+            || (is_near() || self.extent == Extent::Single && has_index(address) && !has_index(&self.address))
+                && (has_index(address) || !has_index(&self.address))
+    }
+
     pub fn fit(&self, address: &Linear) -> Option<Fit> {
         let distance = address.minus(&self.address);
         let is_right_side = match self.extent {

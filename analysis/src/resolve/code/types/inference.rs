@@ -254,6 +254,9 @@ impl<'f, 'a> Inference<'f, 'a> {
             if claim.address.is_in_frame() && !claim.holds_at(position) {
                 return None;
             }
+            if !claim.reaches(address) {
+                return None;
+            }
             let fit = claim.fit(address)?;
             let is_plausible = |path: &Path| !path.is_vector() && width.is_none_or(|width| width.suits(path));
             let standing = fit.paths.iter().all(is_plausible).then(|| self.standing(claim, &fit, position))??;
@@ -280,7 +283,9 @@ impl<'f, 'a> Inference<'f, 'a> {
         // A weaker claim can still say what the best one is part of. On another path, that may be another derived class.
         let is_users = |it: &Candidate| it.fit.paths[0].element().ty.is_users_record();
         let is_doubtful = |other: &Candidate| {
-            is_users(best) && other.standing == Standing::Elsewhere
+            let is_cast = is_record(best) && other.fit.paths[0].element().offset == best.fit.paths[0].element().offset;
+            let may_be_other = (is_users(best) || is_cast) && !other.fit.paths[0].element().ty.is_node();
+            may_be_other && other.standing == Standing::Elsewhere
                 || is_users(other) && other.fit.is_beside && !best.fit.is_beside
         };
         let may_widen = |other: &Candidate| includes(other, best) && !is_doubtful(other);

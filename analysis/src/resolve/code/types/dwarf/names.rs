@@ -8,7 +8,7 @@ use super::entries::{Entries, Entry, MAX_REFERENCES};
 const LIBRARIES: [&str; 9] = ["std", "__gnu_cxx", "boost", "absl", "tbb", "core", "alloc", "hashbrown", "indexmap"];
 
 /// What compilers write, and what people do. Applied in this order.
-const SPELLINGS: [(&str, &str); 13] = [
+const SPELLINGS: [(&str, &str); 12] = [
     ("std::__cxx11::", "std::"),
     ("std::__1::", "std::"),
     ("(anonymous namespace)::", ""),
@@ -21,11 +21,21 @@ const SPELLINGS: [(&str, &str); 13] = [
     ("short int", "short"),
     (", alloc::alloc::Global>", ">"),
     (", std::hash::random::RandomState>", ">"),
-    ("long long int", "long long"),
 ];
 
 pub fn respell(name: &str) -> String {
-    SPELLINGS.iter().fold(name.to_owned(), |name, (written, spoken)| name.replace(written, spoken))
+    let name = SPELLINGS.iter().fold(name.to_owned(), |name, (written, spoken)| name.replace(written, spoken));
+    name.split_inclusive(['<', '>', ',']).map(with_const_first).collect()
+}
+
+/// `const long,` for gcc's `long const,`.
+fn with_const_first(argument: &str) -> String {
+    match argument.rsplit_once(" const").filter(|(ty, end)| end.len() == 1 && ty.ends_with(char::is_alphanumeric)) {
+        Some((ty, end)) if !ty.starts_with("::") => {
+            format!("{}const {}{end}", &ty[..ty.len() - ty.trim_start().len()], ty.trim_start())
+        }
+        _ => argument.to_owned(),
+    }
 }
 
 /// `Vec<Order>` for `alloc::vec::Vec<shop::Order>`.
@@ -106,6 +116,7 @@ mod tests {
             respell("pair<const long unsigned int, std::vector<long long int> >"),
             "pair<const unsigned long, std::vector<long long>>"
         );
+        assert_eq!(respell("pair<long int const, char* const>"), "pair<const long, char* const>");
         let text = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
         assert_eq!(respell(text), "std::string");
     }
