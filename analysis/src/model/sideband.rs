@@ -196,6 +196,25 @@ pub struct ModuleNames {
     pub strings: Vec<String>,
     pub code: Vec<NamedCode>,
     pub globals: Vec<Global>,
+    /// Only for a binary without debug information. With them, a debug file that turns up later serves without the binary.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub segments: Vec<Segment>,
+}
+
+/// A part of a binary's file that is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segment {
+    pub offset: u64,
+    pub size: u64,
+    /// As the binary's symbols count addresses.
+    pub address: u64,
+}
+
+impl Segment {
+    /// The address of an offset in the file, if that lies in this segment.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        offset.checked_sub(self.offset).filter(|&into| into < self.size).map(|into| self.address.wrapping_add(into))
+    }
 }
 
 /// The names of one instruction, as indices into [`ModuleNames::strings`].
@@ -278,6 +297,16 @@ impl Sideband {
 
 impl MmapRecord {
     pub const KERNEL: Pid = Pid::MAX;
+
+    /// Whether code in it was generated at run time. Some compilers write theirs into a file in memory, which they map
+    /// for sharing. A program or library that is loaded from such a file is mapped privately.
+    pub fn holds_generated_code(&self) -> bool {
+        match &*self.file.path {
+            "[vdso]" | "[vsyscall]" => false,
+            path if path.starts_with("/memfd:") => self.shared,
+            _ => !self.file.is_file(),
+        }
+    }
 }
 
 impl Protection {
@@ -316,12 +345,6 @@ impl FileId {
     pub fn is_file(&self) -> bool {
         let kinds = ["//", "/dev/zero", "/anon_hugepage", "/SYSV"];
         self.path.starts_with('/') && !kinds.iter().any(|kind| self.path.starts_with(kind))
-    }
-
-    /// Whether code in it was generated at run time. Some compilers write theirs into a file in memory.
-    pub fn holds_generated_code(&self) -> bool {
-        let is_kernels = matches!(&*self.path, "[vdso]" | "[vsyscall]");
-        !self.is_file() && !is_kernels || self.path.starts_with("/memfd:") && !self.path.contains(".so")
     }
 
     /// The same file without the mark that the kernel adds to its path once it is deleted.

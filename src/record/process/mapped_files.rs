@@ -179,7 +179,7 @@ impl MappedFiles {
     /// The file behind a mapping of code, if it can be found for certain.
     pub fn hold(&mut self, map: &MmapRecord) -> Option<Arc<MappedFile>> {
         let mut store = self.store.lock();
-        if map.file.holds_generated_code() && store.jit_maps.len() < MAX_OPEN {
+        if map.holds_generated_code() && store.jit_maps.len() < MAX_OPEN {
             store.jit_maps.entry(FileId::jit(map.pid)).or_insert_with(|| JitMap::locate(map.pid));
         }
         if let Some(open) = store.open.get(&map.file) {

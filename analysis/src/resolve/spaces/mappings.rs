@@ -253,7 +253,7 @@ impl Mapper {
         let is_code = map.protection.is_executable() && map.pid != MmapRecord::KERNEL;
         let file = match &*map.file.path {
             "[vdso]" | "[vsyscall]" => map.file.clone(),
-            _ if is_code && map.file.holds_generated_code() => FileId::jit(map.pid),
+            _ if is_code && map.holds_generated_code() => FileId::jit(map.pid),
             _ if map.file.is_file() => map.file.clone(),
             _ => return None,
         };

@@ -118,7 +118,7 @@ impl Site {
         };
         let code = sites.iter().map(named).collect();
         let strings = strings.iter().map(|&name| names.text(name).to_string()).collect();
-        ModuleNames { file: file.clone(), strings, code, globals: Vec::new() }
+        ModuleNames { file: file.clone(), strings, code, ..ModuleNames::default() }
     }
 }
 
