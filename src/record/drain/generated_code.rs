@@ -48,7 +48,7 @@ impl GeneratedCode {
             let is_current = spaces.current_since(pid) <= time;
             if let Some((range, region)) = spaces.region(pid, ip, time)
                 && is_current
-                && region.file.holds_generated_code()
+                && region.holds_generated_code
                 && let Some(info) = describe(&memory, (pid, tid), range, ip)
             {
                 records.push(Sideband::Instructions(ModuleInstructions {

@@ -21,6 +21,7 @@ pub struct Region {
     pub since: Nanos,
     pub file: FileId,
     pub protection: Protection,
+    pub holds_generated_code: bool,
     /// An address minus this is its offset in the file.
     pub file_start: u64,
     /// The open file, for code.
@@ -136,6 +137,7 @@ impl Space {
                 since,
                 file: map.file.clone(),
                 protection: map.protection,
+                holds_generated_code: map.holds_generated_code(),
                 file_start: map.start.wrapping_sub(map.offset),
                 code,
             },
