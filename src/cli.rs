@@ -45,6 +45,7 @@ pub struct Cli {
 enum Command {
     Record(commands::record::Args),
     Report(commands::report::Args),
+    Annotate(commands::annotate::Args),
     Sharing(commands::sharing::Args),
     Stat(commands::stat::Args),
     List(commands::list::Args),
@@ -84,6 +85,7 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<u8> {
     let done = |()| 0;
     match cli.command {
+        Command::Annotate(args) => commands::annotate::run(&args).map(done),
         Command::Sharing(args) => commands::sharing::run(&args).map(done),
         Command::Stat(args) => commands::stat::run(&args, &cli.sysroot),
         Command::List(args) => commands::list::run(&args, &cli.sysroot).map(done),

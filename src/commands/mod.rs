@@ -1,5 +1,6 @@
 //! One file per subcommand: its arguments, and the steps that it takes.
 
+pub mod annotate;
 pub mod completions;
 pub mod demo;
 pub mod diff;

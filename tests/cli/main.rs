@@ -1,5 +1,6 @@
 //! Tests that drive the real binary.
 
+mod annotate;
 mod diff;
 mod doctor;
 mod export;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::annotate;
 use crate::format::mlat::{Encoder, Writer};
 use crate::model::sample::{Batch, Column, Columns};
 use crate::model::sideband::Sideband;
@@ -19,7 +20,8 @@ pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
         scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
     }
     let types = recording.types.get().into_iter().flat_map(|types| types.records()).collect();
-    [recording.symbols().resolved(), recording.instructions().resolved(), types].concat()
+    let names = recording.symbols().resolved();
+    [annotate::checksums(recording, &names), names, recording.instructions().resolved(), types].concat()
 }
 
 /// Writes the whole recording to `out`.

@@ -1,5 +1,6 @@
 //! Answers that are built from queries. They hold numbers and enums; `memlat-reports` words them.
 
+pub mod annotate;
 pub mod call_tree;
 pub mod convert;
 pub mod counts;

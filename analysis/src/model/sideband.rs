@@ -83,6 +83,11 @@ pub enum Sideband {
     Names(ModuleNames),
     Instructions(ModuleInstructions),
     Types(ModuleTypes),
+    /// The checksum of a source file that was no newer than its binary.
+    Source {
+        path: String,
+        crc32: u32,
+    },
     MemorySpeed(MemorySpeed),
     Placement(Placement),
     /// Counts over the interval that ends at `time`.

@@ -1,5 +1,6 @@
 //! Plain text for a terminal. It has no colour and no escape codes.
 
+pub mod annotate;
 pub mod breakdown;
 pub mod diff;
 mod page;

@@ -4,6 +4,7 @@
 //! ones, so text, JSON and HTML say the same. Names of code and data stand between backticks.
 
 pub mod about;
+pub mod annotate;
 pub(crate) mod captions;
 pub mod conclusions;
 pub mod cpu_time;
