@@ -68,6 +68,13 @@ pub fn old_kernel(machine: &Machine) -> Option<Problem> {
     Some(problem)
 }
 
+/// Why the kernel will not take so many samples a second, if it will not.
+pub fn too_frequent(machine: &Machine, hertz: u64) -> Option<Problem> {
+    let highest = u64::try_from(machine.sysctl("perf_event_max_sample_rate")?).ok()?;
+    let cause = format!("{hertz} samples a second is over kernel.perf_event_max_sample_rate ({highest})");
+    (hertz > highest).then(|| Problem::new(cause).remedy(format!("--freq {highest}")))
+}
+
 impl Refusal {
     pub fn explain(&self, machine: &Machine) -> Problem {
         self.explain_with(machine, Rights::read(machine))
@@ -136,13 +143,17 @@ impl Refusal {
     }
 
     fn invalid(&self, machine: &Machine) -> Problem {
-        let highest = machine.sysctl("perf_event_max_sample_rate").and_then(|rate| u64::try_from(rate).ok());
-        match (self.attr.rate, highest) {
-            (Some(Rate::Frequency(asked)), Some(highest)) if asked > highest => {
-                Problem::new(format!("{asked} samples a second is over kernel.perf_event_max_sample_rate ({highest})"))
-                    .remedy(format!("--freq {highest}"))
+        if let Some(Rate::Frequency(hertz)) = self.attr.rate
+            && let Some(problem) = too_frequent(machine, hertz)
+        {
+            return problem;
+        }
+        let is_ibs = machine.pmu("ibs_op").is_some_and(|pmu| pmu.kind == self.attr.encoding.kind);
+        match self.attr.rate {
+            _ if is_ibs && matches!(self.scope.subject, Subject::Cgroup(_)) => {
+                Problem::new("IBS cannot follow a cgroup before Linux 6.2").remedy("-p or -a in place of --cgroup")
             }
-            (Some(Rate::Period(period @ ..32)), _) if self.attr.precise_ip > 0 => {
+            Some(Rate::Period(period @ ..32)) if self.attr.precise_ip > 0 => {
                 Problem::new(format!("the kernel refused {} with a period of {period}", self.event))
                     .remedy("--period 32 or more, which Nehalem and Haswell require")
             }

@@ -27,6 +27,11 @@ pub enum Warning {
         /// Whether any has a latency.
         any_latency: bool,
     },
+    /// The sampling event spent part of the time waiting for a hardware counter.
+    CounterTaken {
+        /// How much of the time it had one.
+        running_percent: u8,
+    },
     /// The timer's samples stand for much less than the CPU time that was used.
     Unsampled {
         /// The time without samples.

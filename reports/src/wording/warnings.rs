@@ -25,6 +25,10 @@ pub fn warning(warning: &Warning) -> String {
                 counted(samples, "sample")
             )
         }
+        Warning::CounterTaken { running_percent } => format!(
+            "the sampling event had a counter for only {running_percent}% of the time, so samples are missing that do not \
+            count as lost; stop other profilers, also a memlat with another --ldlat, or leave out --count"
+        ),
         Warning::Unsampled { nanos, of_nanos, short_threads } => {
             let cause = match short_threads {
                 0 => String::new(),

@@ -192,11 +192,20 @@ impl<'a> Drainer<'a> {
             tally.any_address = batch[Column::Address].iter().any(|&address| address != 0);
             tally.any_latency = batch[Column::Latency].iter().any(|&latency| latency != 0);
         }
-        if let Some(keep) = &self.plan.design.keep {
-            let mut kept = izip!(&batch[Column::Access], &batch[Column::Latency])
-                .map(|(&access, &latency)| keep(Access(access), latency));
-            rows.retain(|_| kept.next() == Some(true));
+        if let Some(filter) = self.plan.design.filter {
+            let is_target =
+                |pid| !self.plan.design.samples_whole_cpus || to_id(pid).is_some_and(|pid| spaces.knows(pid));
+            let columns = [Column::Pid, Column::Access, Column::Latency, Column::InstructionLatency];
+            let mut index = 0;
+            rows.retain(|row| {
+                let [pid, access, latency, with_translation] = columns.map(|column| batch[column][index]);
+                index += 1;
+                is_target(pid) && filter.keeps(row.event as usize, Access(access), latency.max(with_translation))
+            });
             decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
+            for period in &mut batch[Column::Period] {
+                *period = filter.weight(*period);
+            }
         }
         // A sample of the fast timer that is kept stands for those that were not.
         if let Some(period) = self.plan.timer_period() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use memlat_analysis::format::decode::{Decoder, EventFormat, Homes};
+use memlat_analysis::format::decode::{Decoder, EventFormat, Homes, bits};
 use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::ids::{CpuId, Tid};
 use memlat_analysis::model::sideband::Sideband;
@@ -15,6 +15,7 @@ use super::group::open_group;
 use super::hotplug::Hotplug;
 use super::plan::Plan;
 use super::ring::Rings;
+use super::running_time::{Times, running_share};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::processes;
@@ -23,6 +24,9 @@ use crate::target::Found;
 
 /// Threads that start while memlat attaches mostly inherit the events; these passes catch those that do not.
 const ATTACH_PASSES: usize = 4;
+
+/// Sampling events that were on a counter for less of the time are worth a warning.
+const MIN_RUNNING_SHARE: f64 = 0.9;
 
 /// When events start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +44,24 @@ enum Start {
 struct Open<E> {
     event: E,
     role: Role,
+    scope: Scope,
+    read_format: u64,
     /// It leads a group that takes the recording's samples.
     leads_sampling: bool,
+}
+
+impl<E: Event> Open<E> {
+    /// Its times, if it keeps them, and how many of its records were lost.
+    fn read(&self) -> (Times, u64) {
+        let mut words = [0; 4];
+        let _ = self.event.read(&mut words);
+        match words {
+            [_, enabled, running, lost] if self.read_format & bits::FORMAT_TIME_RUNNING != 0 => {
+                (Times { enabled, running }, lost)
+            }
+            [_, lost, ..] => (Times::default(), lost),
+        }
+    }
 }
 
 pub struct Events<'a, K: Kernel> {
@@ -132,8 +152,14 @@ impl<'a, K: Kernel> Events<'a, K> {
     /// Opens every event on `subject`. Returns false if that thread has gone.
     fn open_plan(&mut self, subject: Subject, start: Start, is_wanted: impl Fn(CpuId) -> bool) -> Result<bool> {
         let mut first_format = 0;
-        for group in &self.plan.design.groups {
-            for &cpu in group.cpus.iter().filter(|&&cpu| is_wanted(cpu)) {
+        let design = &self.plan.design;
+        let is_first_subject = self.open.is_empty();
+        for group in &design.groups {
+            // Events on whole CPUs serve every thread, and no exec starts them.
+            let is_shared = design.subject_of(group, subject) != subject;
+            let subject = design.subject_of(group, subject);
+            let start = if is_shared && start == Start::Exec { Start::Now } else { start };
+            for &cpu in group.cpus.iter().filter(|&&cpu| is_wanted(cpu) && (is_first_subject || !is_shared)) {
                 let Some(opened) = self.open_on_cpu(group, first_format, subject, cpu, start)? else {
                     return Ok(false);
                 };
@@ -154,9 +180,10 @@ impl<'a, K: Kernel> Events<'a, K> {
         start: Start,
     ) -> Result<Option<Vec<Open<K::Event>>>> {
         let Some(ring) = self.rings.get(&cpu) else { return Ok(Some(Vec::new())) };
-        let samples = group.events.iter().any(|event| matches!(event.role, Role::Samples(_)));
+        let samples = group.samples();
         let on_exec = start == Start::Exec || start == Start::ExecThenSampling && !samples;
-        let events = match open_group(self.kernel, group, Scope { subject, cpu: Some(cpu) }, on_exec) {
+        let scope = Scope { subject, cpu: Some(cpu) };
+        let events = match open_group(self.kernel, group, scope, on_exec) {
             Ok(events) => events,
             Err(refusal) if refusal.errno == Errno::ESRCH => return Ok(None),
             // The CPU has just gone offline.
@@ -169,7 +196,13 @@ impl<'a, K: Kernel> Events<'a, K> {
                 .set_output(&ring.owner)
                 .with_context(|| format!("cannot connect {} to CPU {cpu}'s ring", planned.name))?;
             self.decoder.add_id(event.id()?, first_format + index);
-            opened.push(Open { event, role: planned.role, leads_sampling: samples && index == 0 });
+            opened.push(Open {
+                event,
+                role: planned.role,
+                scope,
+                read_format: planned.attr.read_format,
+                leads_sampling: samples && index == 0,
+            });
         }
         if let Some(leader) = opened.first()
             && (start == Start::Now || start == Start::NowThenSampling && !samples)
@@ -218,20 +251,32 @@ impl<'a, K: Kernel> Events<'a, K> {
         warnings
     }
 
+    /// The warning, if the events for loads or for stores spent much of the time waiting for a counter.
+    fn starvation(&self) -> Option<Warning> {
+        let share_of = |role: Role| {
+            let events = self.open.iter().filter(|open| open.role == role).collect_vec();
+            // An event for one core type of a hybrid processor rightly rests on the others.
+            let covers_every_cpu = events.iter().unique_by(|open| open.scope.cpu).count() == self.rings.len();
+            running_share(events.iter().map(|open| (open.scope, open.read().0))).filter(|_| covers_every_cpu)
+        };
+        let roles = self.plan.sampling_events().map(|event| event.role);
+        let share = roles.filter_map(share_of).reduce(f64::min).filter(|&share| share < MIN_RUNNING_SHARE)?;
+        Some(Warning::CounterTaken { running_percent: (100.0 * share) as u8 })
+    }
+
     /// Stops all events, and returns what only their final counts can tell.
     pub fn stop(&self) -> Vec<Sideband> {
         // An event that cannot be stopped or read has gone with its CPU, and has nothing to add.
         for open in self.open.iter().chain(&self.fast_timers) {
             let _ = open.event.disable();
         }
+        let mut sideband = Vec::from_iter(self.starvation().map(Sideband::Warning));
         if !self.plan.support.lost_counts {
-            return Vec::new();
+            return sideband;
         }
         let (mut samples, mut first_touches, mut records) = (0, 0, 0);
         for open in &self.open {
-            let mut count_and_lost = [0; 2];
-            let _ = open.event.read(&mut count_and_lost);
-            let [_, lost] = count_and_lost;
+            let (_, lost) = open.read();
             match open.role {
                 Role::Samples(_) => samples += lost,
                 Role::FirstTouches => first_touches += lost,
@@ -239,7 +284,7 @@ impl<'a, K: Kernel> Events<'a, K> {
                 Role::Auxiliary => {}
             }
         }
-        let mut sideband = vec![Sideband::LostTotal { samples }];
+        sideband.push(Sideband::LostTotal { samples });
         if first_touches > 0 {
             sideband.push(Sideband::Warning(Warning::FirstTouchesLost { samples: first_touches }));
         }

@@ -9,5 +9,6 @@ pub mod group;
 mod hotplug;
 pub mod plan;
 pub mod ring;
+mod running_time;
 #[cfg(test)]
 mod tests;

@@ -104,11 +104,23 @@ impl<K: Kernel> Planner<'_, K> {
             design.groups.push(setting.alone("task tracking", tasks, Role::Tasks));
             let Err(refusal) = self.try_out(&design) else { return Ok(Plan { design, support }) };
 
-            let KernelSupport { sees_kernel, exact_ip, lost_counts, weight_struct, page_sizes, physical_addresses } =
-                &mut support;
+            let KernelSupport {
+                sees_kernel,
+                exact_ip,
+                ibs_follows_threads,
+                lost_counts,
+                weight_struct,
+                page_sizes,
+                physical_addresses,
+            } = &mut support;
             let suspects = match refusal.errno {
                 Errno::EACCES | Errno::EPERM => vec![sees_kernel],
                 Errno::EOPNOTSUPP => vec![exact_ip],
+                Errno::EINVAL
+                    if *ibs_follows_threads && source == Source::Ibs && matches!(self.subject, Subject::Thread(_)) =>
+                {
+                    vec![ibs_follows_threads]
+                }
                 // The kernel does not say which field it does not know, so the newest goes first.
                 Errno::EINVAL => vec![lost_counts, weight_struct, page_sizes, physical_addresses],
                 _ => Vec::new(),
@@ -123,7 +135,8 @@ impl<K: Kernel> Planner<'_, K> {
     fn try_out(&self, design: &Design) -> Result<(), Box<Refusal>> {
         let mut placed = design.groups.iter().filter_map(|group| Some((group, *group.cpus.first()?)));
         placed.try_for_each(|(group, cpu)| {
-            open_group(self.kernel, group, Scope { subject: self.subject, cpu: Some(cpu) }, false).map(drop)
+            let scope = Scope { subject: design.subject_of(group, self.subject), cpu: Some(cpu) };
+            open_group(self.kernel, group, scope, false).map(drop)
         })
     }
 }

@@ -8,10 +8,10 @@ mod timer;
 use memlat_analysis::format::decode::{Variable, bits};
 use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::ids::CpuId;
-use memlat_analysis::model::sample::{Access, Batch, Op};
+use memlat_analysis::model::sample::{Batch, Op};
 
 use crate::events::SamplingEvent;
-use crate::kernel::{Attr, Encoding};
+use crate::kernel::{Attr, Encoding, Subject};
 use crate::machine::Machine;
 use crate::problem::Problem;
 use crate::record::process::address_spaces::AddressSpaces;
@@ -38,6 +38,8 @@ pub struct KernelSupport {
     pub sees_kernel: bool,
     /// The sample names its own instruction, not the next.
     pub exact_ip: bool,
+    /// Linux 6.2. Before it, IBS can only be opened on whole CPUs.
+    pub ibs_follows_threads: bool,
     /// Linux 6.0.
     pub lost_counts: bool,
     /// Linux 5.12.
@@ -52,6 +54,7 @@ impl KernelSupport {
     pub const ALL: Self = Self {
         sees_kernel: true,
         exact_ip: true,
+        ibs_follows_threads: true,
         lost_counts: true,
         weight_struct: true,
         page_sizes: true,
@@ -92,14 +95,18 @@ pub struct Group {
     pub events: Vec<PlannedEvent>,
 }
 
+impl Group {
+    /// Whether it takes the recording's samples.
+    pub fn samples(&self) -> bool {
+        self.events.iter().any(|event| matches!(event.role, Role::Samples(_)))
+    }
+}
+
 /// Completes samples whose address the kernel does not supply. Each draining thread has its own.
 pub trait Interpreter: Send {
     /// `variable` has the registers of each row of `batch`.
     fn interpret(&mut self, batch: &mut Batch, variable: &mut dyn Iterator<Item = Variable>, spaces: &AddressSpaces);
 }
-
-/// Whether to keep a sample, given its access and latency.
-pub type Keep = Box<dyn Fn(Access, u64) -> bool + Send + Sync>;
 
 /// A source, worked out for one machine and request.
 pub struct Design {
@@ -108,7 +115,10 @@ pub struct Design {
     pub ldlat: Option<u64>,
     /// What the user should know about these samples.
     pub remarks: Vec<String>,
-    pub keep: Option<Keep>,
+    /// For a source that samples more than was asked for.
+    pub filter: Option<ibs::Filter>,
+    /// The sampling events see every process, and the samples of those outside the target must be dropped.
+    pub samples_whole_cpus: bool,
     pub interpreter: Option<fn() -> Box<dyn Interpreter>>,
 }
 
@@ -181,6 +191,7 @@ impl Setting<'_> {
     /// The same, with latency and data source.
     fn latency_attr(&self, encoding: Encoding, rate: Rate) -> Attr {
         let mut attr = self.address_attr(encoding, rate);
+        attr.read_format |= bits::FORMAT_TIME_ENABLED | bits::FORMAT_TIME_RUNNING;
         attr.sample_type |=
             bits::DATA_SRC | if self.support.weight_struct { bits::WEIGHT_STRUCT } else { bits::WEIGHT };
         attr
@@ -193,7 +204,20 @@ impl Setting<'_> {
 }
 
 impl Design {
+    /// What a group is opened on, in order to record `target`.
+    pub fn subject_of(&self, group: &Group, target: Subject) -> Subject {
+        if self.samples_whole_cpus && group.samples() { Subject::Everything } else { target }
+    }
+
     fn new(source: Source, groups: Vec<Group>) -> Self {
-        Self { source, groups, ldlat: None, remarks: Vec::new(), keep: None, interpreter: None }
+        Self {
+            source,
+            groups,
+            ldlat: None,
+            remarks: Vec::new(),
+            filter: None,
+            samples_whole_cpus: false,
+            interpreter: None,
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Pins the exact events of every source on every modelled processor, behind a kernel that refuses what the real one does.
 
+mod clocks;
 mod ibs;
 mod pebs;
 
@@ -19,6 +20,7 @@ use crate::problem::Problem;
 use crate::record::sources::Request;
 
 const WORKLOAD: Subject = Subject::Thread(1234);
+const TIMES: u64 = bits::FORMAT_TIME_ENABLED | bits::FORMAT_TIME_RUNNING;
 const FIELDS: u64 = bits::IDENTIFIER
     | bits::IP
     | bits::TID
@@ -38,7 +40,7 @@ fn leader(kind: u32, config: u64, config1: u64) -> Attr {
         encoding: Encoding { kind, config: [config, config1, 0] },
         rate: Some(Rate::Frequency(4000)),
         sample_type: FIELDS,
-        read_format: bits::FORMAT_LOST,
+        read_format: bits::FORMAT_LOST | TIMES,
         precise_ip: 2,
         disabled: true,
         enable_on_exec: true,
@@ -63,7 +65,8 @@ fn open(model: &Model, kernel: &TestKernel, source: Source, request: &Request) -
     let tried = kernel.opened().len();
     for group in plan.design.groups.iter().filter(|group| group.events[0].role.is_the_sources()) {
         for &cpu in &group.cpus {
-            open_group(kernel, group, Scope { subject: WORKLOAD, cpu: Some(cpu) }, true).unwrap();
+            open_group(kernel, group, Scope { subject: plan.design.subject_of(group, WORKLOAD), cpu: Some(cpu) }, true)
+                .unwrap();
         }
     }
     let opened = kernel.opened().split_off(tried);

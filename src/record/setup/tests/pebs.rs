@@ -67,7 +67,7 @@ fn an_older_kernel_loses_only_what_it_lacks() {
     for (version, sample_type) in cases {
         let model = Model::of(Platform::named("skylake-sp").on_linux(version));
         let kernel = TestKernel::new(&model);
-        let expected = Attr { sample_type, read_format: 0, ..leader(4, 0x01cd, 30) };
+        let expected = Attr { sample_type, read_format: TIMES, ..leader(4, 0x01cd, 30) };
         assert_eq!(
             open(&model, &kernel, Source::Pebs, &Request::default()),
             on_both_cpus(&[vec![expected]]),
