@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
+use memlat_reports::text::shell_quoted;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandLine {
@@ -77,17 +78,7 @@ fn assignment(word: &str) -> Option<(&str, &str)> {
 /// The line to paste into a shell.
 impl fmt::Display for CommandLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.arguments().iter().map(|word| quoted(word)).format(" ").fmt(f)
-    }
-}
-
-/// `shell_words::quote` would quote every `NAME=VALUE`, and leave braces and control characters bare.
-fn quoted(word: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-+=:,./@%".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        self.arguments().iter().map(|word| shell_quoted(word)).format(" ").fmt(f)
     }
 }
 

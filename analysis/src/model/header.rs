@@ -110,6 +110,10 @@ pub struct Header {
     pub from_perf: bool,
     /// The command that ran, or what was attached to.
     pub target: Option<String>,
+    /// The words of the command that ran. There are none if the recorder attached, and perf's files do not say.
+    pub command: Option<Vec<String>>,
+    /// The variables that tuned the command's allocator, each as `NAME=VALUE`.
+    pub allocator_settings: Vec<String>,
     /// When sampling began. `None` if the samples have no times.
     pub start: Option<Nanos>,
     /// The machine's name.

@@ -16,6 +16,7 @@ pub fn summary_members(summary: &Summary) -> json::Extras {
         ("recording", json!(RecordingJson::new(&summary.about))),
         ("memory_bound", json!(summary.cpu_time.map(|time| time.memory_bound))),
         ("memory_bound_interval", json!(summary.cpu_time.map(|time| time.memory_bound_interval))),
+        ("verdict", json!(wording::verdict::sentence(summary))),
         ("findings", json!(findings)),
         ("conclusions", json!(wording::conclusions::all(summary))),
         ("residency", json::rows(summary.residencies.table())),
@@ -49,6 +50,14 @@ struct Facts<'a> {
     first_touch: Option<&'a str>,
     home_node: Option<NodeId>,
     reader_nodes: Option<&'a [NodeId]>,
+    r#type: Option<&'a str>,
+    fields: Option<Vec<&'a str>>,
+    stride: Option<u64>,
+    element_bytes: Option<u64>,
+    used_bytes: Option<u64>,
+    bytes_per_second: Option<f64>,
+    bytes: Option<u64>,
+    faults: Option<u64>,
 }
 
 impl<'a> FindingJson<'a> {
@@ -59,9 +68,12 @@ impl<'a> FindingJson<'a> {
             kind: finding.kind,
             summary: words.summary,
             evidence: words.evidence,
-            change: words.change,
+            change: match wording::findings::command(finding, summary) {
+                Some(command) => format!("{} To measure it: {command}", words.change),
+                None => words.change,
+            },
             saving: finding.saving,
-            saving_of: wording::findings::saving_of(summary.findings.saving_of),
+            saving_of: wording::findings::saving_of(summary.findings.cost_of(finding)),
             object: finding.data.as_ref().map(|data| &*data.name),
             process: finding.process,
             function: code.and_then(|code| code.function.as_deref()),
@@ -82,7 +94,19 @@ impl<'a> Facts<'a> {
                 first_touch: placement.filling.as_ref().and_then(|filling| filling.code.as_deref()),
                 home_node: Some(placement.home),
                 reader_nodes: Some(&placement.readers),
+                ..Self::default()
             },
+            Details::Walk(walk) => Self {
+                r#type: walk.fields.as_ref().map(|fields| &*fields.type_name),
+                fields: walk.fields.as_ref().map(|fields| fields.paths.iter().map(|path| &**path).collect()),
+                stride: walk.profile.stride,
+                element_bytes: walk.profile.element_bytes,
+                used_bytes: walk.profile.used_bytes,
+                bytes_per_second: walk.profile.loop_bytes_per_second,
+                ..Self::default()
+            },
+            Details::SmallPages(pages) => Self { bytes: Some(pages.bytes), ..Self::default() },
+            Details::Churn(churn) => Self { bytes: Some(churn.bytes), faults: Some(churn.faults), ..Self::default() },
             Details::Contention(_) | Details::TlbMisses => Self::default(),
         }
     }

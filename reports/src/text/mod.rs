@@ -31,6 +31,18 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// A word as a shell reads it back.
+///
+/// `shell_words::quote` would quote every `NAME=VALUE`, and leave braces and control characters bare.
+pub fn shell_quoted(word: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "_-+=:,./@%".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
 /// A value as people read it.
 pub fn cell(value: &Value, unit: Unit) -> String {
     match (value, unit) {

@@ -1,14 +1,15 @@
-//! The one-screen report.
+//! The summary: the verdict, the findings, the evidence, and what was recorded.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use memlat_analysis::analyses::summary::{CpuTime, Summary};
+use memlat_analysis::analyses::summary::{CodeRow, CpuTime, Summary};
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::ids::NodeId;
 use memlat_analysis::model::quantity::{count, percent, size};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
-use memlat_analysis::query::{FIGURES, Spread, Sums, figures};
+use memlat_analysis::query::{FIGURES, ObjectUse, Spread, Sums, figures};
 
 use super::breakdown::{self, figure_table};
 use super::{Page, printable};
@@ -18,26 +19,39 @@ const TOP: usize = 5;
 /// With more columns than this, a cell has room only for its share.
 const DETAILED_COLUMNS: usize = 4;
 
+/// A row or a class of time below this share is left out, unless it is the first.
+const NEGLIGIBLE: f64 = 0.01;
+/// From this share of the CPU time on, the tables rank by waiting.
+const NOTABLE_WAITING: f64 = 0.05;
+
 pub fn write(page: &mut Page, summary: &Summary) {
-    breakdown::about(page, &summary.about);
+    page.heading(&wording::verdict::sentence(summary));
+    findings(page, summary);
     if let Some(time) = &summary.cpu_time {
         cpu_time(page, time);
     }
-    if summary.loads.samples > 0 {
-        if summary.has_homes || summary.levels.is_empty() {
-            matrix(page, summary)
-        } else {
-            levels_by_node(page, summary)
-        }
-        let residency = wording::about::residency(&summary.residencies).filter(|_| summary.about.nodes.len() > 1);
-        residency.iter().for_each(|sentence| page.paragraph(sentence));
-        levels(page, summary);
-        histogram(page, summary);
-        objects(page, summary);
-        code(page, summary);
-        page.explain_thin_mark();
+    if summary.loads.samples > 0 && summary.about.nodes.len() != 1 {
+        nodes(page, summary);
     }
-    findings(page, summary);
+    levels(page, summary);
+    histogram(page, summary);
+    let ranking = Ranking::new(summary);
+    code(page, &ranking);
+    summary.unnamed.iter().for_each(|unnamed| page.paragraph(&wording::names::hint(unnamed, &summary.about)));
+    objects(page, &ranking, summary);
+    page.explain_thin_mark();
+    page.blank();
+    breakdown::about(page, &summary.about);
+}
+
+fn nodes(page: &mut Page, summary: &Summary) {
+    if summary.has_homes || summary.levels.is_empty() {
+        matrix(page, summary)
+    } else {
+        levels_by_node(page, summary)
+    }
+    let residency = wording::about::residency(&summary.residencies).filter(|_| summary.about.nodes.len() > 1);
+    residency.iter().for_each(|sentence| page.paragraph(sentence));
 }
 
 pub(crate) fn node(node: Option<NodeId>) -> String {
@@ -49,18 +63,11 @@ fn name(name: Option<&str>) -> String {
 }
 
 fn cpu_time(page: &mut Page, time: &CpuTime) {
-    let whole = wording::cpu_time::whole(time);
-    page.heading(&format!("Where the {:.2} s of {whole} went", time.nanos as f64 / 1e9));
-    let lines = wording::cpu_time::classes(time)
-        .into_iter()
-        .map(|(class, share)| vec![percent(share), class.to_owned()])
-        .collect_vec();
+    page.heading(&format!("Where the {} went", wording::cpu_time::whole(time)));
+    let classes = wording::cpu_time::classes(time).into_iter().filter(|(_, share)| *share >= NEGLIGIBLE);
+    let largest_first = classes.sorted_by(|a, b| b.1.total_cmp(&a.1));
+    let lines = largest_first.map(|(class, share)| vec![percent(share), class.to_owned()]).collect_vec();
     page.grid(&lines, |column| column == 1);
-    if let Some([exact, inferred, none]) = time.addresses.map(|shares| shares.map(percent)) {
-        page.paragraph(&format!(
-            "Of the time at loads, {exact} has an exact address, {inferred} an inferred one and {none} none."
-        ));
-    }
 }
 
 /// A cell's share, marked if thin, and with its percentiles if there is room.
@@ -172,55 +179,83 @@ pub(crate) fn node_shares(nodes: &BTreeMap<NodeId, Sums>) -> String {
     }
 }
 
-/// The head of the column that ranks objects and code.
-fn cost_head(summary: &Summary) -> String {
-    if summary.loads.has_latency() { "latency share" } else { "share" }.to_owned()
+/// What the tables of code and objects list, and by which share.
+struct Ranking<'a> {
+    code: &'a [CodeRow],
+    objects: &'a [(Option<Arc<str>>, ObjectUse)],
+    measure: String,
+    /// The cost that is 100%.
+    whole: u128,
+    loads: &'a Sums,
 }
 
-fn cost(page: &Page, sums: &Sums, summary: &Summary) -> String {
-    page.marked(percent(sums.cost_share(&summary.loads)), sums.is_thin())
-}
-
-fn top_heading(page: &mut Page, subject: &str, summary: &Summary) {
-    let measure = if summary.loads.has_latency() { "latency" } else { wording::about::share_of(&summary.about) };
-    page.heading(&format!("{subject}, by {measure}"));
-}
-
-fn objects(page: &mut Page, summary: &Summary) {
-    top_heading(page, "Top objects", summary);
-    let mut lines = vec![
-        [cost_head(summary)]
-            .into_iter()
-            .chain(["size", "object", "homes", "read from"].map(str::to_owned))
-            .collect_vec(),
-    ];
-    lines.extend(summary.objects.iter().take(TOP).map(|(object, used)| {
-        let bytes = used.bytes.map_or("-".to_owned(), size);
-        vec![
-            cost(page, &used.sums, summary),
-            bytes,
-            name(object.as_deref()),
-            node_shares(&used.homes),
-            node_shares(&used.readers),
-        ]
-    }));
-    if summary.about.nodes.len() <= 1 {
-        lines.iter_mut().for_each(|line| line.truncate(3));
+impl<'a> Ranking<'a> {
+    fn new(summary: &'a Summary) -> Self {
+        let loads = &summary.loads;
+        let time = summary.cpu_time.filter(|time| time.memory_bound_interval[0] >= NOTABLE_WAITING);
+        match time.zip(summary.waiting.as_ref()) {
+            Some((time, waiting)) => Self {
+                code: &waiting.code,
+                objects: &waiting.objects,
+                measure: format!("{} that waits for memory", wording::cpu_time::whole(&time)),
+                whole: time.nanos.into(),
+                loads,
+            },
+            None => Self {
+                code: &summary.code,
+                objects: &summary.objects,
+                measure: if loads.has_latency() { "latency" } else { wording::about::share_of(&summary.about) }.to_owned(),
+                whole: loads.cost(loads),
+                loads,
+            },
+        }
     }
-    page.grid(&lines, |column| column >= 2);
+
+    fn share(&self, sums: &Sums) -> f64 {
+        sums.cost(self.loads) as f64 / self.whole.max(1) as f64
+    }
+
+    /// The first rows, each with its share in words.
+    fn top<T>(&self, page: &Page, rows: &'a [T], sums: impl Fn(&T) -> &Sums) -> Vec<(String, &'a T)> {
+        let shown = rows.iter().take(TOP).enumerate().filter(|(at, row)| *at == 0 || self.share(sums(row)) >= NEGLIGIBLE);
+        shown.map(|(_, row)| (page.marked(percent(self.share(sums(row))), sums(row).is_thin()), row)).collect()
+    }
 }
 
-fn code(page: &mut Page, summary: &Summary) {
-    top_heading(page, "Top code", summary);
-    let mut lines = vec![vec![cost_head(summary), "function".to_owned(), "module".to_owned()]];
-    let rows = summary.code.iter().take(TOP);
-    lines.extend(
-        rows.map(|row| {
-            vec![cost(page, &row.sums, summary), name(row.function.as_deref()), name(row.module.as_deref())]
-        }),
-    );
-    page.grid(&lines, |column| column >= 1);
-    summary.unnamed.iter().for_each(|unnamed| page.paragraph(&wording::names::hint(unnamed, &summary.about)));
+fn short_name(text: Option<&str>) -> String {
+    name(text.map(wording::names::short).as_deref())
+}
+
+/// Leaves out the columns in which no row has anything.
+fn sparse_table<const N: usize>(page: &mut Page, heading: &str, heads: [&str; N], rows: Vec<[String; N]>) {
+    let kept = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect_vec();
+    if kept.is_empty() {
+        return;
+    }
+    let is_figure = |column: usize| matches!(heads[kept[column]], "share" | "size");
+    let lines = [heads.map(str::to_owned)].into_iter().chain(rows);
+    page.heading(heading);
+    page.grid(&lines.map(|line| kept.iter().map(|&column| line[column].clone()).collect()).collect_vec(), |at| !is_figure(at));
+}
+
+fn code(page: &mut Page, ranking: &Ranking) {
+    let rows = ranking.top(page, ranking.code, |row| &row.sums).into_iter().map(|(share, row)| {
+        let line = row.source_line.as_deref().map(wording::names::short_line).unwrap_or_default();
+        let pattern = row.pattern.map(|pattern| pattern.to_string()).unwrap_or_default();
+        [share, short_name(row.function.as_deref()), printable(line).into_owned(), pattern, name(row.module.as_deref())]
+    });
+    let heads = ["share", "function", "costliest line", "pattern", "module"];
+    sparse_table(page, &format!("Top code, by {}", ranking.measure), heads, rows.collect());
+}
+
+fn objects(page: &mut Page, ranking: &Ranking, summary: &Summary) {
+    let rows = ranking.top(page, ranking.objects, |(_, used)| &used.sums).into_iter().map(|(share, (object, used))| {
+        let of_loads = summary.objects.iter().find(|(name, _)| name == object && summary.about.nodes.len() > 1);
+        let [homes, readers] = of_loads.map(|(_, used)| [&used.homes, &used.readers].map(node_shares)).unwrap_or_default();
+        [share, used.bytes.map_or("-".to_owned(), size), short_name(object.as_deref()), homes, readers]
+    });
+    let heads = ["share", "size", "object", "homes", "read from"];
+    sparse_table(page, &format!("Top objects, by {}", ranking.measure), heads, rows.collect());
 }
 
 fn findings(page: &mut Page, summary: &Summary) {
@@ -231,6 +266,9 @@ fn findings(page: &mut Page, summary: &Summary) {
         page.labelled("   Evidence:", &words.evidence);
         page.labelled("   Saves:   ", &format!("{}.", wording::findings::saving(finding, summary)));
         page.labelled("   Change:  ", &words.change);
+        if let Some(command) = wording::findings::command(finding, summary) {
+            page.line(&format!("   Measure:  {command}"));
+        }
     }
     wording::conclusions::all(summary).iter().for_each(|conclusion| page.paragraph(conclusion));
 }

@@ -80,7 +80,7 @@ pub fn residency(residencies: &Residencies) -> Option<String> {
     ))
 }
 
-/// Whether the recorded command line has this option already, so that no hint should ask for it.
+/// Whether the recorded command had this option or setting already, so that no hint should ask for it.
 pub(super) fn was_given(about: &About, option: &str) -> bool {
-    about.target.as_ref().is_some_and(|command| command.split(' ').any(|word| word == option))
+    about.target.iter().chain(&about.allocator_settings).any(|given| given.contains(option))
 }

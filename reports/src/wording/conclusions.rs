@@ -6,12 +6,16 @@ use memlat_analysis::model::quantity::{counted, percent};
 
 use super::about::was_given;
 
+/// Less than this share of the CPU time is little.
+const SLIGHT: f64 = 0.1;
+
 /// Each conclusion of a summary.
 pub fn all(summary: &Summary) -> Vec<String> {
-    summary.findings.conclusions.iter().map(|conclusion| sentence(conclusion, &summary.about)).collect()
+    summary.findings.conclusions.iter().map(|conclusion| sentence(conclusion, summary)).collect()
 }
 
-fn sentence(conclusion: &Conclusion, about: &About) -> String {
+fn sentence(conclusion: &Conclusion, summary: &Summary) -> String {
+    let about = &summary.about;
     match *conclusion {
         Conclusion::UseIsNotSampled => {
             let remedy =
@@ -25,6 +29,22 @@ fn sentence(conclusion: &Conclusion, about: &About) -> String {
         Conclusion::NoLoads => {
             "There are no sampled loads to judge by. Record a longer run, or raise --freq.".to_owned()
         }
+        Conclusion::HeldBack { kind, share, needed } if share < needed => format!(
+            "None. The nearest is {kind}, with {} of the {}; a finding needs {:.0}%.",
+            percent(share),
+            super::findings::saving_of(summary.findings.saving_of),
+            needed * 100.0
+        ),
+        Conclusion::HeldBack { kind, .. } => {
+            format!("None. The nearest is {kind}, which has too few samples or too little waiting for a finding.")
+        }
+        Conclusion::NothingStandsOut => match summary.cpu_time {
+            Some(time) if time.memory_bound_interval[1] < SLIGHT => "None. Faster memory would gain this run little.",
+            Some(_) => "None. No function surely waits for memory in a way that memlat has advice for.",
+            None if summary.unnamed.is_some() => "None. Without the binaries, memlat cannot see how the code walks its data.",
+            None => "None. No function waits for memory in a way that memlat has advice for.",
+        }
+        .to_owned(),
         Conclusion::Placement(verdict) => placement(verdict, about),
         Conclusion::UnexplainedContention { share, lines, is_written: false } => format!(
             "{} of the cost is loads of {} that another core's cache served. No sample shows a write there, and this \
@@ -44,7 +64,6 @@ fn sentence(conclusion: &Conclusion, about: &About) -> String {
 
 fn placement(verdict: PlacementVerdict, about: &About) -> String {
     match verdict {
-        PlacementVerdict::OneNode => "Placement looks fine: this machine has one node, so no load is remote.".to_owned(),
         PlacementVerdict::NoHomes if about.from_perf && !was_given(about, "--phys-data") => {
             "Placement cannot be judged: the file does not say where pages live. Record with memlat, or add --phys-data to perf mem record.".to_owned()
         }

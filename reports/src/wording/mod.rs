@@ -11,4 +11,5 @@ pub mod cpu_time;
 pub mod diff;
 pub mod findings;
 pub mod names;
+pub mod verdict;
 pub mod warnings;

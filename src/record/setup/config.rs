@@ -18,6 +18,10 @@ use crate::rank;
 use crate::record::sources::Request;
 use crate::target::{Found, Target};
 
+/// Recorded so that no finding advises a setting that the run had. The rest of the environment can hold secrets.
+const ALLOCATOR_VARIABLES: [&str; 5] =
+    ["GLIBC_TUNABLES", "MALLOC_CONF", "JE_MALLOC_CONF", "MIMALLOC_LARGE_OS_PAGES", "GODEBUG"];
+
 /// What the kernel lets any user lock per CPU.
 const USUAL_RING_BYTES: u64 = 512 << 10;
 /// A fixed period can bring millions of samples a second.
@@ -106,6 +110,8 @@ impl Config {
         // These act on the live processes, whatever --sysroot says.
         let live = Folder::new("/");
         let huge_pages = live.text("sys/kernel/mm/transparent_hugepage/enabled");
+        let command = if matches!(self.target, Target::Command) { self.command.as_slice() } else { &[] };
+        let settings = ALLOCATOR_VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
         Header {
             source: plan.design.source,
             events: events.collect(),
@@ -113,6 +119,8 @@ impl Config {
             sampled_kernel: plan.support.sees_kernel,
             from_perf: false,
             target: Some(target.describe(&self.command)),
+            command: Some(command.iter().map(|word| word.to_string_lossy().into_owned()).collect()),
+            allocator_settings: settings.filter(|_| !command.is_empty()).collect(),
             start: Some(start),
             host: rank::host(),
             rank: rank::rank(),

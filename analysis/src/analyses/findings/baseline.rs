@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::finding::{Code, CodeKey};
+use super::finding::{Code, CodeKey, Measure};
 use crate::analyses::remote::{Counted, Traffic};
 use crate::analyses::runtime::Runtime;
 use crate::model::ids::Pid;
@@ -32,6 +32,10 @@ pub(crate) struct Baseline<'a> {
     pub loads: Sums,
     /// All CPU time, where the samples measure it.
     pub cpu_nanos: Option<u64>,
+    /// The samples that the [`Cost`] is made of.
+    pub sampled: Sums,
+    /// The part of the CPU time that page faults take. Without samples of the kernel it is all of the kernel's.
+    pub fault_time: Option<f64>,
     /// The part of the whole run's [`Cost`] that the filter keeps.
     pub selected: f64,
     /// Which loads `traffic` has.
@@ -56,6 +60,12 @@ impl Baseline<'_> {
             Some(nanos) => affected.weight as f64 / nanos.max(1) as f64,
             None => affected.cost_share(&self.loads),
         }
+    }
+
+    /// [`Self::share`], with its interval.
+    pub fn measure(&self, affected: &Sums) -> Measure {
+        let share = self.share(affected).min(1.0);
+        Measure { samples: affected.samples, share, interval: self.sampled.interval(share).into_inner().into() }
     }
 
     /// The part of the whole run's [`Cost`] that would be saved if these loads took `floor` cycles, or no time at all.

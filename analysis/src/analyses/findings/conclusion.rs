@@ -1,6 +1,7 @@
 //! What can be said where there is no finding, and what held one back.
 
 use super::baseline::{Baseline, MIN_SAMPLES};
+use super::finding::Kind;
 use crate::analyses::remote::Counted;
 
 /// Below this part of remote loads, placement is fine.
@@ -13,6 +14,17 @@ pub enum Conclusion {
     UseIsNotSampled,
     /// There are no loads, or the filter keeps none.
     NoLoads,
+    /// There is no finding, and this waiting came nearest to one.
+    HeldBack {
+        /// What it would have been.
+        kind: Kind,
+        /// Its part of the cost.
+        share: f64,
+        /// The part that a finding needs.
+        needed: f64,
+    },
+    /// There is no finding, and nothing came near one.
+    NothingStandsOut,
     /// No finding is about placement, and this is why.
     Placement(PlacementVerdict),
     /// Lines are contended, but the samples do not show who writes where.
@@ -30,8 +42,6 @@ pub enum Conclusion {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum PlacementVerdict {
-    /// The machine has one node.
-    OneNode,
     /// No page's node is known.
     NoHomes,
     /// Most of the loads that left the caches have no known node.
@@ -53,11 +63,9 @@ pub enum PlacementVerdict {
 }
 
 pub(super) fn placement_verdict(baseline: &Baseline) -> PlacementVerdict {
-    let Baseline { scan, loads, traffic, .. } = baseline;
-    let has_one_node = scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
+    let Baseline { loads, traffic, .. } = baseline;
     let uncached = &traffic.total();
     match traffic.remote_share() {
-        _ if has_one_node => PlacementVerdict::OneNode,
         _ if !baseline.has_homes => PlacementVerdict::NoHomes,
         _ if baseline.counted == Counted::All => PlacementVerdict::NoReach,
         Some(remote) if remote >= FINE_REMOTE_SHARE && baseline.is_costly(uncached) && !baseline.matters(uncached) => {

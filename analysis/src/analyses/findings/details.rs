@@ -1,8 +1,12 @@
 //! What each family of findings knows beyond the data, the code and the cost.
 
+use std::sync::Arc;
+
+use super::code::Code;
 use super::context::{Filling, Rules};
 use crate::analyses::sharing::{TypedField, Verdict};
 use crate::model::ids::{NodeId, Tid, VirtAddr};
+use crate::resolve::patterns::Profile;
 
 /// The facts of one family of findings.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +17,12 @@ pub enum Details {
     Contention(Contention),
     /// Loads wait for the page tables.
     TlbMisses,
+    /// Code waits for memory because of how it walks its data.
+    Walk(Walk),
+    /// Accesses are scattered over base pages.
+    SmallPages(SmallPages),
+    /// Memory is faulted in again and again.
+    Churn(Churn),
 }
 
 /// Where data lives, and who reads it.
@@ -51,4 +61,48 @@ pub struct Contention {
     pub fields: Vec<TypedField>,
     /// How many more lines have the same problem.
     pub more_lines: u64,
+}
+
+/// How the costliest code walks its data.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Walk {
+    /// That of its costliest instruction.
+    pub profile: Profile,
+    /// What it uses of a struct.
+    pub fields: Option<Fields>,
+    /// Every function that the finding covers, with its share of the cost, largest first.
+    pub functions: Vec<(Code, f64)>,
+    /// What all of the machine's threads can read together, if that was measured.
+    pub machine_bytes_per_second: Option<f64>,
+}
+
+/// The sampled fields of a struct.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fields {
+    /// The struct.
+    pub type_name: Arc<str>,
+    /// By offset.
+    pub paths: Vec<Arc<str>>,
+    /// Their size together.
+    pub bytes: u64,
+}
+
+/// The memory over which one process scatters its accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SmallPages {
+    /// How much of it is resident in base pages.
+    pub bytes: u64,
+}
+
+/// Memory that is faulted in repeatedly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Churn {
+    /// Its size in the process that pays the most.
+    pub bytes: u64,
+    /// How much that process faulted into it in all.
+    pub faulted_bytes: u64,
+    /// How many faults of all processes were repeats.
+    pub faults: u64,
+    /// The share of the CPU time that all faults took, where the samples measure it.
+    pub fault_time: Option<f64>,
 }

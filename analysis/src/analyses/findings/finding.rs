@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use strum::Display;
 
+pub(super) use super::code::{Code, CodeKey};
 use super::details::Details;
 use crate::analyses::runtime::Runtime;
 use crate::model::ids::Pid;
-use crate::model::name::{Name, Names};
+use crate::model::name::Names;
 use crate::query::Sums;
 use crate::resolve::objects::{Object, ObjectKind};
 
@@ -50,6 +51,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// About how much of its saving the change brings in practice. Removing a fault brings most of it. Misses that lie
+    /// in the nature of an algorithm can only be made fewer, and huge pages only make them shorter.
+    pub(super) fn likely_part(self) -> f64 {
+        match self {
+            Self::PointerChasing | Self::RandomAccess | Self::BandwidthBound => 1.0 / 3.0,
+            Self::SmallPages => 1.0 / 6.0,
+            _ => 1.0,
+        }
+    }
+
     /// Whether a change that needs no rebuild can help, which `memlat try` can then measure.
     pub fn can_be_tried(self) -> bool {
         !matches!(
@@ -98,34 +109,6 @@ impl Data {
     }
 }
 
-/// A place in the program.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Code {
-    /// Unknown in a stripped binary.
-    pub function: Option<Arc<str>>,
-    /// `file:line`.
-    pub source_line: Option<Arc<str>>,
-    /// The binary.
-    pub module: Option<Arc<str>>,
-}
-
-crate::group_key! {
-    /// A [`Code`] as the key of a group.
-    pub(super) struct CodeKey {
-        pub function: Option<Name> = Function,
-        pub module: Option<Name> = Module,
-        pub source_line: Option<Name> = SourceLine,
-    }
-}
-
-impl CodeKey {
-    pub fn named(self, names: &Names) -> Option<Code> {
-        let [function, source_line, module] =
-            [self.function, self.source_line, self.module].map(|name| names.text_of(name));
-        Some(Code { function, source_line, module }).filter(|code| *code != Code::default())
-    }
-}
-
 /// The part of some samples that shows a problem.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Measure {
@@ -138,6 +121,13 @@ pub struct Measure {
 }
 
 impl Measure {
+    /// For a share of `all` samples of equal weight.
+    pub(super) fn of_count(samples: u64, share: f64, all: u64) -> Self {
+        let mut sums = Sums::default();
+        (0..all).for_each(|_| sums.add(0, 1));
+        Self { samples, share, interval: sums.interval(share).into_inner().into() }
+    }
+
     pub(super) fn new(affected: &Sums, all: &Sums) -> Self {
         let share = affected.share(all).unwrap_or(0.0);
         Self { samples: affected.samples, share, interval: all.interval(share).into_inner().into() }

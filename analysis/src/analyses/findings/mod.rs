@@ -4,6 +4,12 @@
 //! Each family of findings has a file with its queries and its rules. The summary runs the queries in its own pass.
 
 mod baseline;
+mod churn;
+mod code;
+mod fields;
+mod small_pages;
+mod waits;
+mod walks;
 mod conclusion;
 mod contention;
 mod context;
@@ -16,10 +22,12 @@ mod tlb;
 
 pub(crate) use baseline::Baseline;
 pub use baseline::Cost;
+use baseline::MIN_SAMPLES;
 pub use conclusion::{Conclusion, PlacementVerdict};
 pub use context::{Filling, Rules};
-pub use details::{Contention, Details, Placement};
-pub use finding::{Code, Data, Finding, Kind, Measure};
+pub use details::{Churn, Fields, SmallPages, Walk, Contention, Details, Placement};
+pub use code::Code;
+pub use finding::{Data, Finding, Kind, Measure};
 
 use crate::query::{Groups, Query, Scan};
 
@@ -27,39 +35,62 @@ use crate::query::{Groups, Query, Scan};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Findings {
-    /// By what they could save, most first.
+    /// By what their changes are likely to gain, most first.
     pub list: Vec<Finding>,
-    /// What their savings are shares of.
+    /// What their savings are shares of, but see [`Self::cost_of`].
     pub saving_of: Cost,
     /// What else can be said, and what more would be needed.
     pub conclusions: Vec<Conclusion>,
 }
 
 /// The queries whose answers [`Findings::new`] takes.
-pub(crate) fn queries(scan: &Scan) -> [Query; 4] {
+pub(crate) fn queries(scan: &Scan) -> [Query; 6] {
     let [uses, readers] = placement::queries(scan);
-    [uses, readers, tlb::query(scan), contention::query(scan)]
+    [uses, readers, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)]
 }
 
 impl Findings {
-    pub(crate) fn new(baseline: &Baseline, [uses, readers, tlb_misses, contended]: [Groups; 4]) -> Self {
-        let saving_of = baseline.cost();
+    pub(crate) fn new(baseline: &Baseline, [uses, readers, tlb_misses, contended, waits, times]: [&Groups; 6]) -> Self {
+        let mut findings = Self { list: Vec::new(), saving_of: baseline.cost(), conclusions: Vec::new() };
+        let Self { list, conclusions, .. } = &mut findings;
         if !baseline.scan.source().tells_use() {
-            return Self { list: Vec::new(), saving_of, conclusions: vec![Conclusion::UseIsNotSampled] };
+            list.extend(churn::finding(baseline));
+            conclusions.push(Conclusion::UseIsNotSampled);
+            return findings;
         }
-        let mut list = placement::findings(baseline, &uses, &readers);
-        let mut conclusions = Vec::new();
-        if baseline.loads.samples == 0 {
-            conclusions.push(Conclusion::NoLoads);
-        } else if list.is_empty() {
+        list.extend(placement::findings(baseline, uses, readers));
+        let has_one_node = baseline.scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
+        if list.is_empty() && !has_one_node && baseline.loads.samples > 0 {
             conclusions.push(Conclusion::Placement(conclusion::placement_verdict(baseline)));
         }
-        list.extend(tlb::findings(baseline, &tlb_misses));
-        let (contention, unexplained) = contention::findings(baseline, &contended);
+        let (contention, unexplained) = contention::findings(baseline, contended);
         list.extend(contention);
         conclusions.extend(unexplained);
+
+        let stalls = waits::stalls(baseline, waits);
+        let (walks, held_back) = walks::findings(baseline, &stalls, times);
+        list.extend(walks);
+        // Measured TLB misses say all that small pages could.
+        match tlb::findings(baseline, tlb_misses) {
+            measured if measured.is_empty() => list.extend(small_pages::finding(baseline, &stalls)),
+            measured => list.extend(measured),
+        }
+        list.extend(churn::finding(baseline));
+
+        if list.is_empty() {
+            let is_unsampled = baseline.loads.samples == 0 && baseline.sampled.effective_samples() < MIN_SAMPLES;
+            let otherwise = conclusions.is_empty().then_some(Conclusion::NothingStandsOut);
+            let reason = if is_unsampled { Some(Conclusion::NoLoads) } else { held_back.or(otherwise) };
+            conclusions.splice(..0, reason);
+        }
+        let gain = |finding: &Finding| finding.saving * finding.kind.likely_part();
         let tie_breaker = |finding: &Finding| (finding.kind, finding.data.as_ref().map(|data| data.name.clone()));
-        list.sort_by(|a, b| b.saving.total_cmp(&a.saving).then_with(|| tie_breaker(a).cmp(&tie_breaker(b))));
-        Self { list, saving_of, conclusions }
+        list.sort_by(|a, b| gain(b).total_cmp(&gain(a)).then_with(|| tie_breaker(a).cmp(&tie_breaker(b))));
+        findings
+    }
+
+    /// What one finding's saving is a share of. Page faults are no loads, so theirs is always CPU time.
+    pub fn cost_of(&self, finding: &Finding) -> Cost {
+        if finding.kind == Kind::PageFaultChurn { Cost::CpuTime } else { self.saving_of }
     }
 }

@@ -51,6 +51,12 @@ pub struct About {
     pub seconds: Option<f64>,
     /// The first recording's command, or what it attached to.
     pub target: Option<String>,
+    /// The words of that command, or none if it attached.
+    pub command: Option<Vec<String>>,
+    /// The variables that tuned that command's allocator.
+    pub allocator_settings: Vec<String>,
+    /// Whether time in the kernel was sampled.
+    pub has_kernel_samples: bool,
     /// How many recordings there are.
     pub recordings: usize,
     /// Their hosts.
@@ -110,6 +116,9 @@ impl About {
             rate: header.events.first().map(|event| event.rate),
             seconds: recordings().filter_map(Recording::duration).max().map(|nanos| nanos as f64 / 1e9),
             target: header.target.clone(),
+            command: header.command.clone(),
+            allocator_settings: header.allocator_settings.clone(),
+            has_kernel_samples: recordings().all(|recording| recording.header.sampled_kernel),
             recordings: scan.recordings.len(),
             hosts: recordings().filter_map(|recording| recording.header.host.clone()).unique().collect(),
             processor: header.processor.name.clone(),

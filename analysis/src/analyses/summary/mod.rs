@@ -21,7 +21,7 @@ pub use nodes::{LevelRow, NodeMatrix};
 pub use residency::Residencies;
 pub use slices::{Choice, Slice};
 use top::CodeLine;
-pub use top::CodeRow;
+pub use top::{CodeRow, Hotspots};
 
 use crate::analyses::findings::{self, Baseline, Findings};
 use crate::model::ids::Cycles;
@@ -54,6 +54,8 @@ pub struct Summary {
     pub objects: Vec<(Option<Arc<str>>, ObjectUse)>,
     /// The costliest functions.
     pub code: Vec<CodeRow>,
+    /// Where the CPU time that waits for memory is, if the samples measure time.
+    pub waiting: Option<Hotspots>,
     /// The module that has much of the cost and no names.
     pub unnamed: Option<Unnamed>,
     /// Where the processes' memory lay.
@@ -74,12 +76,12 @@ pub struct Bin {
 }
 
 impl Summary {
-    /// Reads the samples. More passes follow only with a filter, or if some cache line is heavily contended.
+    /// Reads the samples. More passes follow only with a filter, or to look into a finding.
     pub fn new(scan: &Scan) -> Self {
         let source = scan.source();
-        let [far_uses, far_readers, tlb_misses, contention] = findings::queries(scan);
+        let [far_uses, far_readers, tlb_misses, contention, waits, times] = findings::queries(scan);
         let near = |query: Query| scan.loads(query.only(Condition::within(Column::HomeMatters, 0..=0)));
-        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention] = scan.run([
+        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention, waits, times] = scan.run([
             nodes::query(scan),
             CpuTime::query(source),
             near(ObjectUse::query()),
@@ -88,6 +90,8 @@ impl Summary {
             far_readers,
             tlb_misses,
             contention,
+            waits,
+            times,
         ]);
         let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
         let (loads, spread) = by_node.merge_by(|()| Some(())).remove(&()).unwrap_or_default();
@@ -98,12 +102,14 @@ impl Summary {
             scan,
             loads,
             cpu_nanos,
+            sampled: if cpu_time.is_some() { by_access.total() } else { loads },
+            fault_time: cpu_time.and_then(|time| time.kernel_parts.map(|parts| parts.page_faults).or(time.kernel)),
             selected: selected_part(scan, &loads, cpu_nanos),
             counted: matrix.counted(),
             traffic: matrix.traffic(),
             has_homes,
         };
-        let findings = Findings::new(&baseline, [far_uses, far_readers, tlb_misses, contention]);
+        let findings = Findings::new(&baseline, [&far_uses, &far_readers, &tlb_misses, &contention, &waits, &times]);
         let code = top::code(scan, &by_code, by_code.ids(), &loads, TOP);
         Self {
             about: About::new(scan),
@@ -117,6 +123,7 @@ impl Summary {
                     .filter(|row| row.function.is_none())
                     .filter_map(|row| Some((row.module.as_ref()?, row.sums.cost_share(&loads)))),
             ),
+            waiting: cpu_time.map(|_| Hotspots::new(scan, &waits, &loads, TOP)),
             code,
             loads,
             spread,

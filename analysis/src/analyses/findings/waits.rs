@@ -1,0 +1,91 @@
+//! The samples that waited for memory, by instruction and data. The findings for one node start from these.
+
+use itertools::Itertools;
+
+use super::baseline::{Baseline, MIN_SAMPLES};
+use super::finding::{Code, CodeKey, Data};
+use crate::model::ids::Pid;
+use crate::model::sample::{Column, Wait};
+use crate::model::sideband::FileId;
+use crate::query::{Condition, Groups, Query, Scan, Sums};
+use crate::resolve::patterns::Profile;
+
+/// Latencies say nothing of how busy a program is: an idle one has all of its latency somewhere too. So the loads of a
+/// finding must together wait this many cycles in each second, which is about a tenth of one core.
+const MIN_CYCLES_PER_SECOND: f64 = 3e8;
+
+crate::group_key! {
+    pub(super) struct Origin {
+        pub recording: usize = Recording,
+        pub profile: u64 = Profile,
+        pub pid: Option<Pid> = Pid,
+        pub object: u64 = Object,
+        pub mapping: Option<u32> = Mapping,
+        pub page_size: u64 = PageSize,
+    }
+}
+
+/// The samples of one instruction in one object.
+#[derive(Clone, Copy)]
+pub(super) struct Stall<'a> {
+    pub code: CodeKey,
+    pub at: Origin,
+    pub profile: &'a Profile,
+    pub sums: &'a Sums,
+}
+
+/// The summary's tables of waiting come from its answer too.
+pub fn query(scan: &Scan) -> Query {
+    let query = Query::of::<(CodeKey, Origin)>().and_by(&[Column::Pattern]);
+    let query = query.only(Condition::one_of(Column::Wait, [Wait::Yes as u64]));
+    if scan.source().measures_cpu_time() { query } else { query.only(Condition::known(Column::Profile)) }
+}
+
+pub(super) fn stalls<'a>(baseline: &Baseline<'a>, groups: &'a Groups) -> Vec<Stall<'a>> {
+    let recordings = baseline.scan.recordings;
+    let stall = |((code, at), sums): ((CodeKey, Origin), _)| {
+        Some(Stall { code, at, profile: recordings[at.recording].profile(at.profile)?, sums })
+    };
+    // The program cannot change how the kernel walks its data.
+    let kernel = Some(baseline.scan.names.intern(FileId::KERNEL));
+    groups.typed().filter_map(stall).filter(|stall| stall.code.module != kernel).collect()
+}
+
+pub(super) fn total(stalls: &[Stall]) -> Sums {
+    stalls.iter().map(|stall| stall.sums).sum()
+}
+
+/// Whether there is enough of this waiting, in samples and in time, to draw a conclusion.
+pub(super) fn is_substantial(baseline: &Baseline, waiting: &Sums) -> bool {
+    let seconds = baseline.scan.recordings.iter().filter_map(|recording| recording.duration()).max().unwrap_or(0) as f64 / 1e9;
+    let is_busy = !waiting.has_latency() || waiting.weighted_latency as f64 >= MIN_CYCLES_PER_SECOND * seconds;
+    waiting.effective_samples() >= MIN_SAMPLES && is_busy
+}
+
+/// The stalls with the value of `key` that costs the most.
+pub(super) fn costliest<'a, K: Ord>(
+    baseline: &Baseline,
+    stalls: &[Stall<'a>],
+    key: impl Fn(&Stall) -> K,
+) -> Vec<Stall<'a>> {
+    let sorted = stalls.iter().copied().sorted_by_key(&key).collect_vec();
+    let groups = sorted.chunk_by(|a, b| key(a) == key(b));
+    groups.max_by_key(|group| total(group).cost(&baseline.loads)).unwrap_or_default().to_vec()
+}
+
+pub(super) fn costliest_code(baseline: &Baseline, stalls: &[Stall]) -> Option<Code> {
+    baseline.costliest_code(stalls.iter().map(|stall| (stall.code, stall.sums)))
+}
+
+/// The costliest object.
+pub(super) fn costliest_data(baseline: &Baseline, stalls: &[Stall]) -> Option<Data> {
+    let named = stalls.iter().copied().filter(|stall| stall.at.object != 0).collect_vec();
+    let at = costliest(baseline, &named, |stall| (stall.at.recording, stall.at.object)).first()?.at;
+    Some(Data::new(baseline.scan.recordings[at.recording].object(at.object)?, baseline.scan.names))
+}
+
+/// The recording and the process that pay the most.
+pub(super) fn costliest_process(baseline: &Baseline, stalls: &[Stall]) -> (usize, Option<Pid>) {
+    let process = |stall: &Stall| (stall.at.recording, stall.at.pid);
+    costliest(baseline, stalls, process).first().map(process).unwrap_or_default()
+}

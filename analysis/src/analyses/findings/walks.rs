@@ -1,0 +1,162 @@
+//! Finds code that waits for memory because of the way in which it walks its data.
+//!
+//! Each instruction's profile puts its waiting under one kind. A kind gives one finding, about its costliest function,
+//! which also lists the other functions that have a real share.
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::baseline::Baseline;
+use super::conclusion::Conclusion;
+use super::details::{Details, Walk};
+use super::fields;
+use super::finding::{Finding, Kind};
+use super::waits::{self, Stall};
+use crate::model::ids::LINE_BYTES;
+use crate::model::sample::{Column, Pattern};
+use crate::query::{Condition, Groups, Query, Scan, Sums};
+use crate::resolve::patterns::Profile;
+
+/// A function counts toward a finding from this part of the cost. Changing a hundred smaller ones is no advice.
+const MIN_OF_FUNCTION: f64 = 0.02;
+/// Those functions together must have this part.
+const MIN_OF_FINDING: f64 = 0.1;
+/// Fields are cold if a loop uses at most one byte in this many of each element.
+const COLD_RATIO: u64 = 3;
+/// A sweep is bound by bandwidth from this part of what the machine gave the probe.
+const NEAR_BANDWIDTH: f64 = 0.5;
+/// Where there was no probe: about half of what one core of a server can move.
+const FAST_BYTES_PER_SECOND: f64 = 6e9;
+
+crate::group_key! {
+    struct Instruction {
+        recording: usize = Recording,
+        profile: u64 = Profile,
+    }
+}
+
+/// All the time of each instruction, waiting or not, where the samples measure time.
+pub fn query(scan: &Scan) -> Query {
+    let query = Query::of::<Instruction>();
+    if scan.source().measures_cpu_time() { query } else { query.only(Condition::one_of(Column::Op, [])) }
+}
+
+/// The kind of fault that an instruction's waiting is, if any.
+fn kind(profile: &Profile) -> Option<Kind> {
+    let Profile { stride, element_bytes, used_bytes, .. } = *profile;
+    let visits_each_element = stride.is_some() && element_bytes == stride;
+    let has_cold_fields = used_bytes.zip(element_bytes).is_some_and(|(used, all)| used.saturating_mul(COLD_RATIO) <= all);
+    let uses_whole_lines = used_bytes >= Some(LINE_BYTES);
+    let is_fast = match profile.bandwidth_share {
+        Some(share) => share >= NEAR_BANDWIDTH,
+        None => profile.loop_bytes_per_second >= Some(FAST_BYTES_PER_SECOND),
+    };
+    match profile.pattern? {
+        Pattern::Chase => Some(Kind::PointerChasing),
+        Pattern::Random => Some(Kind::RandomAccess),
+        Pattern::Fixed => None,
+        Pattern::Sequential | Pattern::Strided if visits_each_element && has_cold_fields => Some(Kind::ColdFields),
+        Pattern::Strided if !visits_each_element && !uses_whole_lines => Some(Kind::StridedAccess),
+        Pattern::Sequential | Pattern::Strided => is_fast.then_some(Kind::BandwidthBound),
+    }
+}
+
+/// Also gives the largest waiting that was too small for a finding.
+pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
+    let mut by_kind: BTreeMap<Kind, Vec<Stall>> = BTreeMap::new();
+    for stall in stalls {
+        if let Some(kind) = kind(stall.profile) {
+            by_kind.entry(kind).or_default().push(*stall);
+        }
+    }
+    let share = |stalls: &[Stall]| baseline.share(&waits::total(stalls));
+    let types = LazyCell::new(|| fields::by_instruction(baseline));
+    let (mut findings, mut held_back) = (Vec::new(), Vec::new());
+    for (kind, stalls) in by_kind {
+        let functions = stalls.into_iter().into_group_map_by(|stall| (stall.code.function, stall.code.module));
+        let notable = functions.into_values().filter(|function| share(function) >= MIN_OF_FUNCTION).collect_vec();
+        let waiting = waits::total(&notable.concat());
+        if baseline.share(&waiting) >= MIN_OF_FINDING && waits::is_substantial(baseline, &waiting) {
+            findings.push(finding(baseline, kind, notable, times, &types));
+        } else if !notable.is_empty() {
+            held_back.push((kind, baseline.share(&waiting)));
+        }
+    }
+    let largest = held_back.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    (findings, largest.map(|(kind, share)| Conclusion::HeldBack { kind, share, needed: MIN_OF_FINDING }))
+}
+
+/// `functions` has the stalls of at least one.
+fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, times: &Groups, types: &Groups) -> Finding {
+    let all = functions.concat();
+    let described = functions.into_iter().map(|stalls| {
+        (baseline.share(&waits::total(&stalls)), waits::costliest_code(baseline, &stalls).unwrap_or_default(), stalls)
+    });
+    let functions = described.sorted_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1))).collect_vec();
+    // The line, the data and the numbers must all be those of one walk.
+    let stream = waits::costliest(baseline, &functions[0].2, |stall| (stall.at.recording, stall.profile.stream_id));
+    let worst = waits::costliest(baseline, &stream, |stall| stall.at.profile)[0];
+    let (recording, process) = waits::costliest_process(baseline, &stream);
+    let speed = baseline.scan.recordings[recording].memory_speed();
+    Finding {
+        kind,
+        data: waits::costliest_data(baseline, &stream),
+        code: waits::costliest_code(baseline, &stream),
+        process,
+        runtime: baseline.runtime(recording, process),
+        measure: baseline.measure(&waits::total(&all)),
+        saving: baseline.saving(&with_rest_of_loops(baseline, &all, times), None),
+        details: Details::Walk(Walk {
+            profile: worst.profile.clone(),
+            functions: functions.into_iter().map(|(share, code, _)| (code, share)).collect(),
+            fields: fields::of_stream(baseline, types, worst.at.recording, worst.profile.stream_id),
+            machine_bytes_per_second: speed.map(|speed| speed.all_threads_bytes_per_second),
+        }),
+    }
+}
+
+/// The waiting, and all other time of the loops that it dominates. A better layout speeds up their other instructions
+/// too, by vectorising or removing them, so the waiting alone would be no upper bound of the gain.
+fn with_rest_of_loops(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> Sums {
+    let mut loops: HashMap<(usize, u64), Sums> = HashMap::default();
+    for (Instruction { recording, profile }, sums) in times.typed() {
+        if let Some(id) = baseline.scan.recordings[recording].profile(profile).and_then(|profile| profile.loop_id) {
+            *loops.entry((recording, id)).or_default() += sums;
+        }
+    }
+    let by_loop = stalls.iter().copied().into_group_map_by(|stall| Some((stall.at.recording, stall.profile.loop_id?)));
+    let mut total = Sums::default();
+    for (id, stalls) in by_loop {
+        let waiting = waits::total(&stalls);
+        let dominated = id.and_then(|id| loops.get(&id)).filter(|whole| 3 * waiting.weight >= whole.weight);
+        total += dominated.unwrap_or(&waiting);
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sweep(pattern: Pattern, [stride, element, used]: [u64; 3], bandwidth_share: f64) -> Option<Kind> {
+        let mut profile = Profile::default();
+        (profile.pattern, profile.bandwidth_share) = (Some(pattern), Some(bandwidth_share));
+        [profile.stride, profile.element_bytes, profile.used_bytes] = [stride, element, used].map(Some);
+        kind(&profile)
+    }
+
+    #[test]
+    fn a_sweep_is_judged_by_what_it_wastes_and_then_by_its_speed() {
+        assert_eq!(sweep(Pattern::Strided, [256, 256, 8], 0.9), Some(Kind::ColdFields));
+        assert_eq!(sweep(Pattern::Sequential, [48, 48, 4], 0.9), Some(Kind::ColdFields));
+        assert_eq!(sweep(Pattern::Strided, [32768, 8, 8], 0.1), Some(Kind::StridedAccess));
+        assert_eq!(sweep(Pattern::Sequential, [8, 8, 8], 0.9), Some(Kind::BandwidthBound));
+        assert_eq!(sweep(Pattern::Sequential, [8, 8, 8], 0.1), None);
+        // A blocked loop reads whole lines of each row, and half of a large element is not a few bytes.
+        assert_eq!(sweep(Pattern::Strided, [32768, 8, 64], 0.1), None);
+        assert_eq!(sweep(Pattern::Strided, [128, 128, 64], 0.1), None);
+    }
+}
