@@ -1,6 +1,7 @@
 //! `memlat demo`: the whole job on a built-in workload.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use memlat_analysis::query::Scan;
@@ -9,18 +10,22 @@ use memlat_reports::charts::Chart;
 use super::input::Selection;
 use super::{probe, report};
 use crate::output::{Format, ORDINARY, Sink, say};
-use crate::scenarios::{Scenario, Seats};
+use crate::scenarios::{Resources, Scenario, Variant};
 
 const EXAMPLES: &str = "\
 Examples:
   memlat demo
-  memlat demo false-sharing";
+  memlat demo pointer-chasing";
+/// How long each side of the fix is timed.
+const TIMED: Duration = Duration::from_millis(500);
+/// One run of each side can differ by this factor by chance.
+const NOISE: f64 = 1.15;
 
-/// Record a built-in workload, print the report and draw a latency chart
+/// Find the fault in a built-in workload, fix it, and measure the gain
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The workload [default: serial-first-touch if there are two nodes with CPUs, else healthy]
+    /// The workload [default: serial-first-touch if there are two nodes with CPUs, else cold-fields]
     #[arg(ignore_case = true)]
     scenario: Option<Scenario>,
     /// The chart to write. The recording goes beside it, as .mlat
@@ -29,13 +34,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
-    let seats = Seats::find()?;
-    let telling = Some(Scenario::SerialFirstTouch).filter(|scenario| seats.meet(scenario.needs()));
-    let scenario = args.scenario.or(telling).unwrap_or(Scenario::Healthy);
+    let resources = Resources::find()?;
+    let has_nodes = resources.meet(Scenario::SerialFirstTouch.requirement());
+    let scenario = args.scenario.unwrap_or(if has_nodes { Scenario::SerialFirstTouch } else { Scenario::ColdFields });
+    let requirement = scenario.requirement();
     ensure!(
-        seats.meet(scenario.needs()),
-        "the {scenario} workload needs {}, which this machine does not offer",
-        scenario.needs()
+        resources.meet(requirement),
+        "the {scenario} workload needs {requirement}, which this machine does not offer"
     );
     let (sink, recording) = (Sink::open(Some(&args.output), ORDINARY)?, args.output.with_extension("mlat"));
     ensure!(recording != args.output, "the chart cannot be named .mlat, which is the recording's name");
@@ -48,10 +53,13 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
     let sampled_chart = match &recorded {
         Ok(said) => {
             say(format_args!("{said}\n"));
-            Selection::default().with_scan(&[recording], |scan| show(scan, scenario))?
+            Selection::default().with_scan(&[recording], show)?
         }
         Err(_) => None,
     };
+    if let Some(fix) = scenario.fix() {
+        measure_fix(scenario, fix)?;
+    }
     let (chart, subject) = match sampled_chart {
         Some(chart) => (chart, "the sampled loads' latency"),
         None => (probed_chart()?, "this machine's own memory latency, from `memlat probe`"),
@@ -65,13 +73,25 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
 }
 
 /// Prints the report, and returns the histogram if the source measures latency.
-fn show(scan: &Scan, scenario: Scenario) -> Result<Option<String>> {
+fn show(scan: &Scan) -> Result<Option<String>> {
     report::summary(scan, Sink::open(None, ORDINARY)?, Format::Text, None)?;
-    let has_latency = scan.recordings[0].header.source.is_hardware();
-    if scenario == Scenario::TlbMisses && !has_latency {
-        say("\nmemlat: only a PMU can see TLB misses, so this source cannot make that finding");
-    }
+    let has_latency = scan.source().tells_latency();
     Ok(has_latency.then(|| Chart::histogram(scan, &[]).draw()))
+}
+
+/// Times the workload with its fault and without, unsampled.
+fn measure_fix(scenario: Scenario, fix: &str) -> Result<()> {
+    let before = scenario.run(Variant::Faulty, TIMED, None)?;
+    let after = scenario.run(Variant::Fixed, TIMED, None)?;
+    let outcome = match before / after {
+        gain if gain > NOISE => format!("{gain:.1} times as fast"),
+        gain if gain < 1.0 / NOISE => "slower on this machine".to_owned(),
+        _ => "no clear gain on this machine".to_owned(),
+    };
+    let lines = format!(
+        "\nThe fix: {fix}\n  Before: {before:.2} ns of CPU time for each access\n  After:  {after:.2} ns, which is {outcome}\n"
+    );
+    Sink::open(None, ORDINARY)?.write(|out| out.write_all(lines.as_bytes()))
 }
 
 fn probed_chart() -> Result<String> {

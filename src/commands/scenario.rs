@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memlat_analysis::model::quantity;
 
-use crate::scenarios::Scenario;
+use crate::scenarios::{Scenario, Variant};
 
 /// Run a built-in workload
 #[derive(clap::Args)]
@@ -17,8 +17,12 @@ pub struct Args {
     /// The size of the data [default: 256MiB, more beside large caches, less where memory is short]
     #[arg(long, value_name = "BYTES", value_parser = quantity::parse_size)]
     size: Option<u64>,
+    /// Do the same work with the fault fixed
+    #[arg(long)]
+    fixed: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    args.name.run(args.seconds, args.size)
+    let variant = if args.fixed { Variant::Fixed } else { Variant::Faulty };
+    args.name.run(variant, args.seconds, args.size).map(drop)
 }

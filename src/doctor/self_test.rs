@@ -11,7 +11,7 @@ use memlat_analysis::model::quantity::{counted, percent};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use memlat_analysis::query::{Breakdown, Filter, Key, Scan};
 
-use crate::scenarios::{Scenario, Seats};
+use crate::scenarios::{Resources, Scenario};
 
 const SECONDS: &str = "0.7";
 /// The expected value must hold for this part of the loads.
@@ -38,12 +38,12 @@ pub fn table(outcomes: &[Outcome]) -> Table<'_> {
 }
 
 pub fn run(source: Source, sysroot: &Path, can_sample_stores: bool) -> Result<Vec<Outcome>> {
-    let (folder, seats) = (tempfile::tempdir()?, Seats::find()?);
+    let (folder, resources) = (tempfile::tempdir()?, Resources::find()?);
     let mut outcomes = Vec::new();
     let mut local_latency = None;
     for scenario in [Scenario::L1, Scenario::Dram, Scenario::RemoteDram, Scenario::FalseSharing] {
         let obstacle = match scenario {
-            _ if !seats.meet(scenario.needs()) => Some(format!("needs {}", scenario.needs())),
+            _ if !resources.meet(scenario.requirement()) => Some(format!("needs {}", scenario.requirement())),
             Scenario::L1 if source == Source::Ibs => Some("IBS gives L1 hits no latency".to_owned()),
             _ => None,
         };

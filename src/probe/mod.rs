@@ -6,6 +6,7 @@ mod chase;
 mod stopwatch;
 
 use std::time::Duration;
+pub(crate) use stopwatch::thread_cpu_time;
 
 use anyhow::{Context, Result, ensure};
 use bandwidth::Window;

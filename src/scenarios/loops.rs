@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Accesses in one call: a millisecond or so.
-const ROUND: u32 = 1 << 16;
+pub const ROUND: usize = 1 << 16;
 
 /// Random positions from a few instructions and no load (Knuth's MMIX generator).
 pub struct Positions(u64);
@@ -52,11 +52,47 @@ pub fn look_up_table(table: &[u64], mut positions: Positions) {
     black_box(digest);
 }
 
+/// The words in an order, and the one that is its price.
+pub const ORDER_WORDS: usize = 32;
+const PRICE: usize = 13;
+
+#[inline(never)]
+pub fn total_price(orders: &[[u64; ORDER_WORDS]]) {
+    let (mut total, mut index) = (0_u64, 0);
+    while index < orders.len() {
+        total = total.wrapping_add(orders[index][PRICE]);
+        index += 1;
+    }
+    black_box(total);
+}
+
+/// Adds up every `step`th word.
+#[inline(never)]
+pub fn sum_every(words: &[u64], step: usize) {
+    let (mut sum, mut index) = (0_u64, 0);
+    while index < words.len() {
+        sum = sum.wrapping_add(words[index]);
+        index += step;
+    }
+    black_box(sum);
+}
+
+/// Each node of the list is a word that holds the next one's index. Returns where it stopped.
+#[inline(never)]
+pub fn walk_list(nodes: &[u64], mut at: usize) -> usize {
+    let mut left = ROUND;
+    while left > 0 {
+        at = nodes[at] as usize;
+        left -= 1;
+    }
+    at
+}
+
 /// One cache line of counters.
 #[repr(align(64))]
 pub struct Counters(pub [AtomicU64; 8]);
 
-pub static COUNTERS: Counters = Counters([const { AtomicU64::new(0) }; 8]);
+pub static COUNTERS: [Counters; 8] = [const { Counters([const { AtomicU64::new(0) }; 8]) }; 8];
 
 /// Reads before it adds, since not every processor samples a locked instruction as a load.
 #[inline(never)]

@@ -2,20 +2,29 @@
 
 mod loops;
 mod recording;
-mod seats;
-mod steps;
+mod resources;
+mod workloads;
 
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-pub use seats::{Needs, Seats};
+pub use resources::{Requirement, Resources};
+use workloads::Workload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Scenario {
-    /// Each thread fills and reads its own part of a grid, and looks up a small table
+    /// Each thread looks up a small table, and now and then reads the part of a grid that it filled
     Healthy,
+    /// A thread adds up the prices of many orders, each a struct of 256 bytes
+    ColdFields,
+    /// A thread adds up a matrix by columns, though it is stored by rows
+    StridedAccess,
+    /// A thread walks a linked list whose nodes lie in random order
+    PointerChasing,
+    /// A thread maps a new buffer for each batch, and unmaps it afterwards
+    PageFaultChurn,
     /// One thread fills the grid, then threads on every node read a part each
     SerialFirstTouch,
     /// A thread fills the grid on one node and reads it from another
@@ -31,6 +40,7 @@ pub enum Scenario {
     /// All threads update the same counter
     TrueSharing,
     /// A thread reads a grid at random without huge pages
+    #[value(alias = "small-pages", alias = "random-access")]
     TlbMisses,
     /// A thread reads a table that fits in L1
     L1,
@@ -41,24 +51,70 @@ pub enum Scenario {
 }
 
 impl Scenario {
-    /// What the machine must have. [`Seats::meet`] says whether it does.
-    pub fn needs(self) -> Needs {
+    /// What the machine must have. [`Resources::meet`] says whether it does.
+    pub fn requirement(self) -> Requirement {
         match self {
-            Self::Healthy | Self::TlbMisses | Self::L1 | Self::Dram => Needs::OneCpu,
-            Self::FalseSharing | Self::TrueSharing => Needs::TwoCpus,
+            Self::Healthy | Self::TlbMisses | Self::L1 | Self::Dram => Requirement::OneCpu,
+            Self::ColdFields | Self::StridedAccess | Self::PointerChasing | Self::PageFaultChurn => Requirement::OneCpu,
+            Self::FalseSharing | Self::TrueSharing => Requirement::TwoCpus,
             Self::SerialFirstTouch | Self::Misplaced | Self::SharedByAll | Self::WanderingThread | Self::RemoteDram => {
-                Needs::TwoCpuNodes
+                Requirement::TwoCpuNodes
             }
-            Self::SlowTier => Needs::CpulessNode,
+            Self::SlowTier => Requirement::CpulessNode,
         }
     }
 
-    /// Sets up data of `bytes`, or of a size that suits the machine, then works on it for `time`.
-    pub fn run(self, time: Duration, bytes: Option<u64>) -> Result<()> {
-        let seats = Seats::find()?;
-        ensure!(seats.meet(self.needs()), "{self} needs {}, which this process does not have", self.needs());
-        steps::Stage { seats, time, bytes }.play(self)
+    /// What [`Variant::Fixed`] does differently. Scenarios without a fault have none.
+    pub fn fix(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Healthy | Self::L1 | Self::Dram | Self::RemoteDram => return None,
+            Self::ColdFields => "keep the prices in an array of their own",
+            Self::StridedAccess => "swap the loops, so that the matrix is read by rows",
+            Self::PointerChasing => "link the nodes in the order in which they lie",
+            Self::PageFaultChurn => "keep one buffer for all batches",
+            Self::SerialFirstTouch => "let each thread fill the part that it reads",
+            Self::Misplaced => "fill the grid on the node that reads it",
+            Self::SharedByAll => "spread the grid over the nodes",
+            Self::SlowTier => "keep the grid on the thread's own node",
+            Self::WanderingThread => "pin the thread to the grid's node",
+            Self::FalseSharing | Self::TrueSharing => "give each thread a counter on a cache line of its own",
+            Self::TlbMisses => "ask for huge pages with madvise",
+        })
     }
+
+    /// Sets up data of `bytes`, or of a size that suits the machine, then works on it for `time`. Returns the mean CPU
+    /// time of one access, in nanoseconds, without the setting up.
+    pub fn run(self, variant: Variant, time: Duration, bytes: Option<u64>) -> Result<f64> {
+        let (resources, requirement) = (Resources::find()?, self.requirement());
+        ensure!(resources.meet(requirement), "{self} needs {requirement}, which this process does not have");
+        let workload = Workload::new(resources, variant == Variant::Fixed, time, bytes);
+        match self {
+            Self::Healthy => workload.healthy(),
+            Self::ColdFields => workload.cold_fields(),
+            Self::StridedAccess => workload.strided_access(),
+            Self::PointerChasing => workload.pointer_chasing(),
+            Self::PageFaultChurn => workload.page_fault_churn(),
+            Self::SerialFirstTouch => workload.serial_first_touch(),
+            Self::Misplaced => workload.misplaced(),
+            Self::SharedByAll => workload.shared_by_all(),
+            Self::SlowTier => workload.slow_tier(),
+            Self::WanderingThread => workload.wandering_thread(),
+            Self::FalseSharing => workload.count(|thread| thread),
+            Self::TrueSharing => workload.count(|_| 0),
+            Self::TlbMisses => workload.tlb_misses(),
+            Self::L1 => workload.l1(),
+            Self::Dram => workload.dram_of(0),
+            Self::RemoteDram => workload.dram_of(1),
+        }?;
+        Ok(workload.nanos_per_access())
+    }
+}
+
+/// Whether a scenario runs with its fault or with its fix. Both do the same work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    Faulty,
+    Fixed,
 }
 
 /// The name on the command line.

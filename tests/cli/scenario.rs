@@ -2,20 +2,21 @@
 
 use assert_cmd::Command;
 use clap::ValueEnum;
-use memlat::scenarios::{Scenario, Seats};
+use memlat::scenarios::{Resources, Scenario};
 
 use crate::support::{MEMLAT, Sandbox};
 
 #[test]
 fn each_scenario_runs_in_silence_or_says_what_it_needs() {
-    let seats = Seats::find().unwrap();
+    let resources = Resources::find().unwrap();
     for scenario in Scenario::value_variants() {
         let args = ["scenario", &scenario.to_string(), "--seconds", "10ms", "--size", "1k"];
         let result = Command::new(MEMLAT).args(args).assert().stdout("");
-        if seats.meet(scenario.needs()) {
+        if resources.meet(scenario.requirement()) {
             result.success().stderr("");
         } else {
-            let message = format!("error: {scenario} needs {}, which this process does not have\n", scenario.needs());
+            let message =
+                format!("error: {scenario} needs {}, which this process does not have\n", scenario.requirement());
             result.code(1).stderr(message);
         }
     }

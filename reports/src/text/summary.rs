@@ -204,7 +204,8 @@ impl<'a> Ranking<'a> {
             None => Self {
                 code: &summary.code,
                 objects: &summary.objects,
-                measure: if loads.has_latency() { "latency" } else { wording::about::share_of(&summary.about) }.to_owned(),
+                measure: if loads.has_latency() { "latency" } else { wording::about::share_of(&summary.about) }
+                    .to_owned(),
                 whole: loads.cost(loads),
                 loads,
             },
@@ -217,7 +218,8 @@ impl<'a> Ranking<'a> {
 
     /// The first rows, each with its share in words.
     fn top<T>(&self, page: &Page, rows: &'a [T], sums: impl Fn(&T) -> &Sums) -> Vec<(String, &'a T)> {
-        let shown = rows.iter().take(TOP).enumerate().filter(|(at, row)| *at == 0 || self.share(sums(row)) >= NEGLIGIBLE);
+        let shown =
+            rows.iter().take(TOP).enumerate().filter(|(at, row)| *at == 0 || self.share(sums(row)) >= NEGLIGIBLE);
         shown.map(|(_, row)| (page.marked(percent(self.share(sums(row))), sums(row).is_thin()), row)).collect()
     }
 }
@@ -235,7 +237,9 @@ fn sparse_table<const N: usize>(page: &mut Page, heading: &str, heads: [&str; N]
     let is_figure = |column: usize| matches!(heads[kept[column]], "share" | "size");
     let lines = [heads.map(str::to_owned)].into_iter().chain(rows);
     page.heading(heading);
-    page.grid(&lines.map(|line| kept.iter().map(|&column| line[column].clone()).collect()).collect_vec(), |at| !is_figure(at));
+    page.grid(&lines.map(|line| kept.iter().map(|&column| line[column].clone()).collect()).collect_vec(), |at| {
+        !is_figure(at)
+    });
 }
 
 fn code(page: &mut Page, ranking: &Ranking) {
@@ -251,7 +255,8 @@ fn code(page: &mut Page, ranking: &Ranking) {
 fn objects(page: &mut Page, ranking: &Ranking, summary: &Summary) {
     let rows = ranking.top(page, ranking.objects, |(_, used)| &used.sums).into_iter().map(|(share, (object, used))| {
         let of_loads = summary.objects.iter().find(|(name, _)| name == object && summary.about.nodes.len() > 1);
-        let [homes, readers] = of_loads.map(|(_, used)| [&used.homes, &used.readers].map(node_shares)).unwrap_or_default();
+        let [homes, readers] =
+            of_loads.map(|(_, used)| [&used.homes, &used.readers].map(node_shares)).unwrap_or_default();
         [share, used.bytes.map_or("-".to_owned(), size), short_name(object.as_deref()), homes, readers]
     });
     let heads = ["share", "size", "object", "homes", "read from"];

@@ -41,7 +41,9 @@ fn sentence(conclusion: &Conclusion, summary: &Summary) -> String {
         Conclusion::NothingStandsOut => match summary.cpu_time {
             Some(time) if time.memory_bound_interval[1] < SLIGHT => "None. Faster memory would gain this run little.",
             Some(_) => "None. No function surely waits for memory in a way that memlat has advice for.",
-            None if summary.unnamed.is_some() => "None. Without the binaries, memlat cannot see how the code walks its data.",
+            None if summary.unnamed.is_some() => {
+                "None. Without the binaries, memlat cannot see how the code walks its data."
+            }
             None => "None. No function waits for memory in a way that memlat has advice for.",
         }
         .to_owned(),

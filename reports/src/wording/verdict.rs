@@ -88,7 +88,11 @@ fn of_loads(summary: &Summary) -> String {
     let place = led_by(&summary.code, 1.0, |row| row.sums.cost_share(loads));
     let what = about::share_of(&summary.about);
     if matrix.counted() == Counted::All || !loads.has_latency() {
-        return format!("The recording has {} of {}{place}.", counted(loads.samples, "sample"), what.trim_start_matches("sampled "));
+        return format!(
+            "The recording has {} of {}{place}.",
+            counted(loads.samples, "sample"),
+            what.trim_start_matches("sampled ")
+        );
     }
     let remote = matrix.remote_share().filter(|_| summary.about.nodes.len() > 1);
     format!(

@@ -111,7 +111,8 @@ impl Config {
         let live = Folder::new("/");
         let huge_pages = live.text("sys/kernel/mm/transparent_hugepage/enabled");
         let command = if matches!(self.target, Target::Command) { self.command.as_slice() } else { &[] };
-        let settings = ALLOCATOR_VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
+        let settings =
+            ALLOCATOR_VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
         Header {
             source: plan.design.source,
             events: events.collect(),

@@ -81,7 +81,9 @@ fn stretches(index: usize, recording: &Recording) -> Vec<Stretch> {
         let Sideband::Touch(touch) = record else { continue };
         let space = timeline.tasks.space(touch.pid, touch.time);
         let mapping = timeline.mapping_at(space, touch.address, touch.time).map(|id| timeline.mapping(id));
-        let Some(Range { start, end }) = mapping.filter(|it| it.is_anonymous()).map(|it| it.range.clone()) else { continue };
+        let Some(Range { start, end }) = mapping.filter(|it| it.is_anonymous()).map(|it| it.range.clone()) else {
+            continue;
+        };
         // After each fork, every written page faults once more to be copied.
         let epoch = (space, timeline.tasks.last_fork(space, touch.time));
         let (_, faults) = by_mapping.entry((epoch, start, end)).or_insert((touch.pid, Faults::default()));
@@ -93,7 +95,9 @@ fn stretches(index: usize, recording: &Recording) -> Vec<Stretch> {
         let is_same_epoch = last_epoch.replace(epoch) == Some(epoch);
         match stretches.last_mut().filter(|last| is_same_epoch && start < last.range.end) {
             Some(last) => (last.range.end, last.faults) = (last.range.end.max(end), last.faults.plus(faults)),
-            None => stretches.push(Stretch { recording: index, space: epoch.0, pid, range: start..end.max(start), faults }),
+            None => {
+                stretches.push(Stretch { recording: index, space: epoch.0, pid, range: start..end.max(start), faults })
+            }
         }
     }
     stretches
@@ -114,7 +118,8 @@ pub(super) fn finding(baseline: &Baseline) -> Option<Finding> {
     if !baseline.scan.filter.terms.is_empty() {
         return None;
     }
-    let stretches = recordings.iter().enumerate().flat_map(|(index, recording)| stretches(index, recording)).collect_vec();
+    let stretches =
+        recordings.iter().enumerate().flat_map(|(index, recording)| stretches(index, recording)).collect_vec();
     let all = stretches.iter().map(|stretch| stretch.faults).reduce(Faults::plus)?;
     let churned = stretches.iter().filter(|stretch| stretch.repeated().is_some()).collect_vec();
     let repeated = churned.iter().filter_map(|stretch| stretch.repeated()).reduce(Faults::plus)?;
@@ -131,7 +136,8 @@ pub(super) fn finding(baseline: &Baseline) -> Option<Finding> {
         return None;
     }
     let worst = churned.iter().max_by(|a, b| a.faults.estimated_nanos().total_cmp(&b.faults.estimated_nanos()))?;
-    let of_process = churned.iter().filter(|it| (it.recording, it.space) == (worst.recording, worst.space)).collect_vec();
+    let of_process =
+        churned.iter().filter(|it| (it.recording, it.space) == (worst.recording, worst.space)).collect_vec();
     let share = repeated.count / all.count;
     Some(Finding {
         kind: Kind::PageFaultChurn,
@@ -153,7 +159,9 @@ pub(super) fn finding(baseline: &Baseline) -> Option<Finding> {
 /// The program's own code behind most of a stretch's faults.
 fn toucher(recording: &Recording, stretch: &Stretch) -> Option<Code> {
     let placed = recording.objects().placed.iter();
-    let caller = commonest_caller(placed.filter(|fault| fault.space == stretch.space && stretch.range.contains(&fault.address)))?;
+    let caller = commonest_caller(
+        placed.filter(|fault| fault.space == stretch.space && stretch.range.contains(&fault.address)),
+    )?;
     let names = recording.names();
     Some(match caller.site(recording.timeline()) {
         CodeSite::Named { function, line } => {

@@ -31,13 +31,18 @@ pub(super) fn by_instruction(baseline: &Baseline) -> Groups {
 pub(super) fn of_stream(baseline: &Baseline, groups: &Groups, recording: usize, stream: u64) -> Option<Fields> {
     let names = baseline.scan.names;
     let stream_of = |profile| baseline.scan.recordings[recording].profile(profile).map(|profile| profile.stream_id);
-    let members = groups.typed::<Typed>().filter(|(key, _)| key.recording == recording && stream_of(key.profile) == Some(stream));
-    let by_type = members.filter(|(key, _)| key.field.name.is_some()).into_group_map_by(|(key, _)| names.text_of(key.record.name));
+    let members =
+        groups.typed::<Typed>().filter(|(key, _)| key.recording == recording && stream_of(key.profile) == Some(stream));
+    let by_type = members
+        .filter(|(key, _)| key.field.name.is_some())
+        .into_group_map_by(|(key, _)| names.text_of(key.record.name));
     let (type_name, members) = by_type.into_iter().max_by_key(|(name, members)| {
         (members.iter().map(|(_, sums)| sums.cost(&baseline.loads)).sum::<u128>(), name.clone())
     })?;
-    let by_offset: BTreeMap<_, _> =
-        members.iter().filter_map(|(key, _)| Some(((key.field.id, names.text(key.field.name?)), key.field_bytes))).collect();
+    let by_offset: BTreeMap<_, _> = members
+        .iter()
+        .filter_map(|(key, _)| Some(((key.field.id, names.text(key.field.name?)), key.field_bytes)))
+        .collect();
     Some(Fields {
         type_name: type_name?,
         bytes: by_offset.values().copied().fold(0, u64::saturating_add),

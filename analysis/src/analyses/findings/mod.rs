@@ -6,27 +6,27 @@
 mod baseline;
 mod churn;
 mod code;
-mod fields;
-mod small_pages;
-mod waits;
-mod walks;
 mod conclusion;
 mod contention;
 mod context;
 mod details;
+mod fields;
 mod finding;
 mod placement;
+mod small_pages;
 #[cfg(test)]
 mod tests;
 mod tlb;
+mod waits;
+mod walks;
 
 pub(crate) use baseline::Baseline;
 pub use baseline::Cost;
 use baseline::MIN_SAMPLES;
+pub use code::Code;
 pub use conclusion::{Conclusion, PlacementVerdict};
 pub use context::{Filling, Rules};
-pub use details::{Churn, Fields, SmallPages, Walk, Contention, Details, Placement};
-pub use code::Code;
+pub use details::{Churn, Contention, Details, Fields, Placement, SmallPages, Walk};
 pub use finding::{Data, Finding, Kind, Measure};
 
 use crate::query::{Groups, Query, Scan};

@@ -113,7 +113,9 @@ pub(super) fn finding(baseline: &Baseline, stalls: &[Stall]) -> Option<Finding> 
         baseline.share(&waiting) >= MIN_COST && waits::is_substantial(baseline, &waiting)
     };
     let is_candidate = |stall: &Stall| {
-        is_scattered(stall) && stall.at.page_size <= PAGE_BYTES && can_be_huge(&recordings[stall.at.recording], stall.at.object)
+        is_scattered(stall)
+            && stall.at.page_size <= PAGE_BYTES
+            && can_be_huge(&recordings[stall.at.recording], stall.at.object)
     };
     let candidates = Some(stalls.iter().copied().filter(is_candidate).collect_vec()).filter(|all| is_costly(all))?;
 

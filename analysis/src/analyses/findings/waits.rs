@@ -57,7 +57,8 @@ pub(super) fn total(stalls: &[Stall]) -> Sums {
 
 /// Whether there is enough of this waiting, in samples and in time, to draw a conclusion.
 pub(super) fn is_substantial(baseline: &Baseline, waiting: &Sums) -> bool {
-    let seconds = baseline.scan.recordings.iter().filter_map(|recording| recording.duration()).max().unwrap_or(0) as f64 / 1e9;
+    let seconds =
+        baseline.scan.recordings.iter().filter_map(|recording| recording.duration()).max().unwrap_or(0) as f64 / 1e9;
     let is_busy = !waiting.has_latency() || waiting.weighted_latency as f64 >= MIN_CYCLES_PER_SECOND * seconds;
     waiting.effective_samples() >= MIN_SAMPLES && is_busy
 }

@@ -48,7 +48,8 @@ pub fn query(scan: &Scan) -> Query {
 fn kind(profile: &Profile) -> Option<Kind> {
     let Profile { stride, element_bytes, used_bytes, .. } = *profile;
     let visits_each_element = stride.is_some() && element_bytes == stride;
-    let has_cold_fields = used_bytes.zip(element_bytes).is_some_and(|(used, all)| used.saturating_mul(COLD_RATIO) <= all);
+    let has_cold_fields =
+        used_bytes.zip(element_bytes).is_some_and(|(used, all)| used.saturating_mul(COLD_RATIO) <= all);
     let uses_whole_lines = used_bytes >= Some(LINE_BYTES);
     let is_fast = match profile.bandwidth_share {
         Some(share) => share >= NEAR_BANDWIDTH,

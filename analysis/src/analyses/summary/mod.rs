@@ -81,18 +81,19 @@ impl Summary {
         let source = scan.source();
         let [far_uses, far_readers, tlb_misses, contention, waits, times] = findings::queries(scan);
         let near = |query: Query| scan.loads(query.only(Condition::within(Column::HomeMatters, 0..=0)));
-        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention, waits, times] = scan.run([
-            nodes::query(scan),
-            CpuTime::query(source),
-            near(ObjectUse::query()),
-            near(Query::of::<CodeLine>()),
-            far_uses,
-            far_readers,
-            tlb_misses,
-            contention,
-            waits,
-            times,
-        ]);
+        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention, waits, times] =
+            scan.run([
+                nodes::query(scan),
+                CpuTime::query(source),
+                near(ObjectUse::query()),
+                near(Query::of::<CodeLine>()),
+                far_uses,
+                far_readers,
+                tlb_misses,
+                contention,
+                waits,
+                times,
+            ]);
         let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
         let (loads, spread) = by_node.merge_by(|()| Some(())).remove(&()).unwrap_or_default();
         let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));

@@ -34,7 +34,10 @@ pub struct Hotspots {
 
 impl Hotspots {
     pub(super) fn new(scan: &Scan, waits: &Groups, loads: &Sums, most: usize) -> Self {
-        Self { objects: objects(scan, waits, waits.ids(), loads, most), code: code(scan, waits, waits.ids(), loads, most) }
+        Self {
+            objects: objects(scan, waits, waits.ids(), loads, most),
+            code: code(scan, waits, waits.ids(), loads, most),
+        }
     }
 }
 

@@ -38,7 +38,9 @@ pub fn command(finding: &Finding, summary: &Summary) -> Option<String> {
         Kind::SmallPages | Kind::TlbMisses => pages::can_try_huge_pages(finding, about),
         Kind::PageFaultChurn => pages::can_try_keeping_memory(finding, about),
         // What it tries for these is another allocator, or huge pages.
-        Kind::PointerChasing | Kind::RandomAccess => !matches!(finding.runtime.platform, Platform::Go | Platform::Postgres),
+        Kind::PointerChasing | Kind::RandomAccess => {
+            !matches!(finding.runtime.platform, Platform::Go | Platform::Postgres)
+        }
         kind => kind.can_be_tried(),
     };
     let command = match about.command.as_deref() {

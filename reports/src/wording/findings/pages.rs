@@ -30,8 +30,11 @@ impl Remedy {
 }
 
 pub fn tlb_misses(finding: &Finding, about: &About) -> Words {
-    let caveat =
-        if about.from_perf { "perf may not have recorded page sizes, so check first that it has no huge pages. " } else { "" };
+    let caveat = if about.from_perf {
+        "perf may not have recorded page sizes, so check first that it has no huge pages. "
+    } else {
+        ""
+    };
     Words {
         summary: format!("Loads of {} miss the TLB.", names::data(finding.data.as_ref())),
         evidence: format!("They are {} of all sampled loads.", measure(&finding.measure)),
@@ -99,7 +102,9 @@ fn huge_page_switch(finding: &Finding, about: &About) -> Remedy {
         }
         (_, Some(Allocator::Jemalloc)) => (JEMALLOC, format!("run it with MALLOC_CONF={JEMALLOC}")),
         (_, Some(Allocator::Mimalloc)) => ("LARGE_OS_PAGES=1", "run it with MIMALLOC_LARGE_OS_PAGES=1".to_owned()),
-        (Platform::Python, Some(Allocator::Glibc)) => (GLIBC, format!("run it with PYTHONMALLOC=malloc GLIBC_TUNABLES={GLIBC}")),
+        (Platform::Python, Some(Allocator::Glibc)) => {
+            (GLIBC, format!("run it with PYTHONMALLOC=malloc GLIBC_TUNABLES={GLIBC}"))
+        }
         (_, Some(Allocator::Glibc)) => {
             (GLIBC, format!("run it with GLIBC_TUNABLES={GLIBC}, or, if malloc did not give this memory, {MADVISE}"))
         }
@@ -110,7 +115,9 @@ fn huge_page_switch(finding: &Finding, about: &About) -> Remedy {
 
 pub fn churn(finding: &Finding, churn: &Churn, about: &About) -> Words {
     let time = match churn.fault_time {
-        Some(share) if about.has_kernel_samples => format!("The kernel spends {} of the CPU time on page faults.", percent(share)),
+        Some(share) if about.has_kernel_samples => {
+            format!("The kernel spends {} of the CPU time on page faults.", percent(share))
+        }
         Some(share) => format!("{} of the CPU time is in the kernel.", percent(share)),
         None => "Their time is estimated from their number.".to_owned(),
     };
@@ -137,7 +144,9 @@ pub fn can_try_keeping_memory(finding: &Finding, about: &About) -> bool {
 
 fn keep_memory(finding: &Finding, about: &About) -> Remedy {
     let reuse = match finding.runtime.platform {
-        Platform::Jvm => return Remedy::by_hand("Keep the heap from shrinking, with -Xms equal to -Xmx, and reuse direct buffers."),
+        Platform::Jvm => {
+            return Remedy::by_hand("Keep the heap from shrinking, with -Xms equal to -Xmx, and reuse direct buffers.");
+        }
         Platform::Python => "Reuse arrays (+=, out=) in place of temporaries",
         Platform::Go => "Reuse buffers (sync.Pool)",
         Platform::Postgres => "Lower work_mem, so that queries take less at a time",

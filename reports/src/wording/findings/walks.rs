@@ -92,8 +92,10 @@ fn others(walk: &Walk) -> String {
     if rest.is_empty() {
         return String::new();
     }
-    let named = rest.iter().take(MORE_FUNCTIONS).map(|(code, share)| format!("{} in {}", percent(*share), names::code(code)));
-    let more = rest.len().checked_sub(MORE_FUNCTIONS).filter(|&more| more > 0).map(|more| format!("and in {more} more"));
+    let named =
+        rest.iter().take(MORE_FUNCTIONS).map(|(code, share)| format!("{} in {}", percent(*share), names::code(code)));
+    let more =
+        rest.len().checked_sub(MORE_FUNCTIONS).filter(|&more| more > 0).map(|more| format!("and in {more} more"));
     format!(": {} there, {}", percent(*first), named.chain(more).join(", "))
 }
 
@@ -132,11 +134,15 @@ fn change(finding: &Finding, walk: &Walk) -> String {
         (Kind::RandomAccess, Platform::Native) => {
             "Sort or partition the accesses by address, shrink the data, or prefetch some iterations ahead (__builtin_prefetch)."
         }
-        (Kind::RandomAccess, _) => "Sort or partition the accesses by index, or shrink the data until it fits the caches.",
+        (Kind::RandomAccess, _) => {
+            "Sort or partition the accesses by index, or shrink the data until it fits the caches."
+        }
         (_, Platform::Python) => {
             "Move fewer bytes: work in place (+=, out=) or on slices that fit the caches, or use a narrower dtype."
         }
-        _ => "Move fewer bytes: fuse passes over the same data, work in blocks that fit the caches, or use narrower types.",
+        _ => {
+            "Move fewer bytes: fuse passes over the same data, work in blocks that fit the caches, or use narrower types."
+        }
     };
     let threads = match (walk.profile.loop_bytes_per_second, walk.machine_bytes_per_second) {
         _ if finding.kind != Kind::BandwidthBound => String::new(),

@@ -11,7 +11,7 @@ const MAX_THREADS_PER_NODE: usize = 4;
 
 /// What a scenario needs of the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Needs {
+pub enum Requirement {
     #[strum(to_string = "one CPU")]
     OneCpu,
     #[strum(to_string = "two CPUs")]
@@ -22,20 +22,21 @@ pub enum Needs {
     CpulessNode,
 }
 
-pub struct Seats {
+/// The CPUs and nodes that a scenario may use.
+pub struct Resources {
     pub(super) allowance: Allowance,
     /// Nodes with usable CPUs, and some of those. All have usable memory too, or else there is only one.
     pub(super) nodes: Vec<(NodeId, Vec<CpuId>)>,
     pub(super) cpuless_node: Option<NodeId>,
 }
 
-impl Seats {
+impl Resources {
     /// Reads the live machine, within this process's affinity and cpuset.
     pub fn find() -> Result<Self> {
         let allowance = Allowance::read()?;
         let topology = &allowance.machine.topology;
-        let seats_on = |node| (node, allowance.cpus_of(node).into_iter().take(MAX_THREADS_PER_NODE).collect_vec());
-        let usable = topology.cpu_nodes().map(|node| seats_on(node.id)).filter(|(_, cpus)| !cpus.is_empty());
+        let cpus_on = |node| (node, allowance.cpus_of(node).into_iter().take(MAX_THREADS_PER_NODE).collect_vec());
+        let usable = topology.cpu_nodes().map(|node| cpus_on(node.id)).filter(|(_, cpus)| !cpus.is_empty());
         let (mut nodes, memoryless): (Vec<_>, Vec<_>) = usable.partition(|(node, _)| allowance.has_memory_on(*node));
         if nodes.is_empty() {
             nodes.extend(memoryless.into_iter().next());
@@ -44,16 +45,16 @@ impl Seats {
         Ok(Self { cpuless_node: cpuless.map(|node| node.id), nodes, allowance })
     }
 
-    pub fn meet(&self, needs: Needs) -> bool {
-        match needs {
-            Needs::OneCpu => !self.nodes.is_empty(),
-            Needs::TwoCpus => self.cpus().len() >= 2,
-            Needs::TwoCpuNodes => self.nodes.len() >= 2,
-            Needs::CpulessNode => !self.nodes.is_empty() && self.cpuless_node.is_some(),
+    pub fn meet(&self, requirement: Requirement) -> bool {
+        match requirement {
+            Requirement::OneCpu => !self.nodes.is_empty(),
+            Requirement::TwoCpus => self.cpus().len() >= 2,
+            Requirement::TwoCpuNodes => self.nodes.len() >= 2,
+            Requirement::CpulessNode => !self.nodes.is_empty() && self.cpuless_node.is_some(),
         }
     }
 
-    /// Every seat, taking the nodes in turn, so that any first few span them.
+    /// Every usable CPU, taking the nodes in turn, so that any first few span them.
     pub(super) fn cpus(&self) -> Vec<CpuId> {
         let rank = |index| self.nodes.iter().filter_map(move |(_, cpus)| cpus.get(index).copied());
         (0..MAX_THREADS_PER_NODE).flat_map(rank).collect()
