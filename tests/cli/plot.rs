@@ -191,8 +191,9 @@ fn the_timers_timeline_has_the_summarys_memory_bound_share() {
 fn steps_of_time_are_in_their_own_order() {
     let rows = with_solver().rows(&["report", "solver.data", "--by", "time", "--limit", "8"]);
     let times: Vec<f64> = rows.iter().map(|row| row["time"].as_f64().unwrap()).collect();
-    // The first second, in which one thread fills the grid, is among the two cheapest.
-    assert!(times.len() == 8 && times.is_sorted() && times[0] > 0.0, "{times:?}");
+    // The last two seconds, in which the pages have migrated, are the cheapest.
+    assert_eq!(times, [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]);
+    assert!(rows[0]["latency_share"].as_f64() < rows[3]["latency_share"].as_f64());
 }
 
 #[test]
