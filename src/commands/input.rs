@@ -32,8 +32,8 @@ pub struct Selection {
     /// The step of the key `time`
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     interval: Option<Duration>,
-    /// Also look in DIR for binaries and debug files, by build id
-    #[arg(long, value_name = "DIR")]
+    /// Take names from PATH too: a binary, a debug file, a perf-PID.map, or a folder of them
+    #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
 }
 
@@ -163,8 +163,8 @@ impl Selection {
     }
 
     fn open(&self, files: &[PathBuf], open_path: impl Fn(&Path) -> Opened + Sync) -> Result<Vec<Recording>> {
-        if let Some(folder) = self.symbols.iter().find(|folder| !folder.is_dir()) {
-            bail!("--symbols: {} is not a folder", folder.display());
+        if let Some(path) = self.symbols.iter().find(|path| !path.is_dir() && !path.is_file()) {
+            bail!("--symbols: {} is not a folder or a file", path.display());
         }
         ensure!(
             files.iter().filter(|path| *path == Path::new("-")).count() <= 1,
@@ -177,7 +177,7 @@ impl Selection {
             // It fails only if an earlier step has started the threads already.
             let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
         }
-        let binaries = Arc::new(ByBuildId::new(self.symbols.clone()));
+        let binaries = Arc::new(ByBuildId::new(self.symbols.clone()).with_debuginfod());
         let open =
             |path: &PathBuf| open_one(path, &open_path).with_context(|| format!("cannot read {}", path.display()));
         let opened: Vec<Result<Recording>> = files.par_iter().map(open).collect();

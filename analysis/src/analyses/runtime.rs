@@ -3,9 +3,7 @@
 use crate::model::ids::Pid;
 use crate::model::sideband::{MmapRecord, Sideband};
 use crate::recording::Recording;
-
-/// Where Go's runtime asks for its heap on x86-64.
-const GO_HEAP_START: u64 = 0xc0_0000_0000;
+use crate::resolve::objects::GO_HEAP_START;
 
 /// A program or language runtime that has its own settings for memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

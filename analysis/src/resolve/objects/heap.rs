@@ -14,6 +14,7 @@ use itertools::Itertools;
 use super::caller::{Caller, Evidence};
 use super::label::{Base, CodeSite, Creator, Label};
 use super::list::{List, ObjectId};
+use super::occupancy::Occupancy;
 use crate::model::ids::Nanos;
 use crate::model::sideband::Sideband;
 use crate::resolve::spaces::{SpaceId, Span, Spans, Window};
@@ -74,7 +75,7 @@ impl Block {
 
 impl Heaps {
     /// A forked child has records of its own for the blocks that it inherits.
-    pub fn new(evidence: Evidence, list: &mut List) -> Self {
+    pub fn new(evidence: Evidence, occupancy: &Occupancy, list: &mut List) -> Self {
         let (mut blocks, history) = read(evidence);
         if blocks.is_empty() {
             return Self { blocks: Vec::new() };
@@ -92,7 +93,11 @@ impl Heaps {
             let value = match change {
                 Change::Allocated => {
                     *held = held.saturating_add(block.bytes());
-                    list.grow_to(*object, if numbered[index] { *held } else { block.held_by_stack.max(*held) });
+                    let bytes = match numbered[index] {
+                        true => occupancy.bytes(block.space, &block.addresses, since),
+                        false => block.held_by_stack.max(*held),
+                    };
+                    list.grow_to(*object, bytes);
                     Some(NamedBlock { object: *object, start: block.addresses.start })
                 }
                 Change::Freed => {

@@ -13,7 +13,7 @@ pub struct Object {
     pub label: Label,
     /// The kind of its label.
     pub kind: ObjectKind,
-    /// Its size. For a heap site, the most that was allocated at once.
+    /// What it occupies, which can be less than it reserves. For a heap site, the most that was allocated at once.
     pub bytes: Option<u64>,
     /// Where its mapping starts. A buffer that is mapped again and again is many objects at one place.
     pub(crate) place: Option<(SpaceId, u64)>,
@@ -58,6 +58,10 @@ impl List {
         let id = self.add(label, bytes);
         self.objects[id as usize - 1].place = Some((mapping.space, mapping.range.start));
         id
+    }
+
+    pub fn set_bytes(&mut self, id: ObjectId, bytes: u64) {
+        self.objects[id as usize - 1].bytes = Some(bytes);
     }
 
     pub fn grow_to(&mut self, id: ObjectId, bytes: u64) {

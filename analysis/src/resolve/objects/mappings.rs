@@ -1,13 +1,16 @@
 //! Names whole mappings: the object of whatever no block, variable or first touch claims.
 
 use foldhash::{HashMap, HashSet};
+use rangemap::RangeSet;
 
 use super::caller::Evidence;
 use super::label::Base;
 use super::list::{List, ObjectId};
+use super::managed::ManagedHeaps;
+use super::occupancy::Occupancy;
 use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, Sideband};
-use crate::resolve::spaces::{Mapping, SpaceId};
+use crate::resolve::spaces::{Mapping, SpaceId, Timeline};
 use crate::resolve::symbols::ModuleId;
 
 const SMALL_BYTES: u64 = 1 << 20;
@@ -18,13 +21,35 @@ pub(super) fn objects(evidence: Evidence, list: &mut List) -> Vec<ObjectId> {
     let later_parts = timeline.mappings.iter().filter(|mapping| mapping.offset > 0 && mapping.protection.is_writable());
     let loaded = later_parts.filter_map(|mapping| mapping.image.filter(|image| Some(image.module) == mapping.module));
     let mut common = CommonObjects { loaded: loaded.map(|image| image.module).collect(), ..CommonObjects::default() };
-    let object = |mapping: &Mapping| match mapping.is_anonymous() {
-        true => common.of_anonymous(mapping, list),
-        false => common.of_file(mapping, list, &timeline.names),
+    let managed = ManagedHeaps::new(&timeline.mappings);
+    let object = |mapping: &Mapping| match managed.runtime_of(mapping) {
+        Some(runtime) => *common.managed.entry(mapping.space).or_insert_with(|| list.add(Base::Managed(runtime), None)),
+        None if mapping.is_anonymous() => common.of_anonymous(mapping, list),
+        None => common.of_file(mapping, list, &timeline.names),
     };
     let mut whole: Vec<ObjectId> = timeline.mappings.iter().map(object).collect();
     name_stacks(evidence, list, &mut whole);
     whole
+}
+
+/// Sets the sizes of large anonymous mappings and of managed heaps to what they occupy.
+pub(super) fn measure(timeline: &Timeline, whole: &[ObjectId], occupancy: &Occupancy, list: &mut List) {
+    // A runtime gives parts of its heap back and maps them again, so its mappings overlap.
+    let mut managed: HashMap<(SpaceId, ObjectId), RangeSet<u64>> = HashMap::default();
+    for (mapping, &id) in timeline.mappings.iter().zip(whole) {
+        if list.get(id).is_some_and(|object| matches!(object.label.base, Base::Managed(_))) {
+            // ZGC maps its file three times over.
+            let start = if mapping.is_anonymous() { mapping.range.start } else { mapping.offset };
+            if start < start.saturating_add(mapping.bytes()) {
+                managed.entry((mapping.space, id)).or_default().insert(start..start.saturating_add(mapping.bytes()));
+            }
+        } else if mapping.is_anonymous() && mapping.bytes() >= SMALL_BYTES {
+            list.set_bytes(id, occupancy.bytes(mapping.space, &mapping.range, mapping.since));
+        }
+    }
+    for ((space, id), ranges) in managed {
+        list.set_bytes(id, ranges.iter().map(|range| occupancy.bytes(space, range, 0)).sum());
+    }
 }
 
 /// The objects that several mappings have in common.
@@ -33,6 +58,7 @@ struct CommonObjects {
     /// Binaries whose first mapping only reserves room for the rest, zeroed variables included.
     loaded: HashSet<ModuleId>,
     of_file: HashMap<(Option<u32>, Option<ModuleId>), ObjectId>,
+    managed: HashMap<SpaceId, ObjectId>,
     /// A process's small anonymous mappings are one object: there can be millions, and none matters alone.
     small: HashMap<(SpaceId, Name), ObjectId>,
     small_places: HashSet<(SpaceId, u64)>,

@@ -6,7 +6,9 @@ mod first_touch;
 mod heap;
 mod label;
 mod list;
+mod managed;
 mod mappings;
+mod occupancy;
 mod regions;
 mod small_blocks;
 #[cfg(test)]
@@ -20,6 +22,8 @@ pub use label::{Base, CodeSite, Creator, Identity, Label, ObjectKind, Runtime};
 use list::List;
 pub use list::Object;
 pub(crate) use list::ObjectId;
+pub(crate) use managed::GO_HEAP_START;
+use occupancy::Occupancy;
 pub(crate) use regions::commonest_caller;
 
 use crate::model::ids::Nanos;
@@ -56,9 +60,12 @@ impl Objects {
         let whole = mappings::objects(evidence, &mut list);
         let base_of = |mapping: MappingId| list.get(whole[mapping.index()]).map(|object| object.label.base);
         let is_stack = |mapping| matches!(base_of(mapping), Some(Base::MainStack | Base::ThreadStack(_)));
-        let (fillings, placed) = first_touch::sift(evidence, is_stack);
-        let regions = regions::name(evidence.timeline, fillings, &mut list);
-        let heaps = Heaps::new(evidence, &mut list);
+        let (mut fillings, placed) = first_touch::sift(evidence, is_stack);
+        fillings.retain(|&(_, mapping), _| !matches!(base_of(mapping), Some(Base::Managed(_))));
+        let occupancy = Occupancy::new(evidence, &placed);
+        mappings::measure(evidence.timeline, &whole, &occupancy, &mut list);
+        let regions = regions::name(evidence.timeline, fillings, &occupancy, &mut list);
+        let heaps = Heaps::new(evidence, &occupancy, &mut list);
         let small_blocks = small_blocks::by_instruction(evidence, &mut list);
         Self { list, kernel, whole, regions, heaps, small_blocks, placed }
     }

@@ -13,6 +13,7 @@ use super::caller::Caller;
 use super::first_touch::{Claims, Fillings, Placed};
 use super::label::{Base, CodeSite, Creator, Label};
 use super::list::{List, ObjectId};
+use super::occupancy::Occupancy;
 use crate::resolve::spaces::{Mapping, MappingId, SpaceId, Span, Spans, Timeline};
 
 /// A stretch of this many faults has 17 samples. It comes about by chance once in 100,000 where two callers take turns.
@@ -27,6 +28,7 @@ type Stretch<'a> = &'a [Placed];
 pub(super) fn name(
     timeline: &Timeline,
     fillings: Fillings,
+    occupancy: &Occupancy,
     list: &mut List,
 ) -> HashMap<(SpaceId, MappingId), Spans<ObjectId>> {
     let mut regions = HashMap::default();
@@ -37,7 +39,7 @@ pub(super) fn name(
             let faults = by_address.into_values().collect_vec();
             for (site, stretches) in by_site(&faults, mapping, timeline) {
                 let ranges = stretches.iter().map(|stretch| extent(stretch, &faults, mapping)).collect_vec();
-                let bytes = ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum();
+                let bytes = ranges.iter().map(|range| occupancy.bytes(space, range, mapping.since)).sum();
                 let label = Label { base: Base::Anonymous(mapping.name), creator: Some(Creator::FirstTouch(site)) };
                 let value = list.add_in(mapping, label, Some(bytes));
                 for (range, stretch) in ranges.into_iter().zip(stretches) {

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::ids::{CpuId, PAGE_BYTES};
+use crate::model::ids::{CpuId, NodeId, PAGE_BYTES};
 use crate::model::name::Names;
-use crate::model::sideband::{FileId, MmapRecord, ModuleNames, NamedCode, Protection, Sideband, Touch};
+use crate::model::sideband::{FileId, MmapRecord, ModuleNames, NamedCode, Placement, Protection, Residency, Sideband, Touch};
 use crate::model::sideband::{SmallBlockStack, SmallBlocks};
 use crate::resolve::spaces::tests::{MIB, anonymous, fork, map};
 use crate::resolve::symbols::ByBuildId;
@@ -185,4 +185,43 @@ fn small_blocks_have_a_name_only_where_an_instructions_known_blocks_agree() {
     assert_eq!(name(640, &[(FILL, 9), (OTHER, 1)]), "[heap]");
     assert_eq!(name(128, &[(FILL, 2)]), "[heap]");
     assert_eq!(name(6400, &[(FILL, 10)]), "[heap]");
+}
+
+#[test]
+fn a_size_is_what_is_resident_or_was_filled_later() {
+    let size = |resident: Option<u64>, filled| {
+        let residency = |mibs| Residency {
+            start: 100 * MIB,
+            end: 164 * MIB,
+            policy: None,
+            resident_bytes: [(NodeId(0), mibs * MIB)].into(),
+            huge_bytes: None,
+        };
+        let mappings = Vec::from_iter(resident.map(residency));
+        let look = Placement { time: 5, pid: 1, cpus: Vec::new(), nodes: Vec::new(), policy: None, mappings };
+        let recording = recording(false, fill(10, FILL, filled).chain([Sideband::Placement(look)]));
+        recording.object(163 * MIB, SECOND).bytes.unwrap() / MIB
+    };
+    assert_eq!([size(Some(5), 0..0), size(Some(5), 100..120), size(Some(60), 0..0), size(None, 100..120)], [5, 20, 64, 64]);
+}
+
+#[test]
+fn a_managed_heap_is_one_object_whoever_touched_it() {
+    let jvm = Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(2, 1, 2..3, "/jdk/lib/server/libjvm.so") });
+    let go = GO_HEAP_START / MIB;
+    for (runtime, start, name) in [(Some(jvm), 28_000, "[Java heap]"), (None, go, "[Go heap]"), (None, 28_000, "fill")] {
+        let parts = [anonymous(3, start..start + 64), anonymous(4, start + 100..start + 164)];
+        let recording = recording(false, runtime.into_iter().chain(parts).chain(fill(10, FILL, start..start + 64)));
+        assert_eq!(fillers(&recording, SECOND, [start + 9, 130]), [name, "[anon]"]);
+        assert_eq!(recording.object((start + 9) * MIB, SECOND).bytes, Some(if name == "fill" { 64 } else { 128 } * MIB));
+    }
+}
+
+#[test]
+fn the_programs_code_stays_its_own_when_a_copy_takes_its_place() {
+    let copy = |mibs| Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(5, 1, mibs, FileId::ANONYMOUS) });
+    let library = Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(2, 1, 5..6, "/plug-in.so") });
+    let Resolved { timeline, .. } = recording(false, [library, copy(1..2), copy(5..6)]);
+    let module = |mib| timeline.location_at(timeline.tasks.space(1, 9), mib * MIB, 9).unwrap().module;
+    assert_eq!([1, 5].map(|mib| &*timeline.modules[module(mib).index()].file.path), ["/program", FileId::JIT]);
 }

@@ -78,6 +78,7 @@ pub struct Layout {
     current: Ranges<Ends>,
     spans: Vec<Span<MappingId>>,
     reports: Vec<Span<Nanos>>,
+    program_code: Option<Range<u64>>,
     pub is_inherited: bool,
 }
 
@@ -90,7 +91,7 @@ pub struct OwnMappings {
 
 impl Layout {
     pub fn inherited(&self) -> Self {
-        Self { current: self.current.clone(), is_inherited: true, ..Self::default() }
+        Self { current: self.current.clone(), program_code: self.program_code.clone(), is_inherited: true, ..Self::default() }
     }
 
     /// Drops what only further mappings in this space would need.
@@ -152,6 +153,11 @@ impl Mapper {
 
     pub fn add(&mut self, map: &MmapRecord, space: SpaceId, layout: &mut Layout) {
         let whole = map.start..map.end;
+        match &layout.program_code {
+            Some(code) if replay::moves_code(map, code) => return,
+            None if replay::is_binary_code(map) => layout.program_code = Some(whole.clone()),
+            _ => {}
+        }
         self.note_late_guard(map, layout);
         let Split { below, new, above } = replay::split(map, &layout.current, |ends| {
             let earlier = &self.mappings[ends.low.index()];

@@ -62,6 +62,18 @@ pub fn change_of(record: &Sideband) -> Option<(Nanos, Task, Change<'_>)> {
     Some((record.time(), Task { pid, tid }, change))
 }
 
+/// Whether a record puts a copy in the place of part of the main program's code, as programs do to get it into huge pages.
+/// The code is still the program's, so such a record is ignored. A library's addresses may have been freed for other code.
+pub fn moves_code(map: &MmapRecord, program_code: &Range<u64>) -> bool {
+    let is_scratch = !map.file.is_file() || map.file.path.ends_with(" (deleted)") && map.offset == 0;
+    is_scratch && program_code.start <= map.start && map.end <= program_code.end
+}
+
+/// Whether a record can be the main program's code, which is the first file that an exec maps executable.
+pub fn is_binary_code(map: &MmapRecord) -> bool {
+    map.protection.is_executable() && !map.holds_generated_code() && map.file.is_file()
+}
+
 /// What [`split`] must know about a range that was reported earlier.
 pub struct Earlier {
     /// It is anonymous memory with the name and protection of the new record.

@@ -6,11 +6,14 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use super::Frame;
-use super::elf::path_of;
-use super::{Elf, Module, SymbolList, build_id_of, is_runtime_library};
+use super::debuginfod::{self, Artifact};
+use super::elf::{Elf, build_id_of, path_of};
+use super::frame::Frame;
+use super::list::SymbolList;
+use super::module::Module;
+use super::runtime::is_runtime_library;
 use crate::format::bytes::hex;
-use crate::model::sideband::{FileId, Global};
+use crate::model::sideband::FileId;
 
 const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 /// The head of an ELF note with a 20-byte build id.
@@ -28,6 +31,11 @@ pub enum Binary {
 pub trait Binaries: Send + Sync {
     /// The binary that `module` was, if it is certain.
     fn open(&self, module: &Module) -> Option<Binary>;
+
+    /// Whether it may know more than the recorder did, so that it is worth asking about a module that has names but no lines.
+    fn may_know_more(&self) -> bool {
+        false
+    }
 }
 
 impl Binary {
@@ -40,10 +48,6 @@ impl Binary {
         }
     }
 
-    pub(super) fn globals(&self) -> Vec<Global> {
-        if let Self::Elf(elf) = self { elf.globals() } else { Vec::new() }
-    }
-
     /// The running kernel's symbols. See [`SymbolList::from_kallsyms`].
     pub fn running_kernel(recorded_text: Option<u64>) -> Option<Self> {
         Some(Self::List(SymbolList::from_kallsyms(fs::read_to_string("/proc/kallsyms").ok()?, recorded_text)))
@@ -52,7 +56,9 @@ impl Binary {
 
 /// Looks for a module's build id in some folders, at the module's own path, and among the system's debug files.
 pub struct ByBuildId {
+    /// A file among them is taken as if it were in one.
     folders: Vec<PathBuf>,
+    asks_debuginfod: bool,
     /// The files right in those folders, whatever their names.
     listed: OnceLock<HashMap<String, Vec<PathBuf>>>,
 }
@@ -70,13 +76,38 @@ fn is_same_build(found: Option<&str>, wanted: &str) -> bool {
 impl ByBuildId {
     /// Looks in `folders` first.
     pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, listed: OnceLock::new() }
+        Self { folders, asks_debuginfod: false, listed: OnceLock::new() }
+    }
+
+    /// Last of all it asks the servers in `DEBUGINFOD_URLS`, if there are any. That can take seconds, so a recorder must not.
+    pub fn with_debuginfod(self) -> Self {
+        Self { asks_debuginfod: debuginfod::has_debuginfod_servers(), ..self }
+    }
+
+    fn fetch(&self, artifact: Artifact, build_id: &str) -> Option<Elf> {
+        let path = self.asks_debuginfod.then(|| debuginfod::fetch(artifact, build_id)).flatten()?;
+        Elf::new(open_regular(&path).filter(|file| is_same_build(build_id_of(file).as_deref(), build_id))?)
+    }
+
+    /// Nothing proves whose a map is, so only one that the user points to counts: `perf-PID.map` in a folder, or a file
+    /// whose name does not say that it is another process's.
+    fn jit_map(&self, pid: u64) -> Option<Binary> {
+        let own_name = format!("perf-{pid}.map");
+        let is_meant = |path: &&PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let pid_in_name = name.strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map")?.parse::<u64>().ok());
+            name.ends_with(".map") && pid_in_name.is_none_or(|named| named == pid)
+        };
+        let in_folders = self.folders.iter().map(|folder| folder.join(&own_name));
+        let path = in_folders.chain(self.folders.iter().filter(is_meant).cloned()).find(|path| path.is_file())?;
+        Some(Binary::List(SymbolList::from_jit_map(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())))
     }
 
     fn listed(&self, build_id: &str) -> impl Iterator<Item = PathBuf> {
         let listed = self.listed.get_or_init(|| {
             let mut listed: HashMap<String, Vec<PathBuf>> = HashMap::default();
-            for path in self.folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path()) {
+            let inside = self.folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+            for path in inside.chain(self.folders.iter().cloned()) {
                 if let Some(id) = open_regular(&path).as_ref().and_then(build_id_of) {
                     listed.entry(id.trim_end_matches('0').to_owned()).or_default().push(path);
                 }
@@ -100,7 +131,7 @@ impl ByBuildId {
 
     /// The binary that was mapped as `file`, joined with its debug file if it needs one and one can be found.
     pub fn complete(&self, binary: Elf, file: &FileId) -> Binary {
-        let mut elf = match (!binary.has_dwarf).then(|| self.debug_file(&binary, file)).flatten() {
+        let mut elf = match (binary.has_code && !binary.has_dwarf).then(|| self.debug_file(&binary, file)).flatten() {
             Some(debug) => binary.with_debug_file(debug),
             None => binary,
         };
@@ -108,7 +139,8 @@ impl ByBuildId {
         elf.has_dwarf &= !is_runtime_library(file);
         if let Some((path, id)) = elf.supplement_link.as_ref().filter(|_| elf.has_dwarf) {
             let linked = path_of(&elf.file).with_file_name(path);
-            elf.supplement = self.matching(id, vec![linked]).next().map(|supplement| supplement.file);
+            let supplement = self.matching(id, vec![linked]).next().or_else(|| self.fetch(Artifact::DebugInfo, id));
+            elf.supplement = supplement.map(|supplement| supplement.file);
         }
         Binary::Elf(Box::new(elf))
     }
@@ -119,7 +151,8 @@ impl ByBuildId {
         let folders = [folder.to_owned(), folder.join(".debug"), system];
         let mut linked = binary.debug_link.iter().flat_map(|(name, _)| folders.iter().map(move |at| at.join(name)));
         if let Some(id) = &binary.build_id {
-            return self.matching(id, linked.collect()).find(|elf| elf.has_dwarf || !elf.has_code);
+            let local = self.matching(id, linked.collect()).find(|elf| elf.has_dwarf || !elf.has_code);
+            return local.or_else(|| self.fetch(Artifact::DebugInfo, id));
         }
         // Without a build id, the link's checksum is the proof.
         let &(_, checksum) = binary.debug_link.as_ref()?;
@@ -131,6 +164,9 @@ impl ByBuildId {
 
 impl Binaries for ByBuildId {
     fn open(&self, module: &Module) -> Option<Binary> {
+        if &*module.file.path == FileId::JIT {
+            return self.jit_map(module.file.inode);
+        }
         let build_id = module.build_id.as_ref()?;
         if &*module.file.path == FileId::KERNEL {
             let notes = fs::read("/sys/kernel/notes").ok()?;
@@ -146,7 +182,19 @@ impl Binaries for ByBuildId {
             .iter()
             .map(|folder| folder.join(path.strip_prefix("/").unwrap_or(path)))
             .chain([path.to_owned()]);
-        let binary = self.matching(build_id, places.collect()).find(|elf| elf.has_code)?;
+        // A debug file does not say where the code lay in the binary, so it serves alone only if the recording does.
+        let debug_file_alone = || {
+            let found = || self.matching(build_id, Vec::new()).next().or_else(|| self.fetch(Artifact::DebugInfo, build_id));
+            let mut elf = (!module.segments.is_empty()).then(found).flatten()?;
+            elf.segments = module.segments.clone();
+            Some(elf)
+        };
+        let binary = self.matching(build_id, places.collect()).find(|elf| elf.has_code);
+        let binary = binary.or_else(debug_file_alone).or_else(|| self.fetch(Artifact::Executable, build_id))?;
         Some(self.complete(binary, &module.file))
+    }
+
+    fn may_know_more(&self) -> bool {
+        !self.folders.is_empty() || self.asks_debuginfod
     }
 }

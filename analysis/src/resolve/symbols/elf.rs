@@ -1,33 +1,29 @@
 //! Functions, source lines and variables of one ELF binary and its separate debug file.
 
-use std::cmp::Reverse;
 use std::fs::{self, File};
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use addr2line::Loader;
-use cpp_demangle::DemangleOptions;
-use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader, Sym};
+use itertools::Itertools;
+use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, ReadCache, elf};
 
-use super::Frame;
+use super::demangle::demangle;
+use super::frame::Frame;
+use super::go::GoTable;
+use super::table::{Symbol, SymbolTable};
+use super::{fortran, openmp};
 use crate::format::bytes::{c_string, hex};
 use crate::model::ids::PAGE_BYTES;
-use crate::model::sideband::Global;
+use crate::model::sideband::{Global, Segment};
 use crate::resolve::code::Text;
 
 /// The file's build id in hexadecimal.
 pub fn build_id_of(file: &File) -> Option<String> {
     ElfFile64::<Endianness, _>::parse(&ReadCache::new(file)).ok()?.build_id().ok()?.map(hex)
-}
-
-struct Symbol {
-    addresses: Range<u64>,
-    /// An offset into the string table.
-    name: u32,
 }
 
 /// An opened 64-bit ELF file.
@@ -42,11 +38,10 @@ pub struct Elf {
     /// It holds its code, so it is the binary and not a debug file.
     pub(super) has_code: bool,
     pub(super) has_dwarf: bool,
-    /// Each loaded segment's file offsets, and its address.
-    segments: Vec<(Range<u64>, u64)>,
-    strings: Vec<u8>,
-    functions: Vec<Symbol>,
-    variables: Vec<Symbol>,
+    pub(super) segments: Vec<Segment>,
+    symbols: SymbolTable,
+    go: Option<GoTable>,
+    has_fortran: bool,
     dwarf: OnceLock<Option<Loader>>,
     /// The binary itself, where `file` is its debug file.
     stripped: Option<File>,
@@ -62,27 +57,9 @@ impl Elf {
         let loaded = object.elf_program_headers().iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
         let segments = loaded.map(|segment| {
             let (offset, size) = segment.file_range(endian);
-            (offset..offset.saturating_add(size), segment.p_vaddr(endian))
+            Segment { offset, size, address: segment.p_vaddr(endian) }
         });
-        let table = Some(object.elf_symbol_table())
-            .filter(|table| !table.is_empty())
-            .unwrap_or(object.elf_dynamic_symbol_table());
-        let strings =
-            object.elf_section_table().section(table.string_section()).and_then(|section| section.data(endian, &cache));
-        let strings = strings.unwrap_or_default();
-        let symbols = |kind| {
-            let defined = table.iter().filter(|symbol| symbol.st_type() == kind && !symbol.is_undefined(endian));
-            let sized = defined.map(|symbol| {
-                let start = symbol.st_value(endian);
-                Symbol { addresses: start..start.saturating_add(symbol.st_size(endian)), name: symbol.st_name(endian) }
-            });
-            let mut symbols: Vec<Symbol> = sized.filter(|symbol| !symbol.addresses.is_empty()).collect();
-            // Of several names for one address the last is used: `read` rather than `__GI___libc_read`.
-            let underscores =
-                |symbol: &Symbol| strings.iter().skip(symbol.name as usize).take_while(|&&byte| byte == b'_').count();
-            symbols.sort_by_cached_key(|symbol| (symbol.addresses.start, Reverse(underscores(symbol))));
-            symbols
-        };
+        let symbols = SymbolTable::new(&object);
         let has_section = |name| object.section_by_name(name).and_then(|section| section.file_range()).is_some();
         Some(Self {
             build_id: object.build_id().ok().flatten().map(hex),
@@ -92,9 +69,9 @@ impl Elf {
             has_code: has_section(".text"),
             has_dwarf: has_section(".debug_info"),
             segments: segments.collect(),
-            strings: strings.to_vec(),
-            functions: symbols(elf::STT_FUNC),
-            variables: symbols(elf::STT_OBJECT),
+            go: object.elf_symbol_table().is_empty().then(|| GoTable::new(&object)).flatten(),
+            has_fortran: fortran::RUNTIME_MARKS.iter().any(|mark| symbols.mentions(mark)),
+            symbols,
             dwarf: OnceLock::new(),
             stripped: None,
             text: OnceLock::new(),
@@ -110,7 +87,8 @@ impl Elf {
 
     /// Its machine code, if that is x86-64.
     pub fn text(&self) -> Option<&Text> {
-        self.text.get_or_init(|| Text::new(self.stripped.as_ref().unwrap_or(&self.file).try_clone().ok()?)).as_ref()
+        let binary = self.stripped.as_ref().or(self.has_code.then_some(&self.file))?;
+        self.text.get_or_init(|| Text::new(binary.try_clone().ok()?)).as_ref()
     }
 
     /// The file with its DWARF, and the supplement that dwz made that share with others.
@@ -118,45 +96,104 @@ impl Elf {
         self.has_dwarf.then_some((&self.file, self.supplement.as_ref()))
     }
 
-    fn name(&self, symbol: &Symbol) -> String {
-        let name = c_string(self.strings.get(symbol.name as usize..).unwrap_or_default());
-        name.split('@').next().unwrap_or_default().to_owned()
-    }
-
     pub(super) fn globals(&self) -> Vec<Global> {
-        let image_start = self.segments.first().map_or(0, |(_, address)| address & !(PAGE_BYTES - 1));
-        let global = |symbol: &Symbol| {
-            let Range { start, end } = symbol.addresses;
-            Some(Global { start: start.checked_sub(image_start)?, size: end - start, name: self.name(symbol) })
+        let image_start = self.segments.first().map_or(0, |segment| segment.address & !(PAGE_BYTES - 1));
+        let mut globals = Vec::new();
+        let mut add = |start: u64, end: u64, name: String| {
+            if image_start <= start && start < end {
+                globals.push(Global { start: start - image_start, size: end - start, name });
+            }
         };
-        self.variables.iter().filter_map(global).collect()
+        let mut common_blocks = None;
+        for symbol in &self.symbols.variables {
+            let (name, start, end) = (self.symbols.name(symbol), symbol.addresses.start, symbol.addresses.end);
+            if !self.has_fortran || !fortran::is_common_block(&name) || demangle(&name) != name {
+                add(start, end, name);
+                continue;
+            }
+            let blocks = common_blocks.get_or_insert_with(|| fortran::common_blocks(&self.file).unwrap_or_default());
+            let Some(members) = blocks.get(&start) else {
+                add(start, end, fortran::external_name(&name).unwrap_or(&name).to_owned());
+                continue;
+            };
+            let member_ends = members.keys().skip(1).chain([&end]);
+            for ((&member_start, member), &member_end) in members.iter().zip(member_ends) {
+                add(member_start, member_end.min(end), fortran::member_name(&name, member));
+            }
+        }
+        globals
     }
 
     /// The functions at a file offset, innermost first.
     pub(super) fn frames(&self, offset: u64) -> Vec<Frame> {
-        let Some((offsets, start)) = self.segments.iter().find(|(offsets, _)| offsets.contains(&offset)) else {
+        let Some(address) = self.segments.iter().find_map(|segment| segment.address_of(offset)) else {
             return Vec::new();
         };
-        let address = start.wrapping_add(offset - offsets.start);
         let mut frames = self.dwarf_frames(address).unwrap_or_default();
-        let before = &self.functions[..self.functions.partition_point(|symbol| symbol.addresses.start <= address)];
-        // In a stripped binary the nearest symbol is usually another function, so it must span the address.
-        if let Some(symbol) = before.last().filter(|symbol| symbol.addresses.contains(&address)) {
-            // The symbol has the full name even where the debug information has only a short one.
-            let outermost = Frame { function: Some(demangle(&self.name(symbol))), ..frames.pop().unwrap_or_default() };
-            frames.push(outermost);
+        let Some(symbol) = self.symbols.function_at(address) else {
+            return if frames.is_empty() { self.go.iter().filter_map(|go| go.frame(address)).collect() } else { frames };
+        };
+        // clang inlines a region's body into a wrapper, which says nothing.
+        let is_region = |frame: &Frame| frame.function.as_deref().and_then(openmp::parent_of).is_some();
+        if let Some(body) = frames.iter().position(is_region) {
+            frames.truncate(body + 1);
         }
+        // The symbol has the full name even where the debug information has only a short one.
+        let outermost = frames.pop().unwrap_or_default();
+        frames.push(Frame { function: Some(self.function_name(symbol)), ..outermost });
         frames
     }
 
-    fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
+    fn function_name(&self, symbol: &Symbol) -> String {
+        let name = self.symbols.name(symbol);
+        let entry = || self.dwarf_frames(symbol.addresses.start)?.pop();
+        let Some(parent) = openmp::parent_of(&name) else {
+            let program = (name == fortran::MAIN_PROGRAM).then(entry).flatten().and_then(|entry| entry.function);
+            return program.unwrap_or_else(|| self.source_name(&name));
+        };
+        let entry = entry().unwrap_or_default();
+        let parent = match parent {
+            "" => self.function_that_forks(symbol, &entry).map(|parent| self.function_name(parent)),
+            fortran::MAIN_PROGRAM => {
+                let program = self.symbols.functions.iter().find(|symbol| self.symbols.name(symbol) == parent);
+                Some(program.map_or_else(|| "main".to_owned(), |program| self.function_name(program)))
+            }
+            _ => Some(self.source_name(parent)),
+        };
+        let file_name = entry.file.as_deref().and_then(|path| path.rsplit('/').next());
+        parent.as_deref().or(file_name).map_or(name.clone(), |place| openmp::region_name(place, entry.line))
+    }
+
+    /// Old clang puts a region right after the function that it came from, which has code at the region's line.
+    fn function_that_forks(&self, region: &Symbol, entry: &Frame) -> Option<&Symbol> {
+        let mut before = self.symbols.functions_below(region.addresses.start);
+        let candidate = before.find(|symbol| !self.symbols.name(symbol).starts_with(".omp"))?;
+        let mut rows = self.loader()?.find_location_range(candidate.addresses.start, candidate.addresses.end).ok()?;
+        let has_line = rows.any(|(.., at)| at.line.is_some() && (at.file, at.line) == (entry.file.as_deref(), entry.line));
+        has_line.then_some(candidate)
+    }
+
+    fn source_name(&self, symbol: &str) -> String {
+        let name = demangle(symbol);
+        if !self.has_fortran {
+            return name;
+        }
+        // gfortran numbers a contained procedure, as `inner.0`.
+        let unnumbered = name.split('.').collect_tuple().filter(|(_, number)| number.parse::<u32>().is_ok());
+        unnumbered.map(|(stem, _)| stem).or(fortran::external_name(&name)).unwrap_or(&name).to_owned()
+    }
+
+    fn loader(&self) -> Option<&Loader> {
         let load = || Loader::new_with_sup(path_of(&self.file), self.supplement.as_ref().map(path_of)).ok();
-        let mut found =
-            self.dwarf.get_or_init(|| self.has_dwarf.then(load).flatten()).as_ref()?.find_frames(address).ok()?;
+        self.dwarf.get_or_init(|| self.has_dwarf.then(load).flatten()).as_ref()
+    }
+
+    fn dwarf_frames(&self, address: u64) -> Option<Vec<Frame>> {
+        let mut found = self.loader()?.find_frames(address).ok()?;
         // Some of the frames would pair a function with another's line.
         let found: Vec<_> = std::iter::from_fn(|| found.next().transpose()).collect::<Result<_, _>>().ok()?;
         let frames = found.into_iter().map(|frame| Frame {
-            function: frame.function.and_then(|name| name.raw_name().ok().map(|name| demangle(&name))),
+            function: frame.function.and_then(|name| name.raw_name().ok().map(|name| self.source_name(&name))),
             file: frame.location.as_ref().and_then(|location| location.file).map(str::to_owned),
             line: frame.location.and_then(|location| location.line),
         });
@@ -169,49 +206,4 @@ pub(super) fn path_of(file: &File) -> PathBuf {
     let held = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
     let identity = |path: &PathBuf| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     fs::read_link(&held).ok().filter(|own| identity(own) == identity(&held)).unwrap_or(held)
-}
-
-/// A Rust or C++ symbol as it was written, without hash, parameters or the compiler's clone suffix.
-pub(super) fn demangle(symbol: &str) -> String {
-    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
-        return format!("{name:#}");
-    }
-    let suffixes = [".constprop.", ".isra.", ".part.", ".cold", ".lto_priv.", ".llvm."];
-    let symbol = &symbol[..suffixes.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len())];
-    let cpp = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    let options = DemangleOptions::new().no_params().no_return_type();
-    cpp.and_then(|name| name.demangle_with_options(&options).ok())
-        .or_else(|| leading_names(symbol))
-        .unwrap_or_else(|| symbol.to_owned())
-}
-
-/// The demangler gives up on some template expressions. The names before the first template argument are still plain.
-fn leading_names(symbol: &str) -> Option<String> {
-    let rest = symbol.strip_prefix("_Z")?;
-    let is_nested = rest.starts_with('N');
-    let rest = rest.trim_start_matches(['N', 'K']);
-    let (mut names, mut rest) = rest.strip_prefix("St").map_or((Vec::new(), rest), |rest| (vec!["std"], rest));
-    while let Some(digits) = rest.find(|c: char| !c.is_ascii_digit()).filter(|&digits| digits > 0) {
-        let (name, after) = rest[digits..].split_at_checked(rest[..digits].parse().ok()?)?;
-        names.push(name);
-        rest = if is_nested { after } else { "" };
-    }
-    (!names.is_empty()).then(|| names.join("::") + "<…>")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::demangle;
-
-    #[test]
-    fn names_read_as_they_were_written() {
-        assert_eq!(demangle("_ZN6solver4Grid4stepEiRKd"), "solver::Grid::step");
-        assert_eq!(demangle("_ZN6solver4fill17h0123456789abcdefE"), "solver::fill");
-        assert_eq!(demangle("walk.constprop.0"), "walk");
-        assert_eq!(demangle("_Z3sumi.isra.0"), "sum");
-        assert_eq!(demangle("TABLE.llvm.12345678901234567890"), "TABLE");
-        assert_eq!(demangle("f"), "f");
-        let hard = "_ZSt9__fill_a1IcEN9__gnu_cxx11__enable_ifIXsrSt9__is_byteIT_E7__valueEvE6__typeEPS3_S7_RKS3_";
-        assert_eq!(demangle(hard), "std::__fill_a1<…>");
-    }
 }

@@ -2,131 +2,45 @@
 //! known to be the right one.
 
 mod binaries;
+mod debuginfod;
+mod demangle;
 mod elf;
+mod fortran;
+mod frame;
+mod go;
 mod list;
+mod module;
+mod openmp;
 mod runtime;
+mod site;
+mod table;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use binaries::{Binaries, Binary, ByBuildId};
+pub use debuginfod::{DEBUGINFOD_CLIENT, has_debuginfod_servers};
 pub use elf::{Elf, build_id_of};
 use foldhash::HashMap;
-use indexmap::IndexSet;
 use itertools::Itertools;
 pub use list::SymbolList;
+pub use module::Module;
+pub(crate) use module::{Location, ModuleId};
+pub use openmp::stable_function_name;
 pub use runtime::is_runtime_library;
+pub(crate) use site::Site;
 
-use crate::model::name::{Name, Names};
-use crate::model::sideband::{FileId, Global, ModuleNames, NamedCode, Sideband};
-
-/// An index into a recording's modules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct ModuleId(pub u32);
-
-impl ModuleId {
-    pub const KERNEL: Self = Self(0);
-
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-/// A mapped file, the kernel, or one process's generated code.
-#[derive(Clone, Debug)]
-pub struct Module {
-    /// Which file it was.
-    pub file: FileId,
-    /// In hexadecimal, if the recording has it.
-    pub build_id: Option<String>,
-    /// For the kernel in a perf.data file: where its code started.
-    pub kernel_text: Option<u64>,
-    pub(crate) name: Name,
-}
-
-impl Module {
-    pub(crate) fn new(file: FileId, build_id: Option<String>, names: &Names) -> Self {
-        Self { name: names.intern(file.base_name()), file, build_id, kernel_text: None }
-    }
-}
-
-/// An instruction within a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Location {
-    pub module: ModuleId,
-    pub offset: u64,
-}
-
-/// A function, inlined or not, and the position within it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Frame {
-    function: Option<String>,
-    file: Option<String>,
-    line: Option<u32>,
-}
-
-/// What reports call an instruction.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Site {
-    /// The innermost function that is the program's own, since an inlined `operator[]` tells nothing.
-    pub function: Option<Name>,
-    /// The position within that function.
-    pub line: Option<Name>,
-    /// Every function here, outermost first and joined by `;`.
-    pub inlined: Option<Name>,
-    /// All of them belong to an allocator or a standard library.
-    pub is_runtime: bool,
-}
-
-impl Site {
-    fn new(frames: &[Frame], names: &Names) -> Self {
-        let own = frames.iter().find(|frame| !runtime::is_runtime_frame(frame));
-        let Some(frame) = own.or(frames.last()) else { return Self::default() };
-        let inlined =
-            frames.iter().rev().filter_map(|frame| Some(frame.function.as_ref()?.replace(';', ":"))).join(";");
-        Self {
-            function: frame.function.as_deref().map(|function| names.intern(function)),
-            line: frame.file.as_ref().zip(frame.line).map(|(file, line)| names.intern(&format!("{file}:{line}"))),
-            inlined: (!inlined.is_empty()).then(|| names.intern(&inlined)),
-            is_runtime: own.is_none(),
-        }
-    }
-
-    fn names(&self) -> [Option<Name>; 3] {
-        [self.function, self.line, self.inlined]
-    }
-
-    fn load(stored: &ModuleNames, names: &Names) -> impl Iterator<Item = (u64, Self)> {
-        let strings = stored.strings.iter().map(|text| names.intern(text)).collect_vec();
-        stored.code.iter().map(move |&NamedCode { offset, function, line, inlined, is_runtime }| {
-            let name = |index: Option<u32>| strings.get(index? as usize).copied();
-            (offset, Self { function: name(function), line: name(line), inlined: name(inlined), is_runtime })
-        })
-    }
-
-    fn store(file: &FileId, sites: &[(u64, Self)], names: &Names) -> ModuleNames {
-        let mut strings = IndexSet::new();
-        let mut index = |name: Option<Name>| name.map(|name| strings.insert_full(name).0 as u32);
-        let named = |&(offset, Self { function, line, inlined, is_runtime }): &(u64, Self)| NamedCode {
-            offset,
-            function: index(function),
-            line: index(line),
-            inlined: index(inlined),
-            is_runtime,
-        };
-        let code = sites.iter().map(named).collect();
-        let strings = strings.iter().map(|&name| names.text(name).to_string()).collect();
-        ModuleNames { file: file.clone(), strings, code, ..ModuleNames::default() }
-    }
-}
+use crate::model::name::Names;
+use crate::model::sideband::{FileId, Global, ModuleNames, Sideband};
 
 struct ModuleSymbols {
     module: Module,
     is_library: bool,
     code: Mutex<Code>,
     stored_globals: Option<Vec<Global>>,
+    /// The recording has no lines for it, and the user has pointed to files that may.
+    may_gain_lines: bool,
     /// By start, each with whether a sample fell in it.
     globals: OnceLock<Vec<(Global, AtomicBool)>>,
 }
@@ -134,6 +48,8 @@ struct ModuleSymbols {
 #[derive(Default)]
 struct Code {
     sites: HashMap<u64, Site>,
+    /// Stored names that hold only if the binary has no better ones.
+    fallbacks: HashMap<u64, Site>,
     binary: OnceLock<Option<Binary>>,
 }
 
@@ -150,21 +66,28 @@ impl ModuleSymbols {
 }
 
 impl Symbols {
-    pub fn new(modules: &[Module], notes: &[Sideband], binaries: Arc<dyn Binaries>, names: &Names) -> Self {
+    pub fn new(modules: &[Module], records: &[Sideband], binaries: Arc<dyn Binaries>, names: &Names) -> Self {
         let mut stored: HashMap<&FileId, Vec<&ModuleNames>> = HashMap::default();
-        for note in notes {
-            if let Sideband::Names(names) = note {
+        for record in records {
+            if let Sideband::Names(names) = record {
                 stored.entry(&names.file).or_default().push(names);
             }
         }
         let load = |module: &Module| {
-            let stored = stored.get(&module.file);
-            let sites = stored.into_iter().flatten().flat_map(|part| Site::load(part, names)).collect();
+            let parts = stored.get(&module.file).map_or(&[][..], Vec::as_slice);
+            let sites: HashMap<_, _> = parts.iter().flat_map(|part| Site::load(part, names)).collect();
+            let globals = parts.iter().flat_map(|part| part.globals.clone()).collect_vec();
+            let is_library = &*module.file.path == FileId::KERNEL || is_runtime_library(&module.file);
+            let may_gain_lines = binaries.may_know_more() && !is_library && sites.values().all(|site| site.line.is_none());
             ModuleSymbols {
-                module: module.clone(),
-                is_library: &*module.file.path == FileId::KERNEL || is_runtime_library(&module.file),
-                code: Mutex::new(Code { sites, ..Code::default() }),
-                stored_globals: stored.map(|parts| parts.iter().flat_map(|names| names.globals.clone()).collect()),
+                module: Module { segments: parts.iter().flat_map(|part| part.segments.clone()).collect(), ..module.clone() },
+                is_library,
+                stored_globals: (!sites.is_empty() || !globals.is_empty()).then_some(globals),
+                may_gain_lines,
+                code: Mutex::new(match may_gain_lines {
+                    true => Code { fallbacks: sites, ..Code::default() },
+                    false => Code { sites, ..Code::default() },
+                }),
                 globals: OnceLock::new(),
             }
         };
@@ -173,10 +96,11 @@ impl Symbols {
 
     pub fn site(&self, location: Location) -> Site {
         let symbols = &self.modules[location.module.index()];
-        let Code { sites, binary } = &mut *symbols.code();
+        let Code { sites, fallbacks, binary } = &mut *symbols.code();
         *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
-            binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names)).unwrap_or_default()
+            let found = binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names));
+            found.filter(|site| site.line.is_some()).or(fallbacks.remove(&location.offset)).or(found).unwrap_or_default()
         })
     }
 
@@ -201,14 +125,13 @@ impl Symbols {
     fn globals(&self, module: ModuleId) -> &[(Global, AtomicBool)] {
         let symbols = &self.modules[module.index()];
         symbols.globals.get_or_init(|| {
-            let mut globals = symbols.stored_globals.clone().unwrap_or_else(|| {
-                let code = symbols.code();
-                code.binary
-                    .get_or_init(|| self.binaries.open(&symbols.module))
-                    .as_ref()
-                    .map(Binary::globals)
-                    .unwrap_or_default()
-            });
+            let read = || self.with_elf(module, Elf::globals).unwrap_or_default();
+            let mut globals = match symbols.stored_globals.clone() {
+                // A stripped binary gives only the variables that it exports.
+                Some(stored) if symbols.may_gain_lines => std::cmp::max_by_key(stored, read(), Vec::len),
+                Some(stored) => stored,
+                None => read(),
+            };
             globals.sort_by_key(|global| global.start);
             globals.into_iter().map(|global| (global, AtomicBool::new(false))).collect()
         })
@@ -236,13 +159,13 @@ impl Symbols {
     pub fn global(&self, module: ModuleId, index: u32) -> Option<(String, u64)> {
         self.modules.get(module.index())?;
         let (global, _) = self.globals(module).get(index as usize)?;
-        Some((elf::demangle(&global.name), global.size))
+        Some((demangle::demangle(&global.name), global.size))
     }
 
-    /// Every name found so far, as notes small enough for a block.
+    /// Every name found so far, as records small enough for a block.
     pub fn resolved(&self) -> Vec<Sideband> {
-        const PER_NOTE: usize = 1024;
-        let mut notes = Vec::new();
+        const PER_RECORD: usize = 1024;
+        let mut records = Vec::new();
         for symbols in &self.modules {
             let file = &symbols.module.file;
             // An address without a name is left out, so that `--symbols` can still supply it.
@@ -254,14 +177,21 @@ impl Symbols {
                 .map(|(&at, &site)| (at, site))
                 .collect_vec();
             named.sort_unstable_by_key(|&(at, _)| at);
-            notes.extend(named.chunks(PER_NOTE).map(|sites| Sideband::Names(Site::store(file, sites, &self.names))));
+            records.extend(named.chunks(PER_RECORD).map(|sites| Sideband::Names(Site::store(file, sites, &self.names))));
+            if let Some(Some(Binary::Elf(elf))) = symbols.code().binary.get()
+                && !elf.has_dwarf
+                && symbols.module.segments.is_empty()
+            {
+                let segments = elf.segments.clone();
+                records.push(Sideband::Names(ModuleNames { file: file.clone(), segments, ..ModuleNames::default() }));
+            }
             let used =
                 symbols.globals.get().into_iter().flatten().filter(|(_, is_used)| is_used.load(Ordering::Relaxed));
             let used = used.map(|(global, _)| global.clone()).collect_vec();
-            notes.extend(used.chunks(PER_NOTE).map(|globals| {
+            records.extend(used.chunks(PER_RECORD).map(|globals| {
                 Sideband::Names(ModuleNames { globals: globals.to_vec(), ..Site::store(file, &[], &self.names) })
             }));
         }
-        notes
+        records
     }
 }

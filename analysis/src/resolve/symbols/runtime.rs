@@ -1,6 +1,7 @@
 //! Tells the program's own code from allocators and standard libraries, which are never the place to change.
 
-use super::Frame;
+use super::fortran;
+use super::frame::Frame;
 use crate::model::sideband::FileId;
 
 const LIBRARIES: &[&str] = &[
@@ -44,6 +45,10 @@ pub fn is_runtime_library(file: &FileId) -> bool {
 }
 
 pub(super) fn is_runtime_frame(frame: &Frame) -> bool {
+    // A Fortran module may be called `core` or `alloc`.
+    if frame.file.as_deref().is_some_and(fortran::is_source) {
+        return false;
+    }
     let is_runtime_source = |file: &str| {
         SOURCES.iter().any(|start| file.starts_with(start)) || SOURCE_FOLDERS.iter().any(|folder| file.contains(folder))
     };
@@ -62,8 +67,7 @@ fn is_runtime_function(name: &str) -> bool {
         }
         None => name,
     };
-    // gfortran calls a module's procedure `__module_MOD_procedure`.
-    let prefixes = PREFIXES.split(' ').filter(|_| !name.contains("_MOD_") && !name.contains("::"));
+    let prefixes = PREFIXES.split(' ').filter(|_| !name.contains("::"));
     FUNCTIONS.split(' ').any(|function| function == name)
         || NAMESPACES.iter().copied().chain(prefixes).any(|start| owner.starts_with(start))
 }
@@ -77,7 +81,7 @@ mod tests {
         assert!(is_runtime_function("<alloc::vec::Vec<T> as core::clone::Clone>::clone"));
         assert!(is_runtime_function("<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem"));
         assert!(!is_runtime_function("<solver::Grid as core::clone::Clone>::clone"));
-        assert!(!is_runtime_function("malloc_table") && !is_runtime_function("__memory_MOD_fill"));
+        assert!(!is_runtime_function("malloc_table") && !is_runtime_function("mi_grid::fill"));
     }
 
     #[test]

@@ -1,0 +1,66 @@
+//! Finds the heaps of the JVM and of Go, by where those runtimes put them.
+//!
+//! A collector moves objects and reuses pages, so the code that touched such a page first says nothing about its content.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::label::Runtime;
+use crate::resolve::spaces::{Mapping, SpaceId};
+
+const GIB: u64 = 1 << 30;
+/// Go's first arena is here on x86-64, and the others follow.
+pub(crate) const GO_HEAP_START: u64 = 0xc0_0000_0000;
+const GO_HEAP: Range<u64> = GO_HEAP_START..GO_HEAP_START + 1024 * GIB;
+/// With compressed pointers the Java heap lies here, above the launcher. The class space follows at 32 GiB.
+const COMPRESSED_HEAP: Range<u64> = GIB / 4..32 * GIB;
+/// Java 8 has its class space in one of these, whichever the heap ends at.
+const JAVA_8_CLASS_SPACES: [Range<u64>; 2] = [4 * GIB..5 * GIB, 31 * GIB..32 * GIB];
+/// A larger heap can lie anywhere. But nothing else in a JVM reserves this much at once.
+const MIN_UNCOMPRESSED_HEAP: u64 = 30 * GIB;
+
+enum Process {
+    Go,
+    Java { is_version_8: bool, reserved: Option<Range<u64>> },
+}
+
+pub(super) struct ManagedHeaps(HashMap<SpaceId, Process>);
+
+impl ManagedHeaps {
+    pub fn new(mappings: &[Mapping]) -> Self {
+        let mut processes = HashMap::default();
+        for mapping in mappings {
+            if mapping.range.start == GO_HEAP_START && mapping.is_anonymous() {
+                processes.entry(mapping.space).or_insert(Process::Go);
+            } else if mapping.protection.is_executable() && mapping.file.base_name() == "libjvm.so" {
+                let is_version_8 = mapping.file.path.contains("/lib/amd64/");
+                processes.insert(mapping.space, Process::Java { is_version_8, reserved: None });
+            }
+        }
+        for mapping in mappings.iter().filter(|it| it.bytes() >= MIN_UNCOMPRESSED_HEAP && it.is_anonymous()) {
+            if let Some(Process::Java { reserved, .. }) = processes.get_mut(&mapping.space) {
+                reserved.get_or_insert(mapping.range.clone());
+            }
+        }
+        Self(processes)
+    }
+
+    /// The runtime whose heap a mapping is part of.
+    pub fn runtime_of(&self, mapping: &Mapping) -> Option<Runtime> {
+        let (start, path) = (mapping.range.start, &*mapping.file.path);
+        if !mapping.protection.is_writable() || mapping.protection.is_executable() {
+            return None;
+        }
+        match self.0.get(&mapping.space)? {
+            // ZGC keeps the heap in a file.
+            Process::Java { .. } if path.starts_with("/memfd:java_heap") => Some(Runtime::Java),
+            _ if !mapping.is_anonymous() || path == "[heap]" => None,
+            Process::Go => GO_HEAP.contains(&start).then_some(Runtime::Go),
+            Process::Java { is_version_8: true, .. } if JAVA_8_CLASS_SPACES.iter().any(|it| it.contains(&start)) => None,
+            Process::Java { reserved, .. } => {
+                reserved.as_ref().unwrap_or(&COMPRESSED_HEAP).contains(&start).then_some(Runtime::Java)
+            }
+        }
+    }
+}
