@@ -21,9 +21,12 @@ fn main() {
         .args(words)
         .args(["src/record/heap/shim/mod.rs", "--crate-name=memlat_heap", "--crate-type=cdylib", "--edition=2024"])
         .args(["-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "--target", &target])
-        // C++ exceptions and the recorder both unwind through it.
+        // The recorder unwinds through it.
         .arg("-Cforce-unwind-tables")
-        .arg("-Clink-arg=-Wl,-Bsymbolic,-z,now,-z,defs")
+        // Linked with this machine's C library it would need that library's symbol versions. libdl brings in the program's
+        // own, and has dlsym before glibc 2.34.
+        .arg("-Clink-arg=-nostartfiles")
+        .arg("-Clink-arg=-Wl,-Bsymbolic,-z,now,--no-as-needed,-l:libdl.so.2")
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
         .arg("-o")
         .arg(library)

@@ -176,7 +176,7 @@ impl<'a> Session<'a> {
         }
         periodic.finish(sampled, end, &mut outlet.waiting);
         outlet.add(rounds.tally.empty_samples().filter(|_| plan.design.ldlat.is_some()).map(Sideband::Warning));
-        outlet.add(rounds.heap.take().into_iter().flat_map(Heap::remarks).map(|text| Sideband::Remark { text }));
+        outlet.add(rounds.finish_heap());
         let is_whole_run =
             matches!(target, Found::Command(_)) && !is_delayed && ending.interrupt.is_none() && end < stop;
         let measured = Measured {

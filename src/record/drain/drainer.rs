@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 use itertools::izip;
-use memlat_analysis::format::decode::{Decoder, Row, Scratch};
+use memlat_analysis::format::decode::{Decoder, Row, Scratch, bits};
 use memlat_analysis::model::ids::{CpuId, Nanos, NodeId, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Columns, to_id};
 use memlat_analysis::model::sideband::{Sideband, Touch};
 
+use super::call_stacks::CallStacks;
 use super::duplicates::Duplicates;
 use super::first_touch::FirstTouches;
 use super::generated_code::GeneratedCode;
@@ -16,8 +17,9 @@ use super::short_threads::Thinner;
 use super::sink::Sink;
 use super::tally::Tally;
 use crate::numa;
+use crate::record::heap;
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::record::process::homes::{Lookups, SampledAddress};
+use crate::record::process::homes::Lookups;
 use crate::record::process::needs::Needs;
 use crate::record::setup::plan::Plan;
 use crate::record::setup::ring::Buffer;
@@ -28,6 +30,8 @@ pub struct Shared<'a> {
     pub decoder: &'a Decoder,
     /// Whether a thread may have an event twice.
     pub may_duplicate: bool,
+    /// Whether the command has the library of `--heap`.
+    pub is_preloaded: bool,
     pub horizon: Nanos,
     /// This round's records, which `spaces` has taken in.
     pub sideband: &'a [Sideband],
@@ -66,6 +70,7 @@ pub struct Drainer<'a> {
     interpreter: Option<Box<dyn Interpreter>>,
     generated_code: GeneratedCode,
     first_touches: FirstTouches,
+    call_stacks: Option<CallStacks>,
     lookups: Lookups,
     /// The threads whose stack has been noted.
     known_stacks: HashSet<Tid>,
@@ -91,6 +96,10 @@ impl<'a> Drainer<'a> {
             interpreter: plan.design.interpreter.map(|new| new()),
             generated_code: GeneratedCode::default(),
             first_touches: FirstTouches::default(),
+            call_stacks: plan
+                .events()
+                .any(|event| event.attr.sample_type & bits::CALLCHAIN != 0)
+                .then(CallStacks::default),
             lookups: Lookups::new(only_node),
             known_stacks: HashSet::default(),
         }
@@ -157,9 +166,8 @@ impl<'a> Drainer<'a> {
     }
 
     /// The samples that the last [`Self::digest`] took from the rings.
-    pub fn sampled_addresses(&self) -> impl Iterator<Item = SampledAddress> {
-        izip!(&self.pending[Column::Pid], &self.pending[Column::Address], &self.pending[Column::Time])
-            .filter_map(|(&pid, &address, &time)| Some((to_id(pid).filter(|_| address != 0)?, address, time)))
+    pub fn latest_samples(&self) -> &Batch {
+        &self.pending
     }
 
     pub fn forget_fast_timers(&mut self) {
@@ -206,6 +214,12 @@ impl<'a> Drainer<'a> {
             for period in &mut batch[Column::Period] {
                 *period = filter.weight(*period);
             }
+        }
+        if shared.is_preloaded && heap::drop_own_samples(batch, rows, spaces) {
+            decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
+        }
+        if let Some(call_stacks) = &mut self.call_stacks {
+            call_stacks.unwind(batch, rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
         }
         // A sample of the fast timer that is kept stands for those that were not.
         if let Some(period) = self.plan.timer_period() {

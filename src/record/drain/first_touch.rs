@@ -8,8 +8,7 @@ use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::Touch;
 
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::record::setup::first_touch::{FRAME_POINTER, INSTRUCTION_POINTER, PERIOD};
-use crate::record::sources::STACK_POINTER;
+use crate::record::setup::first_touch::PERIOD;
 use crate::record::unwind::{Snapshot, Unwinder};
 
 /// A stored touch stands for up to about this many faults.
@@ -36,9 +35,11 @@ impl FirstTouches {
         spaces: &AddressSpaces,
     ) -> Vec<Touch> {
         let mut last: Option<(Snapshot, Vec<u64>)> = None;
-        let mut frames = |snapshot| {
+        let mut frames = |snapshot: Snapshot<'a>| {
             last.take_if(|(last, _)| !last.is_like(&snapshot));
-            last.get_or_insert_with(|| (snapshot, self.unwinder.frames(snapshot, spaces))).1.clone()
+            let mut unwind =
+                || [snapshot.instruction].into_iter().chain(self.unwinder.callers(snapshot, spaces)).collect();
+            last.get_or_insert_with(|| (snapshot, unwind())).1.clone()
         };
         thin(variable.enumerate().filter_map(|(row, variable)| touch(batch, row, variable, spaces, &mut frames)))
     }
@@ -57,13 +58,7 @@ fn touch<'a>(
     if spaces.region(pid, address, time).is_some_and(|(_, region)| region.file.is_file()) {
         return None;
     }
-    // For a fault inside a system call these are the caller's registers.
-    let frames = match [INSTRUCTION_POINTER, STACK_POINTER, FRAME_POINTER].map(|number| variable.register(number)) {
-        [Some(instruction), Some(stack_pointer), Some(frame_pointer)] => {
-            unwind(Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: variable.stack })
-        }
-        _ => Vec::new(),
-    };
+    let frames = Snapshot::of_sample(pid, time, variable).map(unwind).unwrap_or_default();
     Some(Touch {
         time,
         pid,

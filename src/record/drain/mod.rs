@@ -1,6 +1,7 @@
 //! From the kernel's rings to the recording. In each of the `rounds` a `drainer` per node empties its rings and hands the
 //! samples to a `sink`. The usual sink is the `file`.
 
+mod call_stacks;
 pub mod destination;
 mod drainer;
 mod duplicates;

@@ -109,6 +109,15 @@ impl<'a> Rounds<'a> {
         decision
     }
 
+    /// Ends `--heap`, and returns its last records.
+    pub fn finish_heap(&mut self) -> Vec<Sideband> {
+        let mut needs = Needs::default();
+        for record in self.heap.take().into_iter().flat_map(Heap::finish) {
+            needs.record(&self.spaces, record);
+        }
+        needs.records
+    }
+
     /// Gives the calling thread all its CPUs back.
     pub fn finish(self) -> Tally {
         // On fewer CPUs, what follows only takes longer.
@@ -128,7 +137,9 @@ impl<'a> Rounds<'a> {
         needs.records.append(&mut self.unsent);
         self.apply(&mut drained, horizon, &mut needs.records);
 
-        let shared = Shared { decoder, may_duplicate, horizon, sideband: &drained, spaces: &self.spaces, sink };
+        let is_preloaded = self.heap.is_some();
+        let shared =
+            Shared { decoder, may_duplicate, is_preloaded, horizon, sideband: &drained, spaces: &self.spaces, sink };
         let digests = self.on_each(|drainer| {
             if flush {
                 drainer.keep_out_of_the_way(&self.allowed_cpus);
@@ -146,8 +157,8 @@ impl<'a> Rounds<'a> {
         }
         if let Some(heap) = &mut self.heap {
             let drainers = self.drainers.iter_mut().filter_map(|drainer| drainer.get_mut().ok());
-            let samples = drainers.flat_map(|drainer| drainer.sampled_addresses());
-            for record in heap.round(horizon, &drained, samples, &self.spaces) {
+            let batches = drainers.map(|drainer| drainer.latest_samples());
+            for record in heap.round(horizon, &drained, batches, &self.spaces) {
                 needs.record(&self.spaces, record);
             }
         }

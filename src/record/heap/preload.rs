@@ -1,11 +1,16 @@
-//! Puts the library and its channel into files in memory, which the command opens through /proc. They go when memlat does.
+//! Puts the library and its channel into files in memory, which the command opens through /proc.
+//!
+//! A static program keeps LD_PRELOAD after memlat has gone, and hands it to its children. By then `/proc/PID/fd/N` may be
+//! another process's pipe, or a library that another user put there. So the path goes through a private folder and ends in
+//! a secret name, which no later process has: `/proc/PID/fd/FOLDER/SECRET.so`, a link to the file in memory.
 #![allow(unsafe_code)]
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -14,8 +19,9 @@ use memlat_analysis::model::ids::Nanos;
 use memmap2::MmapRaw;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use tempfile::TempDir;
 
-use super::channel::{Channel, Place, Settings};
+use super::channel::{Channel, Settings, SharedFile};
 use crate::machine::field;
 use crate::processes;
 use crate::record::clock::now;
@@ -23,6 +29,7 @@ use crate::record::clock::now;
 /// Empty where build.rs cannot make it.
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/memlat_heap.so"));
 pub const LIBRARY_NAME: &str = "memlat_heap.so";
+const LIBRARY_EXTENSION: &str = "so";
 /// How long a new program may take from its exec to opening the library.
 pub const LOADING_TIME: Nanos = 200_000_000;
 
@@ -30,6 +37,10 @@ pub struct Preload {
     pub library: File,
     channel_file: File,
     channel: MmapRaw,
+    /// It holds the links.
+    folder: TempDir,
+    opened_folder: File,
+    secret: u64,
     /// Whether the command may open memlat's descriptors. If not, it inherits them.
     is_open_to_children: bool,
 }
@@ -47,20 +58,26 @@ fn is_open_to_children() -> bool {
 }
 
 impl Preload {
-    pub fn new(smallest: u64) -> Result<Self> {
+    pub fn new(large_bytes: u64) -> Result<Self> {
         let channel_file = memory_file("memlat_heap_events")?;
         channel_file.set_len(size_of::<Channel>() as u64)?;
         fcntl(&channel_file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
+        let folder =
+            tempfile::Builder::new().prefix("memlat-heap-").permissions(Permissions::from_mode(0o700)).tempdir()?;
         let mut preload = Self {
+            opened_folder: File::open(&folder)?,
+            folder,
+            // Its keys come from the kernel's random numbers.
+            secret: RandomState::new().hash_one(()),
             library: memory_file(LIBRARY_NAME)?,
             channel: MmapRaw::map_raw(&channel_file)?,
             channel_file,
             is_open_to_children: is_open_to_children(),
         };
         let settings = Settings {
-            library: preload.place(&preload.library)?,
-            channel: preload.place(&preload.channel_file)?,
-            smallest,
+            library: preload.share(&preload.library, LIBRARY_EXTENSION)?,
+            channel: preload.share(&preload.channel_file, "channel")?,
+            large_bytes,
         };
         let blank = Settings::BLANK.bytes();
         let at =
@@ -75,11 +92,21 @@ impl Preload {
         format!("/proc/{process}/fd/{}", file.as_raw_fd())
     }
 
-    fn place(&self, file: &File) -> Result<Place> {
-        let metadata = std::fs::metadata(self.path(file)).context("/proc is not mounted")?;
-        let mut place = Place { path: [0; _], device: metadata.dev(), inode: metadata.ino() };
-        place.path.as_mut_slice().write_all(self.path(file).as_bytes())?;
-        Ok(place)
+    fn link_name(&self, extension: &str) -> String {
+        format!("{:016x}.{extension}", self.secret)
+    }
+
+    fn linked_path(&self, extension: &str) -> String {
+        format!("{}/{}", self.path(&self.opened_folder), self.link_name(extension))
+    }
+
+    fn share(&self, file: &File, extension: &str) -> Result<SharedFile> {
+        std::os::unix::fs::symlink(self.path(file), self.folder.path().join(self.link_name(extension)))?;
+        let path = self.linked_path(extension);
+        let metadata = std::fs::metadata(&path).context("/proc is not mounted")?;
+        let mut shared = SharedFile { path: [0; _], device: metadata.dev(), inode: metadata.ino() };
+        shared.path.as_mut_slice().write_all(path.as_bytes())?;
+        Ok(shared)
     }
 
     /// What the command must be started with.
@@ -89,12 +116,16 @@ impl Preload {
             (name.into(), Vec::from_iter([own.into()].into_iter().chain(given)).join(":".as_ref()))
         };
         // AddressSanitizer would refuse to start behind another library.
-        vec![in_front("LD_PRELOAD", &self.path(&self.library)), in_front("ASAN_OPTIONS", "verify_asan_link_order=0")]
+        vec![
+            in_front("LD_PRELOAD", &self.linked_path(LIBRARY_EXTENSION)),
+            in_front("ASAN_OPTIONS", "verify_asan_link_order=0"),
+        ]
     }
 
     /// What the command must inherit.
     pub fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
-        if self.is_open_to_children { Vec::new() } else { vec![self.library.as_fd(), self.channel_file.as_fd()] }
+        let files = [&self.library, &self.channel_file, &self.opened_folder];
+        if self.is_open_to_children { Vec::new() } else { files.map(File::as_fd).into() }
     }
 
     pub fn channel(&self) -> &Channel {

@@ -170,16 +170,17 @@ impl AddressSpaces {
         let copied = spaces.and_then(|spaces| spaces.iter_mut().rfind(|space| space.since <= time));
         let birth =
             Deferred::new(record.clone(), name.into_iter().chain(copied.as_ref().and_then(|it| it.origin.clone())));
-        let mut ranges = Ranges::default();
+        let mut space = Space::new(time, birth.clone(), Ranges::default());
         if let Some(copied) = copied {
             copied.last_fork = Some(birth.clone());
-            ranges = copied.ranges.clone();
+            space.ranges = copied.ranges.clone();
+            space.program_code = copied.program_code.clone();
         }
         // An earlier process with this id may have samples that were only just drained. It keeps its spaces for those.
         let child = self.processes.entry(task.pid).or_default();
         out.extend(child.take_exit_if_written(task.pid));
         *child = Process { spaces: std::mem::take(&mut child.spaces), ..Process::default() };
-        child.spaces.push(Space::new(time, birth.clone(), ranges));
+        child.spaces.push(space);
         child.threads.start(task.tid, birth.clone(), false);
         birth
     }

@@ -27,7 +27,21 @@ pub fn maps(pid: Pid, time: Nanos, origin: Origin) -> Vec<MmapRecord> {
         while maps.pop_if(|last| last.start >= map.start).is_some() {}
         maps.push(map);
     }
+    restore_moved_code(&mut maps);
     maps
+}
+
+/// A program that has moved its code into huge pages has anonymous code in a gap of its own file, which that code fits.
+fn restore_moved_code(maps: &mut [MmapRecord]) {
+    for index in 1..maps.len().saturating_sub(1) {
+        let [below, code, above] = &mut maps[index - 1..=index + 1] else { continue };
+        let file_start = |map: &MmapRecord| map.start.wrapping_sub(map.offset);
+        let fills_gap = below.end == code.start && code.end == above.start && file_start(below) == file_start(above);
+        if fills_gap && below.file == above.file && below.file.is_file() && code.protection.is_executable() {
+            code.offset = code.start.wrapping_sub(file_start(below));
+            (code.file, code.shared) = (below.file.clone(), false);
+        }
+    }
 }
 
 fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<MmapRecord> {
@@ -60,6 +74,17 @@ fn parse(line: &str, pid: Pid, time: Nanos, origin: Origin) -> Option<MmapRecord
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn moved_code_is_the_files_only_if_it_fits_its_gap() {
+        for (offset_above, expected) in [("9000", ("/db", 0x1000)), ("8000", (FileId::ANONYMOUS, 0))] {
+            let above = format!("a000-b000 r--p {offset_above} 08:01 5 /db");
+            let lines = ["1000-2000 r--p 0 08:01 5 /db", "2000-a000 r-xp 0 00:00 0", &above];
+            let mut maps = lines.map(|line| parse(line, 7, 0, Origin::Existing).unwrap());
+            restore_moved_code(&mut maps);
+            assert_eq!((&*maps[1].file.path, maps[1].offset), expected);
+        }
+    }
 
     #[test]
     fn a_path_keeps_its_spaces() {

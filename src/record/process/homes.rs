@@ -21,8 +21,6 @@ pub struct Lookups {
 
 /// A sampled address in a process, at a time.
 pub type SampledAddress = (Pid, u64, Nanos);
-/// The same, as `heap` calls it.
-pub type Sighting = SampledAddress;
 
 /// Where an array ends at the latest. A binary's zeroed variables begin in the last page of its file, and go on in the
 /// anonymous mapping after it.

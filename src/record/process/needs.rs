@@ -106,6 +106,11 @@ impl Needs {
                 self.frames(spaces, pid, frames, time);
             }
             Sideband::Allocate { time, pid, ref frames, .. } => self.frames(spaces, pid, frames, time),
+            Sideband::SmallBlocks(ref used) => {
+                for stack in &used.stacks {
+                    self.frames(spaces, used.pid, &stack.frames, used.time);
+                }
+            }
             Sideband::Stack { time, pid, pointer, .. } => {
                 let Some(space) = spaces.space(pid, time) else { return };
                 let Some(hit) = space.at(pointer, time) else { return };

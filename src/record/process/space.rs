@@ -87,6 +87,7 @@ pub struct Space {
     /// After a fork, writes fault again, and a report must not take those faults for first touches.
     pub last_fork: Option<Arc<Deferred>>,
     pub ranges: Ranges<Arc<Mapped>>,
+    pub program_code: Option<Range<u64>>,
     /// For the samples that are still in the rings or were just drained. Oldest first.
     covered: Vec<Covered>,
 }
@@ -106,6 +107,13 @@ impl Space {
     /// Takes in a record. Returns it, and whether it ends a mapping that the recording has samples in.
     pub fn map(&mut self, map: MmapRecord, code: Option<Arc<MappedFile>>) -> (Arc<Deferred>, bool) {
         let range = map.start..map.end;
+        match (&self.program_code, self.ranges.get(map.start)) {
+            (Some(code), Some((_, program))) if replay::moves_code(&map, code) => {
+                return (program.record.clone(), false);
+            }
+            (None, _) if replay::is_binary_code(&map) => self.program_code = Some(range.clone()),
+            _ => {}
+        }
         let split = replay::split(&map, &self.ranges, |earlier| Earlier {
             is_alike: earlier.is_anonymous
                 && earlier.region.file == map.file

@@ -5,14 +5,12 @@ use memlat_analysis::model::header::Rate;
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MIN};
 
 use crate::kernel::{Attr, Encoding};
-use crate::record::sources::{Design, Group, Role, STACK_POINTER, Setting};
+use crate::record::sources::{Design, Group, Role, Setting, UNWINDING_REGISTERS};
 
 /// Short, since 64 MiB of huge pages take only 32 faults, and a fault costs more the shorter it is.
 /// A frequency would miss them all: after a burst of small faults the kernel sits out the long period that it has chosen.
 /// A prime sees every array of a loop that fills several.
 pub const PERIOD: u64 = 23;
-pub const FRAME_POINTER: u32 = 6;
-pub const INSTRUCTION_POINTER: u32 = 8;
 const STACK_BYTES: u32 = 1024;
 
 pub fn group(setting: Setting, design: &Design) -> Group {
@@ -23,7 +21,7 @@ pub fn group(setting: Setting, design: &Design) -> Group {
     });
     let mut attr = Attr {
         rate: Some(Rate::Period(PERIOD)),
-        sample_regs_user: 1 << FRAME_POINTER | 1 << STACK_POINTER | 1 << INSTRUCTION_POINTER,
+        sample_regs_user: UNWINDING_REGISTERS,
         sample_stack_user: STACK_BYTES,
         ..setting.base_attr(if is_taken { Encoding::software(PERF_COUNT_SW_PAGE_FAULTS) } else { after_fault })
     };

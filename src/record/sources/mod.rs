@@ -16,8 +16,13 @@ use crate::machine::Machine;
 use crate::problem::Problem;
 use crate::record::process::address_spaces::AddressSpaces;
 
-/// The kernel's number for the stack pointer among the sampled registers.
+/// The kernel's `PERF_REG_X86_BP`.
+pub const FRAME_POINTER: u32 = 6;
+/// `PERF_REG_X86_SP`.
 pub const STACK_POINTER: u32 = 7;
+/// `PERF_REG_X86_IP`.
+pub const INSTRUCTION_POINTER: u32 = 8;
+pub const UNWINDING_REGISTERS: u64 = 1 << FRAME_POINTER | 1 << STACK_POINTER | 1 << INSTRUCTION_POINTER;
 pub const DEFAULT_LDLAT: u64 = 30;
 
 /// What the user asked to sample.
@@ -173,9 +178,25 @@ impl Setting<'_> {
             attr.sample_type |= bits::PERIOD;
         }
         if self.request.call_stacks {
-            attr.sample_type |= bits::CALLCHAIN;
+            attr.sample_type |= bits::CALLCHAIN | bits::STACK_USER;
+            attr.sample_regs_user = UNWINDING_REGISTERS;
+            attr.sample_stack_user = self.stack_bytes(rate);
         }
         attr
+    }
+
+    /// How much of the stack a sample copies for `-g`. Each takes that much of its ring, however short the stack is.
+    fn stack_bytes(&self, rate: Rate) -> u32 {
+        const KIB: u64 = 1024;
+        // An unprivileged user's rings are small.
+        let bytes_per_second = if self.support.sees_kernel { 32 * KIB * KIB } else { 8 * KIB * KIB };
+        let kibs = match rate {
+            Rate::Frequency(frequency) => (bytes_per_second / KIB / frequency.max(1)).clamp(2, 32),
+            // Page faults come by the hundred thousand a second.
+            Rate::Period(..100) => 1,
+            Rate::Period(_) => 8,
+        };
+        (kibs * KIB) as u32
     }
 
     /// The same, with the data's address and page.

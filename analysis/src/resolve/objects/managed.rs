@@ -57,7 +57,9 @@ impl ManagedHeaps {
             Process::Java { .. } if path.starts_with("/memfd:java_heap") => Some(Runtime::Java),
             _ if !mapping.is_anonymous() || path == "[heap]" => None,
             Process::Go => GO_HEAP.contains(&start).then_some(Runtime::Go),
-            Process::Java { is_version_8: true, .. } if JAVA_8_CLASS_SPACES.iter().any(|it| it.contains(&start)) => None,
+            Process::Java { is_version_8: true, .. } if JAVA_8_CLASS_SPACES.iter().any(|it| it.contains(&start)) => {
+                None
+            }
             Process::Java { reserved, .. } => {
                 reserved.as_ref().unwrap_or(&COMPRESSED_HEAP).contains(&start).then_some(Runtime::Java)
             }

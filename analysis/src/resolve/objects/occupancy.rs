@@ -57,7 +57,9 @@ impl<'a> Occupancy<'a> {
         let reserved = range.end.saturating_sub(range.start);
         let Some(space) = self.0.get(&space).filter(|_| reserved >= MIN_BYTES) else { return reserved };
         let looks = space.looks.iter().filter(|&&(time, _)| time >= since);
-        let Some(resident) = looks.filter_map(|(_, mappings)| resident_in(mappings, range)).max() else { return reserved };
+        let Some(resident) = looks.filter_map(|(_, mappings)| resident_in(mappings, range)).max() else {
+            return reserved;
+        };
         let placed_below = |address| {
             space.faults[..space.faults.partition_point(|&(at, _)| at < address)].last().map_or(0, |&(_, total)| total)
         };

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::*;
 use crate::model::ids::{CpuId, NodeId, PAGE_BYTES};
 use crate::model::name::Names;
-use crate::model::sideband::{FileId, MmapRecord, ModuleNames, NamedCode, Placement, Protection, Residency, Sideband, Touch};
+use crate::model::sideband::{
+    FileId, MmapRecord, ModuleNames, NamedCode, Placement, Protection, Residency, Sideband, Touch,
+};
 use crate::model::sideband::{SmallBlockStack, SmallBlocks};
 use crate::resolve::spaces::tests::{MIB, anonymous, fork, map};
 use crate::resolve::symbols::ByBuildId;
@@ -202,18 +204,26 @@ fn a_size_is_what_is_resident_or_was_filled_later() {
         let recording = recording(false, fill(10, FILL, filled).chain([Sideband::Placement(look)]));
         recording.object(163 * MIB, SECOND).bytes.unwrap() / MIB
     };
-    assert_eq!([size(Some(5), 0..0), size(Some(5), 100..120), size(Some(60), 0..0), size(None, 100..120)], [5, 20, 64, 64]);
+    assert_eq!(
+        [size(Some(5), 0..0), size(Some(5), 100..120), size(Some(60), 0..0), size(None, 100..120)],
+        [5, 20, 64, 64]
+    );
 }
 
 #[test]
 fn a_managed_heap_is_one_object_whoever_touched_it() {
-    let jvm = Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(2, 1, 2..3, "/jdk/lib/server/libjvm.so") });
+    let jvm =
+        Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(2, 1, 2..3, "/jdk/lib/server/libjvm.so") });
     let go = GO_HEAP_START / MIB;
-    for (runtime, start, name) in [(Some(jvm), 28_000, "[Java heap]"), (None, go, "[Go heap]"), (None, 28_000, "fill")] {
+    for (runtime, start, name) in [(Some(jvm), 28_000, "[Java heap]"), (None, go, "[Go heap]"), (None, 28_000, "fill")]
+    {
         let parts = [anonymous(3, start..start + 64), anonymous(4, start + 100..start + 164)];
         let recording = recording(false, runtime.into_iter().chain(parts).chain(fill(10, FILL, start..start + 64)));
         assert_eq!(fillers(&recording, SECOND, [start + 9, 130]), [name, "[anon]"]);
-        assert_eq!(recording.object((start + 9) * MIB, SECOND).bytes, Some(if name == "fill" { 64 } else { 128 } * MIB));
+        assert_eq!(
+            recording.object((start + 9) * MIB, SECOND).bytes,
+            Some(if name == "fill" { 64 } else { 128 } * MIB)
+        );
     }
 }
 

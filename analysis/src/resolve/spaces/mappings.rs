@@ -91,7 +91,12 @@ pub struct OwnMappings {
 
 impl Layout {
     pub fn inherited(&self) -> Self {
-        Self { current: self.current.clone(), program_code: self.program_code.clone(), is_inherited: true, ..Self::default() }
+        Self {
+            current: self.current.clone(),
+            program_code: self.program_code.clone(),
+            is_inherited: true,
+            ..Self::default()
+        }
     }
 
     /// Drops what only further mappings in this space would need.

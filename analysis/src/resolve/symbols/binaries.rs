@@ -95,7 +95,8 @@ impl ByBuildId {
         let own_name = format!("perf-{pid}.map");
         let is_meant = |path: &&PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let pid_in_name = name.strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map")?.parse::<u64>().ok());
+            let pid_in_name =
+                name.strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map")?.parse::<u64>().ok());
             name.ends_with(".map") && pid_in_name.is_none_or(|named| named == pid)
         };
         let in_folders = self.folders.iter().map(|folder| folder.join(&own_name));
@@ -184,7 +185,8 @@ impl Binaries for ByBuildId {
             .chain([path.to_owned()]);
         // A debug file does not say where the code lay in the binary, so it serves alone only if the recording does.
         let debug_file_alone = || {
-            let found = || self.matching(build_id, Vec::new()).next().or_else(|| self.fetch(Artifact::DebugInfo, build_id));
+            let found =
+                || self.matching(build_id, Vec::new()).next().or_else(|| self.fetch(Artifact::DebugInfo, build_id));
             let mut elf = (!module.segments.is_empty()).then(found).flatten()?;
             elf.segments = module.segments.clone();
             Some(elf)

@@ -62,7 +62,9 @@ mod tests {
 
     #[test]
     fn each_fortran_compilers_module_names_read_alike() {
-        for symbol in ["__fields_MOD_rho", "_QMfieldsErho", "_QMfieldsPrho", "fields_mp_rho_", "__fields_MOD_rho.isra.0"] {
+        for symbol in
+            ["__fields_MOD_rho", "_QMfieldsErho", "_QMfieldsPrho", "fields_mp_rho_", "__fields_MOD_rho.isra.0"]
+        {
             assert_eq!(demangle(symbol), "fields::rho", "{symbol}");
         }
         assert_eq!(demangle("gmp_mp_add"), "gmp_mp_add");

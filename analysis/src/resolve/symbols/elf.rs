@@ -131,7 +131,11 @@ impl Elf {
         };
         let mut frames = self.dwarf_frames(address).unwrap_or_default();
         let Some(symbol) = self.symbols.function_at(address) else {
-            return if frames.is_empty() { self.go.iter().filter_map(|go| go.frame(address)).collect() } else { frames };
+            return if frames.is_empty() {
+                self.go.iter().filter_map(|go| go.frame(address)).collect()
+            } else {
+                frames
+            };
         };
         // clang inlines a region's body into a wrapper, which says nothing.
         let is_region = |frame: &Frame| frame.function.as_deref().and_then(openmp::parent_of).is_some();
@@ -169,7 +173,8 @@ impl Elf {
         let mut before = self.symbols.functions_below(region.addresses.start);
         let candidate = before.find(|symbol| !self.symbols.name(symbol).starts_with(".omp"))?;
         let mut rows = self.loader()?.find_location_range(candidate.addresses.start, candidate.addresses.end).ok()?;
-        let has_line = rows.any(|(.., at)| at.line.is_some() && (at.file, at.line) == (entry.file.as_deref(), entry.line));
+        let has_line =
+            rows.any(|(.., at)| at.line.is_some() && (at.file, at.line) == (entry.file.as_deref(), entry.line));
         has_line.then_some(candidate)
     }
 

@@ -137,7 +137,10 @@ mod tests {
             let mut bytes = table();
             bytes[at] = byte;
             let function = GoTable::parse(&bytes, 0).and_then(|table| table.frame(0x1008)?.function);
-            assert!(function.is_none_or(|name| name == "main.f") || [32, 72, 73, 74, 75, 76, 77, 78, 103, 115].contains(&at));
+            assert!(
+                function.is_none_or(|name| name == "main.f")
+                    || [32, 72, 73, 74, 75, 76, 77, 78, 103, 115].contains(&at)
+            );
         }
     }
 }

@@ -78,9 +78,13 @@ impl Symbols {
             let sites: HashMap<_, _> = parts.iter().flat_map(|part| Site::load(part, names)).collect();
             let globals = parts.iter().flat_map(|part| part.globals.clone()).collect_vec();
             let is_library = &*module.file.path == FileId::KERNEL || is_runtime_library(&module.file);
-            let may_gain_lines = binaries.may_know_more() && !is_library && sites.values().all(|site| site.line.is_none());
+            let may_gain_lines =
+                binaries.may_know_more() && !is_library && sites.values().all(|site| site.line.is_none());
             ModuleSymbols {
-                module: Module { segments: parts.iter().flat_map(|part| part.segments.clone()).collect(), ..module.clone() },
+                module: Module {
+                    segments: parts.iter().flat_map(|part| part.segments.clone()).collect(),
+                    ..module.clone()
+                },
                 is_library,
                 stored_globals: (!sites.is_empty() || !globals.is_empty()).then_some(globals),
                 may_gain_lines,
@@ -100,7 +104,11 @@ impl Symbols {
         *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
             let found = binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names));
-            found.filter(|site| site.line.is_some()).or(fallbacks.remove(&location.offset)).or(found).unwrap_or_default()
+            found
+                .filter(|site| site.line.is_some())
+                .or(fallbacks.remove(&location.offset))
+                .or(found)
+                .unwrap_or_default()
         })
     }
 
@@ -177,7 +185,8 @@ impl Symbols {
                 .map(|(&at, &site)| (at, site))
                 .collect_vec();
             named.sort_unstable_by_key(|&(at, _)| at);
-            records.extend(named.chunks(PER_RECORD).map(|sites| Sideband::Names(Site::store(file, sites, &self.names))));
+            records
+                .extend(named.chunks(PER_RECORD).map(|sites| Sideband::Names(Site::store(file, sites, &self.names))));
             if let Some(Some(Binary::Elf(elf))) = symbols.code().binary.get()
                 && !elf.has_dwarf
                 && symbols.module.segments.is_empty()

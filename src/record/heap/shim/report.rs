@@ -2,118 +2,84 @@
 //! two blocks at one address never overlap.
 
 use core::arch::asm;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
-use super::channel::{Channel, Event, Place, STACK_BYTES, Settings};
-use super::{system, tracked};
+use super::channel::{Allocation, Channel, Notice, SMALL_PERIOD, STACK_BYTES, size_class};
+use super::{connection, system, thread, tracked};
 
-const PAGE_BYTES: usize = 4096;
-
-/// Exported and mutable, so that the compiler cannot take the blank for its value.
-#[unsafe(export_name = "memlat_heap_settings")]
-static mut SETTINGS: Settings = Settings::BLANK;
-static CHANNEL: AtomicPtr<Channel> = AtomicPtr::new(core::ptr::null_mut());
+/// Small blocks are many, and copying the stack is most of what a report costs.
+const SMALL_STACK_BYTES: usize = 1024;
 
 #[inline(always)]
-pub fn settings() -> &'static Settings {
-    let settings = &raw const SETTINGS;
-    // SAFETY: it is written only before the library is loaded.
-    unsafe { &*settings }
+fn is_large(size: usize) -> bool {
+    size as u64 >= connection::settings().large_bytes
 }
 
-/// Whether the path still leads this process, and a program that it runs, to the recorder's file.
-pub fn is_reachable(place: &Place) -> bool {
-    const READABLE: usize = 4;
-    let (path, mut status) = (place.path.as_ptr() as usize, [0_u64; 18]);
-    // SAFETY: the path ends with a zero, and `status` has the size of a `struct stat`.
-    let is_there = unsafe {
-        system::call(system::ACCESS, [path, READABLE]) == 0
-            && system::call(system::STAT, [path, status.as_mut_ptr() as usize]) == 0
-    };
-    is_there && (status[0], status[1]) == (place.device, place.inode)
-}
-
-pub fn connect() -> Option<()> {
-    const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
-    let place = Some(&settings().channel).filter(|place| is_reachable(place))?;
-    // SAFETY: the path ends with a zero, and the descriptor that is closed is this function's own.
-    let channel = unsafe {
-        let file = system::call(system::OPEN, [place.path.as_ptr() as usize, READ_WRITE_CLOSE_ON_EXEC]);
-        let channel = system::map(size_of::<Channel>(), Some(file.try_into().ok()?));
-        system::call(system::CLOSE, [file as usize]);
-        channel?
-    };
-    CHANNEL.store(channel as *mut Channel, Release);
-    Some(())
-}
-
-/// The channel, while the recording lasts.
-pub fn channel() -> Option<&'static Channel> {
-    // SAFETY: it is null or mapped for good, and the file is sealed against shrinking.
-    unsafe { CHANNEL.load(Acquire).as_ref() }.filter(|channel| channel.closed.load(Relaxed) == 0)
-}
-
+/// Whether to call [`allocated`] for the next block. Every allocation pays for this test, and most for nothing else.
 #[inline(always)]
-pub fn is_large(size: usize) -> bool {
-    size as u64 >= settings().smallest
+pub fn is_wanted(size: usize) -> bool {
+    if is_large(size) {
+        return true;
+    }
+    let countdown = &thread::current().countdown;
+    countdown.set(countdown.get() - 1);
+    countdown.get() < 0
 }
 
-fn event(address: usize, stack_bytes: usize) -> Event {
-    // SAFETY: it takes no arguments. A remembered id would be wrong after a fork.
-    let pid = unsafe { system::call(system::GETPID, []) };
-    Event { time: system::now(), address: address as u64, pid: pid as u32, stack_bytes: stack_bytes as u32 }
-}
-
-/// A coroutine's stack can end at any page.
-fn readable_above(stack_pointer: usize) -> usize {
-    const NO_SUCH_ACTION: usize = 99;
-    const EINVAL: isize = -22;
-    let in_page = PAGE_BYTES - stack_pointer % PAGE_BYTES;
-    // SAFETY: the kernel reads the mask, which fails with EFAULT where a load would crash, and then refuses the action.
-    let goes_on =
-        || unsafe { system::call(system::SIGPROCMASK, [NO_SUCH_ACTION, stack_pointer + in_page, 0, 8]) } == EINVAL;
-    if in_page >= STACK_BYTES || goes_on() { STACK_BYTES } else { in_page }
+/// How many blocks a small one stands for, if it is to be reported. It also starts the next countdown.
+fn draw(channel: Option<&Channel>, size: usize) -> Option<u32> {
+    let thread = thread::current();
+    // A fixed period would fall in step with a loop that allocates several kinds of block.
+    thread.countdown.set((thread.random() % (2 * SMALL_PERIOD - 1)) as isize);
+    let one_in = 1 << channel?.thinning.get(size_class(size as u64))?.load(Relaxed).min(24);
+    thread.random().is_multiple_of(one_in).then_some(SMALL_PERIOD * one_in)
 }
 
 #[inline(never)]
 pub extern "C" fn allocated(address: usize, size: usize) {
-    let Some(channel) = channel().filter(|_| address != 0) else { return };
+    let channel = connection::channel();
+    let weight = if is_large(size) { Some(1) } else { draw(channel, size) };
+    let (Some(weight), Some(channel), Some(pid), 1..) = (weight, channel, connection::pid(), address) else { return };
     if tracked::insert(address).is_none() {
-        channel.allocations.dropped.fetch_add(1, Relaxed);
+        channel.large.dropped.fetch_add(is_large(size).into(), Relaxed);
         return;
     }
-    let is_sent = channel.allocations.push(|slot| {
-        let stack_pointer: usize;
-        // SAFETY: it only reads registers.
-        unsafe {
-            asm!("mov rsi, rbp", "mov rdx, rsp", "lea rax, [rip]", out("rsi") slot.frame_pointer,
-                out("rdx") stack_pointer, out("rax") slot.instruction, options(nostack, nomem));
-        }
-        let bytes = readable_above(stack_pointer);
-        // SAFETY: that much is readable, and fits. A sanitizer would object to memcpy reading other functions' frames.
-        unsafe {
-            asm!("rep movsb", inout("rsi") stack_pointer => _, inout("rdi") slot.stack.as_mut_ptr() => _,
-                inout("rcx") bytes => _, options(nostack));
-        }
-        (slot.event, slot.size, slot.stack_pointer) = (event(address, bytes), size as u64, stack_pointer as u64);
-    });
+    let fill = |slot: &mut Allocation, stack_bytes| {
+        capture_stack(slot, stack_bytes);
+        (slot.time, slot.pid) = (system::now(), pid);
+        (slot.address, slot.size, slot.weight) = (address as u64, size as u64, weight);
+    };
+    let is_sent = match is_large(size) {
+        true => channel.large.push(|slot| fill(slot, STACK_BYTES)),
+        false => channel.small.push(|slot| fill(slot, SMALL_STACK_BYTES)),
+    };
     if !is_sent {
         tracked::remove(address);
     }
 }
 
 #[inline(always)]
-pub fn freeing(address: usize) {
-    #[cold]
-    #[inline(never)]
-    extern "C" fn send(address: usize) {
-        tracked::remove(address);
-        if let Some(channel) = channel() {
-            channel.frees.push(|slot| *slot = event(address, 0));
-        }
+fn capture_stack(slot: &mut Allocation, wanted_bytes: usize) {
+    let stack_pointer: usize;
+    // SAFETY: it only reads registers.
+    unsafe {
+        asm!("mov rsi, rbp", "mov rdx, rsp", "lea rax, [rip]", out("rsi") slot.frame_pointer,
+            out("rdx") stack_pointer, out("rax") slot.instruction, options(nostack, nomem));
     }
-    if tracked::contains(address) {
-        send(address);
+    let bytes = thread::current().readable_above(stack_pointer).min(wanted_bytes).min(STACK_BYTES);
+    // SAFETY: that much is readable, and fits. A sanitizer would object to memcpy reading other functions' frames.
+    unsafe {
+        asm!("rep movsb", inout("rsi") stack_pointer => _, inout("rdi") slot.stack.as_mut_ptr() => _,
+            inout("rcx") bytes => _, options(nostack));
+    }
+    (slot.stack_pointer, slot.stack_bytes) = (stack_pointer as u64, bytes as u64);
+}
+
+/// Reports the free of a block that the recorder may know.
+#[cold]
+#[inline(never)]
+pub extern "C" fn freeing(address: usize) {
+    if tracked::remove(address) {
+        connection::notify(Notice::FREE, address);
     }
 }

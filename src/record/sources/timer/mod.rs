@@ -25,7 +25,12 @@ const STACK_BYTES: u32 = 256;
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let rate = setting.request.rate.unwrap_or(setting.frequency(FREQUENCY));
     let attr = setting.sampling_attr(Encoding::software(PERF_COUNT_SW_CPU_CLOCK), rate);
-    let mut attr = Attr { sample_regs_user: REGISTERS, sample_stack_user: STACK_BYTES, exclude_idle: true, ..attr };
+    let mut attr = Attr {
+        sample_regs_user: REGISTERS,
+        sample_stack_user: attr.sample_stack_user.max(STACK_BYTES),
+        exclude_idle: true,
+        ..attr
+    };
     attr.sample_type |= bits::STACK_USER;
     let mut design = Design::new(Source::Timer, vec![setting.alone("cpu-clock", attr, Role::Samples(Op::Other))]);
     let is_intel = setting.machine.processor.is_intel();

@@ -1,0 +1,149 @@
+//! Reads from a binary's `.eh_frame` how to get from an instruction to its caller.
+
+use std::fs::File;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice, LittleEndian, Operation,
+    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, X86_64,
+};
+use memlat_analysis::model::sideband::Segment;
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+
+/// An entry of the procedure linkage table has this many bytes, and has pushed a word from [`PLT_PUSHED`] on.
+const PLT_ENTRY_BYTES: u64 = 16;
+const PLT_PUSHED: u64 = 11;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Base {
+    StackPointer,
+    FramePointer,
+    /// The canonical frame address, which is the caller's stack pointer.
+    Cfa,
+}
+
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub base: Base,
+    pub offset: i64,
+}
+
+/// How to get from an instruction to its caller.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub cfa: Location,
+    /// `cfa` is where its value was saved, as in a signal frame or a function that aligns its stack for vectors.
+    pub is_cfa_in_memory: bool,
+    /// The outermost frame has none.
+    pub return_address: Option<Location>,
+    /// Where the caller's was saved, if the function changes it.
+    pub frame_pointer: Option<Location>,
+    pub is_signal_frame: bool,
+}
+
+impl Location {
+    fn new(register: Register, offset: i64) -> Option<Self> {
+        match register {
+            X86_64::RSP => Some(Self { base: Base::StackPointer, offset }),
+            X86_64::RBP => Some(Self { base: Base::FramePointer, offset }),
+            _ => None,
+        }
+    }
+}
+
+/// One binary's unwinding tables.
+#[derive(Debug)]
+pub struct Tables {
+    segments: Vec<Segment>,
+    eh_frame: Vec<u8>,
+    bases: BaseAddresses,
+    /// Each function's first address, and its entry's offset in `eh_frame`. Ascending.
+    functions: Vec<(u64, usize)>,
+}
+
+impl Tables {
+    pub fn read(file: &File) -> Option<Self> {
+        let cache = ReadCache::new(file);
+        let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
+        let section =
+            |name| elf.section_by_name(name).and_then(|section| Some((section.address(), section.data().ok()?)));
+        let (address, eh_frame) = section(".eh_frame")?;
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        let listed = section(".eh_frame_hdr").and_then(|(own_address, bytes)| {
+            let bases = bases.clone().set_eh_frame_hdr(own_address);
+            let header = EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
+            let table = header.table()?;
+            let mut entries = table.iter(&bases);
+            let entries = std::iter::from_fn(|| entries.next().ok().flatten());
+            Some(entries.map(|(start, at)| (start.pointer(), at.pointer().wrapping_sub(address) as usize)).collect())
+        });
+        let segments = elf.segments().map(|segment| {
+            let (offset, size) = segment.file_range();
+            Segment { offset, size, address: segment.address() }
+        });
+        Some(Self {
+            segments: segments.collect(),
+            functions: listed.unwrap_or_else(|| list_functions(eh_frame, &bases)),
+            eh_frame: eh_frame.to_vec(),
+            bases,
+        })
+    }
+
+    /// For an offset in the file. Of DWARF's expressions it knows the few that compilers, linkers and the C library write.
+    pub fn step(&self, offset: u64) -> Option<Step> {
+        let address = self.segments.iter().find_map(|segment| segment.address_of(offset))?;
+        let &(_, at) = self.functions[..self.functions.partition_point(|&(start, _)| start <= address)].last()?;
+        let section = EhFrame::new(&self.eh_frame, LittleEndian);
+        let entry = section.fde_from_offset(&self.bases, EhFrameOffset(at), EhFrame::cie_from_offset).ok()?;
+        let mut context = UnwindContext::new();
+        let row = entry.unwind_info_for_address(&section, &self.bases, &mut context, address).ok()?;
+        // A register plus an offset, and the operation after that.
+        let parse = |expression: UnwindExpression<usize>| {
+            let mut operations = expression.get(&section).ok()?.operations(entry.cie().encoding());
+            let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
+            let next: Option<Operation<EndianSlice<_>>> = operations.next().ok()?;
+            let is_last = matches!(operations.next(), Ok(None));
+            Some((Location::new(register, offset)?, next, is_last))
+        };
+        let (cfa, is_cfa_in_memory) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => (Location::new(register, offset)?, false),
+            CfaRule::Expression(expression) => match parse(expression)? {
+                (location, Some(Operation::Deref { .. }), true) => (location, true),
+                (Location { base, offset }, Some(Operation::RegisterOffset { register: X86_64::RA, .. }), _) => {
+                    let pushed = if address % PLT_ENTRY_BYTES >= PLT_PUSHED { 8 } else { 0 };
+                    (Location { base, offset: offset.wrapping_add(pushed) }, false)
+                }
+                _ => return None,
+            },
+        };
+        let saved = |register| match row.register(register) {
+            None | Some(RegisterRule::Undefined | RegisterRule::SameValue) => Some(None),
+            Some(RegisterRule::Offset(offset)) => Some(Some(Location { base: Base::Cfa, offset })),
+            Some(RegisterRule::Expression(expression)) => {
+                let (location, None, _) = parse(expression)? else { return None };
+                Some(Some(location))
+            }
+            Some(_) => None,
+        };
+        Some(Step {
+            cfa,
+            is_cfa_in_memory,
+            return_address: saved(X86_64::RA)?,
+            frame_pointer: saved(X86_64::RBP)?,
+            is_signal_frame: entry.is_signal_trampoline(),
+        })
+    }
+}
+
+/// Static binaries have no sorted list.
+fn list_functions(eh_frame: &[u8], bases: &BaseAddresses) -> Vec<(u64, usize)> {
+    let section = EhFrame::new(eh_frame, LittleEndian);
+    let mut entries = section.entries(bases);
+    let functions = std::iter::from_fn(|| entries.next().ok().flatten()).filter_map(|entry| match entry {
+        CieOrFde::Fde(function) => function.parse(EhFrame::cie_from_offset).ok(),
+        CieOrFde::Cie(_) => None,
+    });
+    let mut functions: Vec<_> = functions.map(|function| (function.initial_address(), function.offset())).collect();
+    functions.sort_unstable();
+    functions
+}
