@@ -1,6 +1,7 @@
 //! Renders the results of `memlat-analysis`. Nothing here computes a statistic.
 
 pub mod charts;
+pub mod counts;
 pub mod csv;
 pub mod export;
 pub mod html;

@@ -1,7 +1,7 @@
 //! What a reader must know about the counts.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::counts::{Count, Status};
+use memlat_reports::counts::{Count, Status};
 
 use super::Plan;
 use crate::events::builtin::{BACKEND_BOUND, BANDWIDTH, MEMORY_BOUND, NUMA, TOPDOWN};

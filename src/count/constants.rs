@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memlat_analysis::analyses::counts::{Per, Place};
+use memlat_reports::counts::{MachinePart, Per};
 
 use super::Options;
 use crate::machine::{Machine, field};
@@ -57,7 +57,7 @@ fn tsc_hertz(machine: &Machine) -> Option<f64> {
 }
 
 impl Extent {
-    pub fn within(self, place: &Place, machine: &Machine) -> f64 {
+    pub fn within(self, place: &MachinePart, machine: &Machine) -> f64 {
         let topology = &machine.topology;
         let inside = topology.cpus.iter().filter(|cpu| {
             place.socket.is_none_or(|socket| cpu.socket == Some(socket))

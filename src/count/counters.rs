@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::{Itertools, iproduct};
-use memlat_analysis::analyses::counts::Per;
 use memlat_analysis::model::ids::{CpuId, Pid, Tid};
+use memlat_reports::counts::Per;
 use nix::errno::Errno;
 
 use super::trial::{Group, HEADER_WORDS, Member, TIME_ENABLED, TIME_RUNNING};
@@ -48,8 +48,9 @@ pub(super) struct Part {
     pub has_counted: bool,
 }
 
+/// One counter between two reads.
 #[derive(Clone, Debug)]
-pub(super) struct Tally {
+pub(super) struct Interval {
     pub parts: Vec<Part>,
     pub pass: usize,
     pub seconds: f64,
@@ -57,18 +58,18 @@ pub(super) struct Tally {
 
 /// What was counted between two reads.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
-    pub(super) tallies: BTreeMap<CounterId, Tally>,
+pub struct Readout {
+    pub(super) intervals: BTreeMap<CounterId, Interval>,
     pub(super) seconds: f64,
     pub(super) may_miss_threads: bool,
 }
 
-impl Reading {
+impl Readout {
     /// Adds the counters of a later pass.
     pub fn merge(&mut self, later: Self) {
-        self.seconds = if self.tallies.is_empty() { later.seconds } else { self.seconds };
+        self.seconds = if self.intervals.is_empty() { later.seconds } else { self.seconds };
         self.may_miss_threads |= later.may_miss_threads;
-        self.tallies.extend(later.tallies);
+        self.intervals.extend(later.intervals);
     }
 }
 
@@ -215,12 +216,13 @@ impl<E: Event> Counters<E> {
     }
 
     /// What has been counted since the start or the last read.
-    pub fn read(&mut self) -> Reading {
+    pub fn read(&mut self) -> Readout {
         let seconds = std::mem::replace(&mut self.last_read, Instant::now()).elapsed().as_secs_f64();
-        let mut reading = Reading { tallies: BTreeMap::new(), seconds, may_miss_threads: self.may_miss_threads };
+        let mut reading = Readout { intervals: BTreeMap::new(), seconds, may_miss_threads: self.may_miss_threads };
         let pass = self.pass;
-        let mut add =
-            |id, part| reading.tallies.entry(id).or_insert(Tally { parts: Vec::new(), pass, seconds }).parts.push(part);
+        let mut add = |id, part| {
+            reading.intervals.entry(id).or_insert(Interval { parts: Vec::new(), pass, seconds }).parts.push(part)
+        };
         let switch_drift = if self.is_in_guest { GUEST_SWITCH_DRIFT } else { 0.0 };
         let read_clock = |clock: &mut Open<E>| {
             let grown = clock.read()?;

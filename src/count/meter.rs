@@ -1,6 +1,6 @@
 //! Counting for the other commands: `record --count` and `doctor`.
 
-use memlat_analysis::analyses::counts::Count;
+use memlat_reports::counts::Count;
 
 use super::{Counters, Options, Plan, Selection};
 use crate::events::{Catalog, EventsDir, builtin};
@@ -25,7 +25,7 @@ impl<'a, E: Event> Meter<'a, E> {
         target: &Found,
         sampled: Vec<Encoding>,
     ) -> Result<Self, Problem> {
-        let options = Options::on(kernel, machine, matches!(target, Found::Machine));
+        let options = Options::new(kernel, machine, matches!(target, Found::Machine));
         let plan = Plan::beside(
             sampled,
             kernel,
@@ -56,7 +56,7 @@ impl<'a, E: Event> Meter<'a, E> {
 pub fn availability<K: Kernel>(kernel: Option<&K>, machine: &Machine) -> [(&'static str, Result<(), Problem>); 3] {
     let check = |group: &str| {
         let catalog = Catalog::new(machine, &EventsDir::default())?;
-        let options = kernel.map(|kernel| Options::on(kernel, machine, false)).unwrap_or_default();
+        let options = kernel.map(|kernel| Options::new(kernel, machine, false)).unwrap_or_default();
         let selection = Selection::new(&catalog, options, &[], &[group.to_owned()])?;
         kernel.map_or(Ok(()), |kernel| Plan::new(kernel, machine, selection).map(drop))
     };

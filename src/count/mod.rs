@@ -16,8 +16,8 @@ mod trial;
 
 pub use advice::{is_memory_bound, notes};
 use counter_set::{Counter, CounterId};
-pub use counters::{Counters, Reading};
-use memlat_analysis::analyses::counts::Per;
+pub use counters::{Counters, Readout};
+use memlat_reports::counts::Per;
 pub use meter::{Meter, availability};
 pub use plan::Plan;
 pub use selection::Selection;
@@ -48,11 +48,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(machine: &Machine, is_machine_wide: bool) -> Self {
-        Self::on(&crate::kernel::Linux, machine, is_machine_wide)
-    }
-
-    pub fn on<K: Kernel>(kernel: &K, machine: &Machine, is_machine_wide: bool) -> Self {
+    pub fn new<K: Kernel>(kernel: &K, machine: &Machine, is_machine_wide: bool) -> Self {
         let rights = Rights::read(machine);
         let has_rights = rights.privileged || rights.paranoid.is_some_and(|level| level <= 0);
         let sees_siblings = has_rights && !trial::refuses_any_thread(kernel, machine);

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use memlat_analysis::analyses::counts::{Count, Per, Place, Status};
 use memlat_analysis::query::table::Value;
+use memlat_reports::counts::{Count, CountUnit, MachinePart, Per, Status};
 
-use super::counters::{Part, Reading, Tally};
+use super::counters::{Interval, Part, Readout};
 use super::formula::Operand;
 use super::selection::Item;
 use super::{CounterId, Overflow, Plan};
@@ -57,34 +57,34 @@ impl Sum<'_> {
     }
 }
 
-type Sums<'a> = BTreeMap<CounterId, BTreeMap<Place, Sum<'a>>>;
+type Sums<'a> = BTreeMap<CounterId, BTreeMap<MachinePart, Sum<'a>>>;
 
 impl Plan<'_> {
     /// One count for each event and metric in each of its places.
-    pub fn counts(&self, reading: &Reading) -> Vec<Count> {
-        let sum_by = |place_of: &dyn Fn(&Part) -> Place| {
+    pub fn counts(&self, reading: &Readout) -> Vec<Count> {
+        let sum_by = |place_of: &dyn Fn(&Part) -> MachinePart| {
             let mut sums = Sums::new();
-            for (&id, tally) in &reading.tallies {
-                for part in &tally.parts {
+            for (&id, interval) in &reading.intervals {
+                for part in &interval.parts {
                     sums.entry(id).or_default().entry(place_of(part)).or_default().0.push(part);
                 }
             }
             sums
         };
-        let (split, totals) = (sum_by(&|part| self.place_of(part)), sum_by(&|_| Place::default()));
+        let (split, totals) = (sum_by(&|part| self.place_of(part)), sum_by(&|_| MachinePart::default()));
         let mut counts = Vec::new();
         for item in &self.items {
             let places_of = |id| split.get(id).into_iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>();
             let common = item.counters.iter().map(places_of).reduce(|common, own| &common & &own).unwrap_or_default();
             if common.is_empty() {
-                counts.push(self.count(item, &Place::default(), &totals, reading));
+                counts.push(self.count(item, &MachinePart::default(), &totals, reading));
             }
             counts.extend(common.into_iter().map(|place| self.count(item, place, &split, reading)));
         }
         counts
     }
 
-    fn place_of(&self, part: &Part) -> Place {
+    fn place_of(&self, part: &Part) -> MachinePart {
         let topology = &self.machine.topology;
         let (socket, node) =
             (part.cpu.and_then(|cpu| topology.socket_of(cpu)), part.cpu.and_then(|cpu| topology.node_of(cpu)));
@@ -98,20 +98,20 @@ impl Plan<'_> {
                 .count()
                 == 1
         };
-        let total = Place::default();
+        let total = MachinePart::default();
         match self.options.per {
             Some(Per::Box) => {
                 let number = |name: &str| name.rsplit('_').next().and_then(|number| number.parse().ok()).unwrap_or(0);
                 let pmu = part.pmu.as_ref().map(|pmu| (number(&pmu.name), pmu.name.clone()));
-                Place { pmu, socket: socket.filter(|_| of_socket), ..total }
+                MachinePart { pmu, socket: socket.filter(|_| of_socket), ..total }
             }
-            Some(Per::Node) if !of_socket || is_one_node() => Place { node, ..total },
-            Some(Per::Cpu) if !of_socket => Place { cpu: part.cpu, ..total },
-            per => Place { socket: socket.filter(|_| of_socket || per.is_some()), ..total },
+            Some(Per::Node) if !of_socket || is_one_node() => MachinePart { node, ..total },
+            Some(Per::Cpu) if !of_socket => MachinePart { cpu: part.cpu, ..total },
+            per => MachinePart { socket: socket.filter(|_| of_socket || per.is_some()), ..total },
         }
     }
 
-    fn count(&self, item: &Item, place: &Place, sums: &Sums, reading: &Reading) -> Count {
+    fn count(&self, item: &Item, place: &MachinePart, sums: &Sums, reading: &Readout) -> Count {
         let sum = |id: &CounterId| sums.get(id)?.get(place);
         let number = |id: &CounterId| match sum(id)? {
             sum if self.counters[*id].source == Source::Duration => Some(sum.total(|part| part.count) as f64 / 1e9),
@@ -119,9 +119,10 @@ impl Plan<'_> {
             sum if self.options.overflow == Overflow::Scale => sum.estimate(),
             _ => None,
         };
-        let tallies = item.counters.iter().filter_map(|id| reading.tallies.get(id));
+        let intervals = item.counters.iter().filter_map(|id| reading.intervals.get(id));
         let own_seconds = item.counters.iter().find_map(|id| sum(id)?.own_seconds());
-        let seconds = own_seconds.or(tallies.clone().next().map(|tally| tally.seconds)).unwrap_or(reading.seconds);
+        let seconds =
+            own_seconds.or(intervals.clone().next().map(|interval| interval.seconds)).unwrap_or(reading.seconds);
         let extents = RefCell::new(BTreeMap::new());
         let operand = |operand: &Operand| match operand {
             Operand::Count(id, factor) => Some(number(id)? * factor),
@@ -138,19 +139,19 @@ impl Plan<'_> {
         let follows_threads = |id: &CounterId| !sees_machine(id) && self.counters[*id].source != Source::Duration;
         let value = item.formula.evaluate(&operand).map(|value| value * item.scale.factor);
         let mut checks = item.checks.iter().filter_map(|check| check.evaluate(&operand));
-        let may_be_filtered = |tally: &Tally| {
+        let may_be_filtered = |interval: &Interval| {
             let is_of_core =
-                tally.parts.iter().any(|part| part.running > 0 && part.pmu.as_deref().is_some_and(is_core));
-            self.machine.is_virtual && is_of_core && !tally.parts.iter().any(|part| part.has_counted)
+                interval.parts.iter().any(|part| part.running > 0 && part.pmu.as_deref().is_some_and(is_core));
+            self.machine.is_virtual && is_of_core && !interval.parts.iter().any(|part| part.has_counted)
         };
         let doubts = [
             (Status::NotCounted, item.counters.iter().any(|id| number(id).is_none())),
             (Status::Invalid, checks.any(|share| !(-TOLERANCE..=1.0 + TOLERANCE).contains(&share))),
             (Status::Undefined, value.is_none()),
             (Status::Incomplete, reading.may_miss_threads && item.counters.iter().any(follows_threads)),
-            (Status::Unconfirmed, tallies.clone().any(may_be_filtered)),
+            (Status::Unconfirmed, intervals.clone().any(may_be_filtered)),
             (Status::Estimate, item.counters.iter().filter_map(sum).any(|sum| !sum.is_whole())),
-            (Status::AcrossPasses, !tallies.map(|tally| tally.pass).all_equal()),
+            (Status::AcrossPasses, !intervals.map(|interval| interval.pass).all_equal()),
         ];
         let status = doubts.into_iter().find(|doubt| doubt.1).map_or(Status::Exact, |doubt| doubt.0);
         let value = match (value.filter(|_| status < Status::Undefined), &item.formula) {
@@ -162,7 +163,9 @@ impl Plan<'_> {
             {
                 sum(id).map(|sum| sum.total(|part| part.count)).into()
             }
-            (Some(value), _) if matches!(&*item.scale.unit, "count" | "loads") => (value.round() as u64).into(),
+            (Some(value), _) if matches!(item.scale.unit, CountUnit::Count | CountUnit::Loads) => {
+                (value.round() as u64).into()
+            }
             (Some(value), _) => value.into(),
         };
         Count {

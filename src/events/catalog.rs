@@ -348,7 +348,7 @@ pub(super) fn alias(pmu: &Arc<Pmu>, name: &str) -> Result<Option<(Placed, Scale)
     for name in [name, &name.to_ascii_lowercase()] {
         if let Some(encoding) = pmu.alias(name)? {
             let events = pmu.folder.join("events");
-            let unit = events.text(&format!("{name}.unit")).unwrap_or(Scale::count().unit);
+            let unit = events.text(&format!("{name}.unit")).map_or(Scale::count().unit, |unit| unit.as_str().into());
             let scale = Scale { factor: events.number(&format!("{name}.scale")).unwrap_or(1.0), unit };
             return Ok(Some((Placed { pmu: pmu.clone(), encoding }, scale)));
         }

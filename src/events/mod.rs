@@ -25,7 +25,7 @@ use cursor::{Cursor, SyntaxError};
 use expression::{Expr, Name};
 pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
 pub use lists::is_processor;
-use memlat_analysis::analyses::counts::SHARE;
+use memlat_reports::counts::CountUnit;
 pub use sampling::{SamplingEvent, sampling_events};
 pub use suggestions::is_unknown_name;
 use syntax::{Modifiers, Term};
@@ -48,12 +48,12 @@ pub struct EventsDir {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
     pub factor: f64,
-    pub unit: String,
+    pub unit: CountUnit,
 }
 
 impl Scale {
     pub fn unit(unit: &str) -> Self {
-        Self { factor: 1.0, unit: unit.to_owned() }
+        Self { factor: 1.0, unit: unit.into() }
     }
 
     fn count() -> Self {
@@ -65,8 +65,8 @@ impl Scale {
         let split = |end| Some((text.get(..end)?.parse::<f64>().ok()?, text[end..].trim()));
         let (factor, unit) = (1..=text.len().min(32)).rev().find_map(split)?;
         Some(match unit {
-            "%" => Self { factor: factor / 100.0, unit: SHARE.to_owned() },
-            _ => Self { factor, unit: unit.to_owned() },
+            "%" => Self { factor: factor / 100.0, unit: CountUnit::Share },
+            _ => Self { factor, unit: unit.into() },
         })
     }
 }

@@ -117,7 +117,7 @@ fn a_sampled_event_is_given_for_each_core_type() {
 
 #[test]
 fn a_scale_is_split_from_its_unit() {
-    let parse = |text| Scale::parse(text).map(|scale| (scale.factor, scale.unit));
+    let parse = |text| Scale::parse(text).map(|scale| (scale.factor, scale.unit.to_string()));
     assert_eq!(parse("7.11E-06Bytes"), Some((7.11e-6, "Bytes".to_owned())));
     assert_eq!(parse("1events"), Some((1.0, "events".to_owned())));
     assert_eq!(parse("100%"), Some((1.0, "share".to_owned())));

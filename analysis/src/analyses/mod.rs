@@ -3,7 +3,6 @@
 pub mod annotate;
 pub mod call_tree;
 pub mod convert;
-pub mod counts;
 pub mod diff;
 pub mod findings;
 pub mod heat;

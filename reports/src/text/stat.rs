@@ -1,20 +1,20 @@
 //! The counts of `memlat stat`.
 
-use memlat_analysis::analyses::counts::{Columns, Count, SHARE, Status};
 use memlat_analysis::model::quantity;
 use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell, printable};
+use crate::counts::{Count, CountUnit, OptionalColumns, Status};
 
 /// Wide enough for a hundred thousand million, so that the lines of successive intervals align.
 const INTERVAL_VALUE_WIDTH: usize = 15;
 const INTERVAL_TIME_WIDTH: usize = 8;
 
-fn figure(value: &Value, unit: &str) -> String {
+fn figure(value: &Value, unit: &CountUnit) -> String {
     let unit = match unit {
-        SHARE => Unit::Share,
-        "s" => Unit::Seconds,
-        _ => Unit::Number,
+        CountUnit::Share => Unit::Share,
+        CountUnit::Seconds => Unit::Seconds,
+        CountUnit::Unstated | CountUnit::Count | CountUnit::Loads | CountUnit::Named(_) => Unit::Number,
     };
     cell(value, unit)
 }
@@ -28,7 +28,14 @@ fn verdict(count: &Count, everything_is_machine_wide: bool) -> String {
 }
 
 /// A line for each count, under a line of column names if `with_head`. `time` is the end of an interval.
-pub fn counts(page: &mut Page, columns: &Columns, time: f64, counts: &[Count], with_head: bool, is_machine_wide: bool) {
+pub fn counts(
+    page: &mut Page,
+    columns: &OptionalColumns,
+    time: f64,
+    counts: &[Count],
+    with_head: bool,
+    is_machine_wide: bool,
+) {
     let line = |time: String, places: Vec<String>, [name, value, unit]: [String; 3], spread: [String; 3], verdict| {
         let mut cells = Vec::from_iter(columns.time.then(|| format!("{time:>INTERVAL_TIME_WIDTH$}")));
         cells.extend(places);
@@ -45,9 +52,13 @@ pub fn counts(page: &mut Page, columns: &Columns, time: f64, counts: &[Count], w
     for count in counts {
         let place = |value| if value == Value::Null { "all".to_owned() } else { cell(&value, Unit::Label) };
         let places = columns.places.iter().map(|per| place(per.of(&count.place))).collect();
-        let unit = if matches!(&*count.unit, SHARE | "count") { "" } else { &count.unit };
+        let unit = if matches!(count.unit, CountUnit::Share | CountUnit::Count) {
+            String::new()
+        } else {
+            count.unit.to_string()
+        };
         let named =
-            [printable(&count.name).into_owned(), figure(&count.value, &count.unit), printable(unit).into_owned()];
+            [printable(&count.name).into_owned(), figure(&count.value, &count.unit), printable(&unit).into_owned()];
         let spread = count.spread.map_or([None; 3], |spread| [spread.deviation, spread.min, spread.max].map(Some));
         let spread = spread.map(|number| figure(&number.into(), &count.unit));
         lines.push(line(format!("{time:.3}"), places, named, spread, verdict(count, is_machine_wide)));

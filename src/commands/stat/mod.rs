@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use memlat_analysis::analyses::counts::{Per, mean_of_runs};
 use memlat_analysis::model::quantity;
+use memlat_reports::counts::{Per, mean_of_runs};
 use results::Results;
 use run::Runner;
 use strum::VariantArray;
 
 use crate::cli::is_closed_pipe;
-use crate::count::{Options, Overflow, Plan, Reading, Selection};
+use crate::count::{Options, Overflow, Plan, Readout, Selection};
 use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
@@ -111,7 +111,7 @@ impl Args {
             (_, true) => Overflow::Scale,
             _ => Overflow::Refuse,
         };
-        Options { per: self.per, overflow, ..Options::new(machine, self.all) }
+        Options { per: self.per, overflow, ..Options::new(&Linux, machine, self.all) }
     }
 
     fn target(&self) -> Target {
@@ -160,8 +160,8 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
 }
 
 /// One reading for each repetition. The last run of the command may still be going.
-fn repeat(runner: &mut Runner, plan: &Plan, times: u32) -> Result<Vec<Reading>> {
-    let mut readings: Vec<Reading> = Vec::new();
+fn repeat(runner: &mut Runner, plan: &Plan, times: u32) -> Result<Vec<Readout>> {
+    let mut readings: Vec<Readout> = Vec::new();
     for (time, pass) in itertools::iproduct!(0..times, 0..plan.passes()) {
         let is_last = (time + 1, pass + 1) == (times, plan.passes());
         runner.start(pass)?;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use itertools::Itertools;
-use memlat_analysis::analyses::counts::{Columns, Count};
 use memlat_analysis::model::quantity;
+use memlat_reports::counts::{Count, OptionalColumns};
 use memlat_reports::json::Extras;
 use memlat_reports::text::{Page, stat};
 use serde_json::json;
@@ -22,7 +22,7 @@ pub(super) struct Results<'a> {
 
 impl Results<'_> {
     pub fn write(&self, sink: Sink, subject: &str, counts: &[Count], runs: usize) -> Result<()> {
-        let columns = Columns::of(counts, self.args.per, false);
+        let columns = OptionalColumns::of(counts, self.args.per, false);
         let text = |page: &mut Page| {
             let repeated = (runs > 1).then(|| format!(", {}", quantity::counted(runs as u64, "run")));
             let passes = (self.plan.passes() > 1)
@@ -45,7 +45,7 @@ impl Results<'_> {
     /// Text and CSV appear as they are counted. JSON is one object, so it comes at the end.
     pub fn stream(&self, sink: Sink, intervals: impl Iterator<Item = (f64, Vec<Count>)>) -> Result<()> {
         let mut intervals = intervals.peekable();
-        let columns = Columns::of(intervals.peek().map_or(&[], |first| &first.1), self.args.per, true);
+        let columns = OptionalColumns::of(intervals.peek().map_or(&[], |first| &first.1), self.args.per, true);
         let (format, empty_page) = (self.args.output.format(), sink.page());
         // The highest value of each name and status is all that the notes need.
         let mut notable: Vec<Count> = Vec::new();

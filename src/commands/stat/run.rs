@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Args;
-use crate::count::{Counters, Plan, Reading};
+use crate::count::{Counters, Plan, Readout};
 use crate::kernel::{Linux, LinuxEvent};
 use crate::target::Found;
 use crate::workload::{Interrupt, Running, Signals, Status, Suspended};
@@ -56,7 +56,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Waits for the end of an interval or of the counting. Returns the seconds since the start, and what was counted.
-    pub fn next_reading(&mut self) -> Option<(f64, Reading)> {
+    pub fn next_reading(&mut self) -> Option<(f64, Readout)> {
         self.counters.as_ref()?;
         // Intervals keep to a grid, so that slow reads do not add up.
         let next_step = |step: Duration| step.mul_f64((self.started.elapsed().div_duration_f64(step)).floor() + 1.0);

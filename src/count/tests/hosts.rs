@@ -56,7 +56,7 @@ fn root_in_a_guest_gets_topdown_without_counting_the_sibling() {
     for (platform, sees_siblings) in [(platform, true), (platform.in_guest(), false)] {
         let model = Model::of(platform).with(SMT, "1").with("proc/sys/kernel/perf_event_paranoid", "0");
         let kernel = TestKernel::new(&model);
-        let options = Options { overflow: Overflow::Scale, ..Options::on(&kernel, &model.machine, true) };
+        let options = Options { overflow: Overflow::Scale, ..Options::new(&kernel, &model.machine, true) };
         assert_eq!(options.sees_siblings, sees_siblings);
         assert!(plan(&kernel, &model, options, "-m topdown").is_ok());
     }

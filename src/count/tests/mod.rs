@@ -8,8 +8,8 @@ mod uncore;
 use std::time::Duration;
 
 use itertools::Itertools;
-use memlat_analysis::analyses::counts::{Count, Status};
 use memlat_fixtures::platform::Platform;
+use memlat_reports::counts::{Count, Status};
 
 use super::*;
 use crate::events::{Catalog, EventsDir};
@@ -46,7 +46,7 @@ fn count(model: &Model, options: Options, what: &str, script: impl Fn(&Opened) -
     let kernel = TestKernel::new(model);
     let plan = plan(&kernel, model, options, what).unwrap();
     let target = if options.is_machine_wide { Found::Machine } else { COMMAND };
-    let (mut reading, mut groups) = (Reading::default(), Vec::new());
+    let (mut reading, mut groups) = (Readout::default(), Vec::new());
     for pass in 0..plan.passes() {
         let mut counters = Counters::open(&kernel, &plan, pass, &target).unwrap();
         counters.start().unwrap();
@@ -177,7 +177,7 @@ fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
     meter.start().unwrap();
     for (lines, mebibytes) in [(1 << 14, 6.0), (1 << 15, 12.0)] {
         kernel.scheduler().run(SECOND, |_| lines);
-        let read = meter.read_interval().into_iter().filter(|count| count.unit == "MiB/s");
+        let read = meter.read_interval().into_iter().filter(|count| count.unit == "MiB/s".into());
         let read = read.map(|count| (count.place.socket, count.number())).collect_vec();
         assert_eq!(read, [(Some(0), Some(mebibytes)), (Some(1), Some(mebibytes))]);
     }

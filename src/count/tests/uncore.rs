@@ -62,7 +62,7 @@ fn an_alias_has_its_scale_and_unit_and_can_be_shown_per_box() {
     let script = |event: &Opened| LINES_PER_MIB * (u64::from(event.attr.encoding.kind - 20) + 100 * socket(event));
     let summed = count(&model, Options::default(), "CAS_COUNT_READ_SCH0", script);
     assert_eq!(summed.values("CAS_COUNT_READ_SCH0"), [Some(66.0), Some(1266.0)]);
-    assert!(summed.counts.iter().all(|count| count.unit == "MiB" && count.is_machine_wide && count.is_exact()));
+    assert!(summed.counts.iter().all(|count| count.unit == "MiB".into() && count.is_machine_wide && count.is_exact()));
 
     let per_box = count(
         &model,

@@ -41,7 +41,7 @@ const fn extra(row: Row) -> Row {
 
 const LOADS: (&str, &str) = (NUMA, "loads");
 const RATE: (&str, &str) = (BANDWIDTH, "MiB/s");
-const SLOTS: (&str, &str) = (TOPDOWN, SHARE);
+const SLOTS: (&str, &str) = (TOPDOWN, "share");
 
 const ONE_CHANNEL: Generations = JKT | IVT | HSX | BDX | SKX | ICX | SPR;
 const SLOTS_GROUP: Generations = SUNNY_COVE | GOLDEN_COVE | OTHER;
@@ -88,7 +88,7 @@ pub(super) const METRICS: &[Row] = &[
         (ZEN3, "ls_dmnd_fills_from_sys.ext_cache_remote"),
         (ZEN4_ON, "ls_dmnd_fills_from_sys.far_cache"),
     ])),
-    metric((NUMA, SHARE), "remote_share", "The remote part of the demand loads that DRAM served", &[
+    metric((NUMA, "share"), "remote_share", "The remote part of the demand loads that DRAM served", &[
         (SERVERS, "remote_dram_loads / (local_dram_loads + remote_dram_loads)"),
     ]),
 

@@ -4,8 +4,8 @@ mod events;
 mod metrics;
 
 use itertools::Itertools;
-use memlat_analysis::analyses::counts::SHARE;
 use memlat_analysis::model::generation::Generation;
+use memlat_reports::counts::CountUnit;
 pub use metrics::{BACKEND_BOUND, MEMORY_BOUND};
 
 use super::syntax::parse_terms;
@@ -92,16 +92,21 @@ impl BuiltIn {
         }
         let metric = |row: &metrics::Row| {
             let &(_, expression) = row.expressions.iter().find(|(generations, _)| generations & generation != 0)?;
+            let unit = CountUnit::from(row.unit);
             Some(Metric {
                 name: row.name.to_owned(),
                 groups: row.group.into_iter().map(str::to_owned).collect(),
                 expression: expression.split_whitespace().join(" "),
-                scale: Scale::unit(row.unit),
+                scale: Scale { factor: 1.0, unit: unit.clone() },
                 description: row.description.to_owned(),
                 pmu: p_cores.clone().filter(|_| row.group != Some(BANDWIDTH)),
                 origin: Origin::BuiltIn,
                 is_extra: row.is_extra,
-                checks: if row.group == Some(TOPDOWN) && row.unit == SHARE { metrics::TOPDOWN_CHECKS } else { &[] },
+                checks: if row.group == Some(TOPDOWN) && unit == CountUnit::Share {
+                    metrics::TOPDOWN_CHECKS
+                } else {
+                    &[]
+                },
             })
         };
         Self { events, metrics: metrics::METRICS.iter().filter_map(metric).collect() }

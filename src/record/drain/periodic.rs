@@ -78,7 +78,7 @@ impl<'a> Periodic<'a> {
             socket: count.place.socket,
             value: count.number(),
             name: count.name,
-            unit: count.unit,
+            unit: count.unit.to_string(),
         });
         Some(Sideband::Counts { time: now(), values: stored.collect() })
     }

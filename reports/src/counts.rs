@@ -1,14 +1,33 @@
 //! The results of counting: what `stat` prints and what a recording keeps beside its samples.
 
-use crate::model::ids::{CpuId, NodeId};
-use crate::query::table::{Field, Table, Unit, Value};
+use memlat_analysis::model::ids::{CpuId, NodeId};
+use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
-/// The unit of a value that runs from 0 to 1.
-pub const SHARE: &str = "share";
+/// What a value is in.
+#[derive(Clone, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum CountUnit {
+    /// The metric's author gave none.
+    #[default]
+    #[strum(serialize = "")]
+    Unstated,
+    /// A whole number of events.
+    Count,
+    /// A whole number of loads.
+    Loads,
+    /// From 0 to 1.
+    Share,
+    /// Seconds.
+    #[strum(serialize = "s")]
+    Seconds,
+    /// Any other, as sysfs or a list of events spells it.
+    #[strum(default)]
+    Named(String),
+}
 
 /// The part of the machine that a count belongs to. With nothing set it is the total.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct MachinePart {
     /// The socket.
     pub socket: Option<u32>,
     /// The node of the CPUs that counted.
@@ -43,7 +62,7 @@ pub enum Status {
 
 /// How a value varied between repeated runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
+pub struct RunSpread {
     /// The sample standard deviation.
     pub deviation: f64,
     /// The least value.
@@ -58,11 +77,11 @@ pub struct Count {
     /// The event as typed, or the metric's name.
     pub name: String,
     /// Where it was counted.
-    pub place: Place,
+    pub place: MachinePart,
     /// An integer for a plain count, and null if there is no value.
     pub value: Value,
-    /// Empty if the metric's author gave none.
-    pub unit: String,
+    /// What the value is in.
+    pub unit: CountUnit,
     /// How far the value can be trusted.
     pub status: Status,
     /// The share of the time in which its least-counted event was counted.
@@ -70,7 +89,7 @@ pub struct Count {
     /// It includes what other programs did.
     pub is_machine_wide: bool,
     /// Set if the value is the mean of several runs.
-    pub spread: Option<Spread>,
+    pub spread: Option<RunSpread>,
 }
 
 impl Count {
@@ -99,7 +118,7 @@ pub fn mean_of_runs(runs: &[Vec<Count>]) -> Vec<Count> {
             return worst.clone();
         };
         let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let spread = Spread {
+        let spread = RunSpread {
             deviation: (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
                 .sqrt(),
             min: values.iter().copied().fold(f64::INFINITY, f64::min),
@@ -131,7 +150,7 @@ pub enum Per {
 
 impl Per {
     /// This column's value for a place.
-    pub fn of(self, place: &Place) -> Value {
+    pub fn of(self, place: &MachinePart) -> Value {
         match self {
             Self::Socket => place.socket.into(),
             Self::Node => place.node.into(),
@@ -143,7 +162,7 @@ impl Per {
 
 /// Which of the optional columns a result has.
 #[derive(Clone, Debug, Default)]
-pub struct Columns {
+pub struct OptionalColumns {
     /// `time`, for intervals.
     pub time: bool,
     /// The places.
@@ -152,7 +171,7 @@ pub struct Columns {
     pub spread: bool,
 }
 
-impl Columns {
+impl OptionalColumns {
     /// The column that was asked for, and those that the counts need.
     pub fn of(counts: &[Count], asked: Option<Per>, time: bool) -> Self {
         let is_needed =
@@ -177,7 +196,7 @@ impl Columns {
             row.extend([
                 count.name.as_str().into(),
                 count.value.clone(),
-                Some(count.unit.as_str()).filter(|unit| !unit.is_empty()).into(),
+                (count.unit != CountUnit::Unstated).then(|| count.unit.to_string()).into(),
                 count.is_exact().into(),
                 <&str>::from(count.status).into(),
                 if count.is_machine_wide { "machine" } else { "workload" }.into(),
@@ -202,9 +221,9 @@ mod tests {
     fn run(value: Option<u64>) -> Vec<Count> {
         vec![Count {
             name: "page-faults".to_owned(),
-            place: Place::default(),
+            place: MachinePart::default(),
             value: value.into(),
-            unit: "count".to_owned(),
+            unit: CountUnit::Count,
             status: if value.is_some() { Status::Exact } else { Status::NotCounted },
             coverage: Some(1.0),
             is_machine_wide: false,
@@ -216,7 +235,7 @@ mod tests {
     fn repeated_runs_give_the_mean_and_the_spread() {
         let mean = &mean_of_runs(&[run(Some(10)), run(Some(14)), run(Some(12))])[0];
         assert_eq!(mean.number(), Some(12.0));
-        assert_eq!(mean.spread, Some(Spread { deviation: 2.0, min: 10.0, max: 14.0 }));
+        assert_eq!(mean.spread, Some(RunSpread { deviation: 2.0, min: 10.0, max: 14.0 }));
     }
 
     #[test]
