@@ -20,6 +20,7 @@ use super::drain::sink::{Beginning, Sink};
 use super::heap::{self, Heap, Preload};
 use super::memory_probe;
 use super::setup::config::Config;
+use super::setup::core_frequency::CoreFrequency;
 use super::setup::cpu_time::CpuClock;
 use super::setup::events::Events;
 use super::setup::ring::{self, Rings};
@@ -122,6 +123,7 @@ impl<'a> Session<'a> {
         if let Some(meter) = &mut meter {
             meter.start()?;
         }
+        let frequency = CoreFrequency::start(&Linux, machine, &plan, &target, meter.is_none());
         ending.command = suspended.take().map(Suspended::release).transpose()?;
         outlet.sink.started()?;
 
@@ -166,6 +168,7 @@ impl<'a> Session<'a> {
         let cpu_nanos = cpu_clock.elapsed();
         outlet.add(events.stop());
         let end = now();
+        outlet.add(frequency.and_then(CoreFrequency::hertz).map(|hertz| Sideband::CoreFrequency { hertz }));
         outlet.add(events.follow_hotplug().into_iter().map(Sideband::Warning));
         // A sample is finished in the round after the one that drains it.
         let mut sampled = HashSet::default();

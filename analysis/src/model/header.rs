@@ -73,6 +73,20 @@ impl Source {
     }
 }
 
+/// What the hardware times. Latencies of different kinds cannot be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum LatencyKind {
+    /// PEBS up to Ice Lake: from the load's dispatch until its data arrives.
+    WholeLoad,
+    /// Later PEBS: the cache access alone, though the threshold tests the whole instruction.
+    CacheAccess,
+    /// IBS: from the L1 miss until the data arrives.
+    L1Miss,
+    /// The recording does not name its processor.
+    Unidentified,
+}
+
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -134,10 +148,12 @@ pub struct Header {
 
 impl Header {
     /// What a sample's latency measures, if the source has one.
-    pub fn latency_meaning(&self) -> Option<&'static str> {
+    pub fn latency_kind(&self) -> Option<LatencyKind> {
         match self.source {
-            Source::Pebs => Some(self.processor.pebs_latency_meaning()),
-            Source::Ibs => Some("core cycles from the load's L1 miss until its data arrives; L1 hits have none"),
+            Source::Pebs if !self.processor.is_intel() => Some(LatencyKind::Unidentified),
+            Source::Pebs if self.processor.has_split_latency() => Some(LatencyKind::CacheAccess),
+            Source::Pebs => Some(LatencyKind::WholeLoad),
+            Source::Ibs => Some(LatencyKind::L1Miss),
             Source::Timer | Source::Faults => None,
         }
     }

@@ -69,17 +69,6 @@ impl Processor {
         matches!(level, Some(Level::NearCache | Level::RemoteCache))
             || self.generation().is_some_and(Generation::has_exact_local_hitm)
     }
-
-    /// What the weight of a PEBS sample measures on this processor.
-    pub fn pebs_latency_meaning(&self) -> &'static str {
-        match self.signature.as_ref().filter(|_| self.is_intel()) {
-            Some(_) if !self.has_split_latency() => {
-                "core cycles from the load's dispatch until its data arrives, queueing included"
-            }
-            Some(_) => "core cycles of the cache access alone, so not comparable with Ice Lake and older",
-            None => "core cycles, as the unidentified processor reported them",
-        }
-    }
 }
 
 #[cfg(test)]

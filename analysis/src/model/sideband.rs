@@ -99,6 +99,11 @@ pub enum Sideband {
     CpuTime {
         nanos: u64,
     },
+    /// How fast the cores ran, on average, while the target was on them.
+    CoreFrequency {
+        /// Cycles a second.
+        hertz: u64,
+    },
     Coverage(Coverage),
     Warning(Warning),
     /// A ring was full. The kernel counts records of every kind here.

@@ -89,6 +89,18 @@ fn key_order(parts: &[(Part, usize)], names: &Names, a: &[u64], b: &[u64]) -> Or
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
+/// The mean and the median latency of some groups, as columns.
+fn in_nanoseconds(groups: &Groups, ranked: &[GroupId], gigahertz: f64) -> Vec<(Field, Vec<Value>)> {
+    let column = |name, cycles: &dyn Fn(GroupId) -> Option<f64>| {
+        let nanos = ranked.iter().map(|&group| cycles(group).map(|cycles| cycles / gigahertz).into());
+        (Field::new(name, Unit::Number), nanos.collect())
+    };
+    vec![
+        column("latency_mean_ns", &|group| groups.sums(group).mean()),
+        column("latency_p50_ns", &|group| groups.spread(group).percentiles([50])[0].map(|cycles| cycles.0.into())),
+    ]
+}
+
 impl Breakdown {
     /// Groups by `keys`, and ranks the first `limit` rows, or all.
     pub fn new(scan: &Scan, keys: &[Key], limit: Option<usize>) -> Self {
@@ -152,14 +164,18 @@ impl Breakdown {
         if let Some(&(_, at)) = parts.iter().find(|(part, _)| part.column == Column::Interval) {
             ranked.par_sort_by_key(|&(_, group)| groups.key(group)[at].wrapping_sub(1));
         }
+        let ranked = ranked.into_iter().map(|(_, group)| group).collect_vec();
         Self {
-            ranked: ranked.into_iter().map(|(_, group)| group).collect(),
+            extras: scan
+                .core_gigahertz()
+                .map(|gigahertz| in_nanoseconds(&groups, &ranked, gigahertz))
+                .unwrap_or_default(),
+            ranked,
             parts,
             groups,
             names: scan.names.clone(),
             left_out,
             objects: None,
-            extras: Vec::new(),
             total,
             is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
         }

@@ -8,6 +8,7 @@ mod condition;
 mod derive;
 mod direct;
 mod filter;
+mod frequency;
 mod group_table;
 mod groups;
 mod key;

@@ -1,7 +1,7 @@
 //! Several recordings whose figures can be added or compared.
 
 use super::Recording;
-use crate::model::header::{Header, Source};
+use crate::model::header::{Header, LatencyKind, Source};
 use crate::model::name::Names;
 
 /// Recordings with one source, threshold and kind of latency. They share one table of names, so a function or an
@@ -22,8 +22,8 @@ pub enum Mismatch {
     #[error("the recordings are not alike: one has {} and another {}", threshold(*.0), threshold(*.1))]
     Threshold(Option<u64>, Option<u64>),
     /// Their processors measure different parts of a load.
-    #[error("the recordings are not alike: one has latency in {0} and another latency in {1}")]
-    Latency(&'static str, &'static str),
+    #[error("the recordings are not alike: their latencies are of different kinds, {0} and {1}")]
+    Latency(LatencyKind, LatencyKind),
 }
 
 fn threshold(ldlat: Option<u64>) -> String {
@@ -37,7 +37,7 @@ fn check_alike(a: &Header, b: &Header) -> Result<(), Mismatch> {
     if a.ldlat != b.ldlat {
         return Err(Mismatch::Threshold(a.ldlat, b.ldlat));
     }
-    match (a.latency_meaning(), b.latency_meaning()) {
+    match (a.latency_kind(), b.latency_kind()) {
         (Some(a), Some(b)) if a != b => Err(Mismatch::Latency(a, b)),
         _ => Ok(()),
     }

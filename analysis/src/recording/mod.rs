@@ -198,6 +198,11 @@ impl Recording {
         self.total(|note| if let Sideband::CpuTime { nanos } = note { Some(*nanos) } else { None })
     }
 
+    /// How many cycles a second the cores made, if that was measured.
+    pub fn core_hertz(&self) -> Option<u64> {
+        self.total(|record| if let Sideband::CoreFrequency { hertz } = record { Some(*hertz) } else { None })
+    }
+
     /// How much of the target's work the samples cover.
     pub fn coverage(&self) -> Coverage {
         let coverage =

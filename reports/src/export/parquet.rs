@@ -69,7 +69,10 @@ fn properties(scan: &Scan) -> WriterProperties {
     let facts = [
         ("memlat.source", header.map(|header| header.source.to_string())),
         ("memlat.ldlat", header.and_then(|header| Some(header.ldlat?.to_string()))),
-        ("memlat.latency", header.and_then(|header| Some(header.latency_meaning()?.to_owned()))),
+        (
+            "memlat.latency",
+            header.and_then(|header| Some(crate::wording::latency::meaning(header.latency_kind()?).to_owned())),
+        ),
     ];
     let facts = facts.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key.to_owned(), value?)));
     WriterProperties::builder().set_key_value_metadata(Some(facts.collect())).build()

@@ -22,7 +22,7 @@ pub(crate) fn about_lines(about: &About, longest_command: usize) -> impl Iterato
         ("Recorded:", Some(files.into_iter().chain(target).join(", the first of ")).filter(|text| !text.is_empty())),
         ("Machine: ", wording::about::machine(about)),
         ("Source:  ", Some(wording::about::sampling(about))),
-        ("Latency: ", about.latency_meaning.map(str::to_owned)),
+        ("Latency: ", wording::latency::line(about)),
         ("Where:   ", (!about.terms.is_empty()).then(|| about.terms.join(" and "))),
     ];
     let notes = wording::about::remarks(about).into_iter().map(|remark| ("Note:    ", Some(remark)));

@@ -10,6 +10,7 @@ pub mod conclusions;
 pub mod cpu_time;
 pub mod diff;
 pub mod findings;
+pub mod latency;
 pub mod names;
 pub mod verdict;
 pub mod warnings;

@@ -2,6 +2,7 @@
 //! opens the plan on the target, with one `ring` per CPU.
 
 pub mod config;
+pub mod core_frequency;
 pub mod cpu_time;
 pub mod events;
 pub mod first_touch;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::header::{Header, Rate, Source};
+use crate::model::header::{Header, LatencyKind, Rate, Source};
 use crate::model::memory_speed::MemorySpeed;
 use crate::model::sideband::Sideband;
 use crate::model::warning::Warning;
@@ -42,7 +42,9 @@ pub struct About {
     /// Whether stores were sampled too.
     pub has_stores: bool,
     /// What a latency measures.
-    pub latency_meaning: Option<&'static str>,
+    pub latency_kind: Option<LatencyKind>,
+    /// Core cycles per nanosecond, if that was measured.
+    pub core_gigahertz: Option<f64>,
     /// The sampled events.
     pub events: Vec<String>,
     /// How often the first of them was sampled.
@@ -111,7 +113,8 @@ impl About {
             from_perf: recordings().any(|recording| recording.header.from_perf),
             // Only PEBS needs an event of its own for them.
             has_stores: header.source != Source::Pebs || header.events.iter().any(|event| event.name.contains("store")),
-            latency_meaning: header.latency_meaning(),
+            latency_kind: header.latency_kind(),
+            core_gigahertz: scan.core_gigahertz(),
             events: header.events.iter().map(|event| event.name.clone()).collect(),
             rate: header.events.first().map(|event| event.rate),
             seconds: recordings().filter_map(Recording::duration).max().map(|nanos| nanos as f64 / 1e9),

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::*;
 use crate::kernel::Event;
+use crate::record::setup::core_frequency::CoreFrequency;
 use crate::record::setup::running_time::{Times, running_share};
+use crate::target::Found;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -32,5 +34,31 @@ fn a_sampling_event_that_gets_no_counter_is_noticed() {
         kernel.scheduler().taken = 8;
         kernel.scheduler().run(3 * SECOND, |_| 1);
         assert_eq!(share(), Some(0.25), "{name}");
+    }
+}
+
+/// The modelled TSC ticks at 2 GHz.
+#[test]
+fn the_frequency_is_measured_by_whatever_this_user_may_use() {
+    let cases = [
+        ("zen4", -1, false, Some(3_000_000_000)),
+        ("sapphire-rapids", 1, false, Some(3_000_000_000)),
+        ("sapphire-rapids", 2, true, Some(3_000_000_000)),
+        ("sapphire-rapids", 2, false, None),
+        ("zen5", 2, true, None),
+        ("alder-lake", -1, true, None),
+    ];
+    for (name, paranoid, may_take_counters, expected) in cases {
+        let model = Model::new(name);
+        let mut kernel = TestKernel::new(&model);
+        kernel.paranoid = paranoid;
+        let planner = Planner { kernel: &kernel, machine: &model.machine, subject: WORKLOAD };
+        let (plan, _) = planner.choose(&Request::default()).unwrap();
+        let frequency = CoreFrequency::start(&kernel, &model.machine, &plan, &Found::Command(1234), may_take_counters);
+        // APERF is the first register after the TSC, and `cycles` is the first generic event.
+        let is_actual =
+            |event: &Opened| matches!((event.attr.encoding.kind, event.attr.encoding.config[0]), (12, 1) | (0, 0));
+        kernel.scheduler().run(SECOND, |event| if is_actual(event) { 1500 } else { 1000 });
+        assert_eq!(frequency.and_then(CoreFrequency::hertz), expected, "{name} at paranoid {paranoid}");
     }
 }
