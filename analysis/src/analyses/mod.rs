@@ -3,6 +3,7 @@
 pub mod annotate;
 pub mod call_tree;
 pub mod convert;
+pub mod cube;
 pub mod diff;
 pub mod findings;
 pub mod heat;

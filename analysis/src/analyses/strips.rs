@@ -53,7 +53,7 @@ struct Extent {
 pub(crate) struct Extents {
     /// By object and by the start of the mapping.
     found: HashMap<(ObjectInProcess, u64), Extent>,
-    unaddressed: Sums,
+    pub unaddressed: Sums,
 }
 
 impl Extents {

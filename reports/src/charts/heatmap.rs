@@ -106,16 +106,11 @@ fn categories(scan: &Scan, heat: &Heat, part: Part) -> Vec<u64> {
     known.sorted_by_key(|raw| Reverse(costs[raw])).take(MAX_CATEGORIES).sorted_by(by_value).collect()
 }
 
-/// It names the process too, if the strips are not all of one.
 fn strip_name(scan: &Scan, heat: &Heat, strip: &Strip) -> String {
-    let mut name = scan.names.text_of(strip.of.object).as_deref().unwrap_or("unknown").to_owned();
-    let is_one_process = heat.strips.iter().map(|strip| (strip.of.recording, strip.of.process)).all_equal();
-    if let Some(rank) = scan.recordings[strip.of.recording].header.rank {
-        name += &format!(", rank {rank}");
-    } else if let Some(pid) = strip.of.process.id.filter(|_| !is_one_process) {
-        name += &format!(", process {pid}");
-    }
-    format!("{name}: {}", quantity::percent(strip.sums.cost_share(&heat.total)))
+    let name = scan.names.text_of(strip.of.object);
+    let owner = captions::owner_of_strip(scan, &heat.strips, strip);
+    let share = quantity::percent(strip.sums.cost_share(&heat.total));
+    format!("{}{owner}: {share}", name.as_deref().unwrap_or("unknown"))
 }
 
 pub fn draw(data: &Heatmap) -> String {

@@ -1,10 +1,11 @@
 //! The contended lines, then a look inside the worst.
 
-use memlat_analysis::analyses::sharing::{Sharing, Verdict};
+use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::quantity::{count, counted};
 
 use super::{Page, breakdown};
+use crate::wording::sharing as words;
 
 /// How many lines are shown offset by offset.
 const DETAILED: usize = 5;
@@ -12,22 +13,14 @@ const DETAILED: usize = 5;
 pub fn write(page: &mut Page, sharing: &Sharing, about: &About, limit: usize) {
     breakdown::about(page, about);
     page.blank();
-    if !about.source.tells_use() {
-        return page.paragraph("Faults cannot show contention. Record with another source.");
+    if let Some(limits) = words::limits(sharing, about) {
+        page.paragraph(limits);
     }
-    if !sharing.sees_snoops {
-        page.paragraph(
-            "The timer cannot see a line move between cores. It counts the samples at a line that a thread on another CPU \
-             was at within the same 10 ms, where one of the two wrote.",
-        );
-    } else if !sharing.can_be_seen {
-        page.paragraph(
-            "This processor does not report whether a line was modified. Record with --source timer, or see: memlat \
-             report --by line --where level=l3",
-        );
+    if !about.source.tells_use() {
+        return;
     }
     if sharing.lines.is_empty() {
-        return page.paragraph("No sample shows a contended cache line.");
+        return page.paragraph(words::NO_LINES);
     }
     let (samples, lines) =
         (counted(sharing.contended.samples, "contended sample"), counted(sharing.lines.len() as u64, "cache line"));
@@ -45,18 +38,7 @@ pub fn write(page: &mut Page, sharing: &Sharing, about: &About, limit: usize) {
         page.line(&format!("({} more)", count(rest as u64)));
     }
     for line in sharing.lines.iter().take(limit.min(DETAILED)) {
-        let meaning = match line.verdict {
-            Verdict::False => "false sharing: the threads use different bytes, so pad them apart",
-            Verdict::True => "true sharing: the threads use the same bytes, so update them less often or per thread",
-            Verdict::Mixed => "mixed: some bytes are shared and some only neighbours, so move the neighbours away",
-            Verdict::Unclear if !line.is_written && !line.contended.is_thin() => {
-                "unclear: no write was sampled, and this processor also marks lines that are only read, so record with --stores"
-            }
-            Verdict::Unclear if sharing.sees_snoops && line.stores == 0 && !line.contended.is_thin() => {
-                "unclear: no writer was sampled, so record with --stores"
-            }
-            Verdict::Unclear => "unclear: the samples are too few to tell",
-        };
+        let meaning = words::meaning(line, sharing);
         page.heading(&format!("Line {}, {meaning}", line.address));
         let offsets = sharing.offset_table(std::slice::from_ref(line));
         let has_types = line.offsets.iter().any(|offset| offset.field().is_some());

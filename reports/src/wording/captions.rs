@@ -6,6 +6,7 @@ use memlat_analysis::analyses::hotness::Hotness;
 use memlat_analysis::analyses::node_grid::NodeGrid;
 use memlat_analysis::analyses::provenance::Provenance;
 use memlat_analysis::analyses::remote::Counted;
+use memlat_analysis::analyses::strips::Strip;
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::quantity::{count, counted, size};
 use memlat_analysis::query::table::{Field, Unit, Value};
@@ -199,6 +200,16 @@ pub fn memory_bound_panel(scan: &Scan) -> String {
 pub fn counter(counter: &BandwidthCounter) -> String {
     let socket = counter.socket.map(|socket| format!("socket {socket}"));
     counter.host.iter().chain(&socket).chain([&counter.name]).join(", ")
+}
+
+/// What follows the name of a strip's object: its rank, or its process if `all` strips are not of one.
+pub fn owner_of_strip(scan: &Scan, all: &[Strip], strip: &Strip) -> String {
+    let is_one_process = all.iter().map(|strip| (strip.of.recording, strip.of.process)).all_equal();
+    match (scan.recordings[strip.of.recording].header.rank, strip.of.process.id) {
+        (Some(rank), _) => format!(", rank {rank}"),
+        (None, Some(pid)) if !is_one_process => format!(", process {pid}"),
+        _ => String::new(),
+    }
 }
 
 /// For a heatmap that is coloured by `key`, or else by cost.

@@ -12,5 +12,7 @@ pub mod diff;
 pub mod findings;
 pub mod latency;
 pub mod names;
+pub mod page;
+pub mod sharing;
 pub mod verdict;
 pub mod warnings;

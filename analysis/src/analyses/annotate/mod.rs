@@ -11,5 +11,5 @@ pub use choice::NoMatch;
 pub use function::{FunctionAnnotation, Instruction, SourceOptions};
 pub use layout::{FieldUse, TypeAnnotation};
 pub(crate) use source::checksums;
-pub use source::{SourceFile, SourceLine, SourceState};
+pub use source::{SourceFile, SourceLine, SourceState, source_text};
 pub use usage::Usage;

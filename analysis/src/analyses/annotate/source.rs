@@ -114,6 +114,20 @@ pub(crate) fn checksums(recording: &Recording, names: &[Sideband]) -> Vec<Sideba
     records
 }
 
+/// The text around some `file:line`s of the module with this name, without their samples. A file is looked for under
+/// `folders`, and then at its own path.
+pub fn source_text(
+    recording: &Recording,
+    module: &str,
+    lines: impl IntoIterator<Item = Arc<str>>,
+    folders: &[PathBuf],
+) -> Vec<SourceFile> {
+    let name = recording.names().intern(module);
+    let module = recording.timeline().modules.iter().position(|module| module.name == name);
+    let lines = lines.into_iter().map(|line| (line, Usage::default()));
+    files(recording, module.map(|index| ModuleId(index as u32)), lines, Some(&folders.to_vec()))
+}
+
 /// Sorts `file:line`s into files. With `folders`, the files are read: from under those, or else from their own paths.
 pub(super) fn files(
     recording: &Recording,

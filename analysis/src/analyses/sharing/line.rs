@@ -14,7 +14,7 @@ use crate::query::Sums;
 crate::group_key! {
     /// A line within its owner, so that equal addresses of two processes stay apart, and one line of shared memory is
     /// one line wherever it is mapped.
-    pub(super) struct LineId {
+    pub(crate) struct LineId {
         pub recording: usize = Recording,
         pub owner: u64 = Owner,
         pub line: u64 = OwnedLine,
@@ -30,7 +30,7 @@ impl LineId {
 /// A contended cache line.
 #[derive(Clone, Debug)]
 pub struct Line {
-    pub(super) id: LineId,
+    pub(crate) id: LineId,
     /// Its address. For shared memory, the lowest that a process had it at.
     pub address: VirtAddr,
     /// The process with that address.

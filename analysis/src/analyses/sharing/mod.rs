@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 pub(crate) use candidates::may_be_contended;
 use itertools::Itertools;
 pub use line::Line;
-use line::LineId;
+pub(crate) use line::LineId;
 use offsets::OffsetKey;
 pub use offsets::{Offset, TypedField};
 pub use verdict::Verdict;
