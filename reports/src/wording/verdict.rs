@@ -11,6 +11,8 @@ use super::{about, cpu_time, names};
 const NOTABLE: f64 = 0.1;
 /// An interval is shown where it is wider than this.
 const WIDE: f64 = 0.15;
+/// One function has most of a cost from this part on.
+const MOST: f64 = 0.5;
 
 fn rounded(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
@@ -30,7 +32,7 @@ fn led_by(rows: &[CodeRow], whole: f64, share: impl Fn(&CodeRow) -> f64) -> Stri
     let Some(row) = rows.first().filter(|row| row.function.is_some()) else { return String::new() };
     let code = Code { function: row.function.clone(), source_line: row.source_line.clone(), module: None };
     match share(row) / whole {
-        0.5.. => format!(", mostly in {}", names::code(&code)),
+        MOST.. => format!(", mostly in {}", names::code(&code)),
         0.2.. => format!(", more in {} than anywhere else", names::code(&code)),
         _ => ", spread over many functions".to_owned(),
     }
@@ -46,19 +48,22 @@ fn of_time(summary: &Summary, time: &CpuTime) -> String {
     let selected = if summary.about.terms.is_empty() { "" } else { " that --where keeps" };
     let whole = format!("{:.2} s of {}{selected}", time.nanos as f64 / 1e9, cpu_time::whole(time));
     let patterns = [
-        (time.waiting.chase, " while following pointers"),
-        (time.waiting.random, " at scattered accesses"),
-        (time.waiting.strided, " at strided accesses"),
-        (time.waiting.sequential, " at sweeps through arrays"),
+        (time.waiting.chase, "follows pointers"),
+        (time.waiting.random, "accesses its data at random"),
+        (time.waiting.strided, "strides through its data"),
+        (time.waiting.sequential, "sweeps through its data"),
     ];
     let sure = patterns.iter().map(|(share, _)| share).sum::<f64>() + time.waiting.unknown;
     let cause = match &summary.waiting {
         Some(waiting) if sure >= NOTABLE && sure >= time.memory_bound / 2.0 => {
             let pattern = patterns.into_iter().find(|(share, _)| *share >= sure * 2.0 / 3.0);
-            let place = led_by(&waiting.code, sure, |row| row.sums.weight as f64 / time.nanos as f64);
+            let share = |row: &CodeRow| row.sums.weight as f64 / time.nanos as f64;
+            let is_one_function =
+                waiting.code.first().is_some_and(|row| row.function.is_some() && share(row) >= MOST * sure);
+            let place = led_by(&waiting.code, sure, share);
             match pattern {
-                Some((_, pattern)) if place.starts_with(", mostly") => format!("{place}{pattern}"),
-                Some((_, pattern)) => format!(", mostly{pattern}"),
+                Some((_, pattern)) if is_one_function => format!("{place}, which {pattern}"),
+                Some((_, pattern)) => format!(", mostly in code that {pattern}"),
                 None => place,
             }
         }

@@ -23,6 +23,8 @@ pub enum Details {
     SmallPages(SmallPages),
     /// Memory is faulted in again and again.
     Churn(Churn),
+    /// A database reads its pages from the kernel again and again.
+    BufferPoolMisses,
 }
 
 /// Where data lives, and who reads it.

@@ -48,6 +48,8 @@ pub enum Kind {
     SmallPages,
     /// The same memory is freed and faulted in again.
     PageFaultChurn,
+    /// A database's own cache is too small, so the kernel copies the same pages in again.
+    BufferPoolMisses,
 }
 
 impl Kind {
@@ -65,7 +67,12 @@ impl Kind {
     pub fn can_be_tried(self) -> bool {
         !matches!(
             self,
-            Self::FalseSharing | Self::TrueSharing | Self::ColdFields | Self::StridedAccess | Self::BandwidthBound
+            Self::FalseSharing
+                | Self::TrueSharing
+                | Self::ColdFields
+                | Self::StridedAccess
+                | Self::BandwidthBound
+                | Self::BufferPoolMisses
         )
     }
 }

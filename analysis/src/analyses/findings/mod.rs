@@ -4,6 +4,7 @@
 //! Each family of findings has a file with its queries and its rules. The summary runs the queries in its own pass.
 
 mod baseline;
+mod buffer_pool;
 mod churn;
 mod code;
 mod conclusion;
@@ -76,6 +77,7 @@ impl Findings {
             measured => list.extend(measured),
         }
         list.extend(churn::finding(baseline));
+        list.extend(buffer_pool::finding(baseline));
 
         if list.is_empty() {
             let is_unsampled = baseline.loads.samples == 0 && baseline.sampled.effective_samples() < MIN_SAMPLES;

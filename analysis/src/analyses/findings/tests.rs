@@ -4,9 +4,11 @@ use std::io::Cursor;
 
 use memlat_fixtures::{Format, PerfData, Sample, source};
 
-use super::{Conclusion, Details, Findings, Kind, PlacementVerdict};
+use super::{Conclusion, Details, Finding, Findings, Kind, PlacementVerdict};
 use crate::analyses::summary::Summary;
-use crate::model::ids::NodeId;
+use crate::model::header::Header;
+use crate::model::ids::{CpuId, NodeId, PAGE_BYTES};
+use crate::model::sideband::{Count, FileId, MmapRecord, Origin, Protection, Sideband, Touch};
 use crate::query::Scan;
 use crate::recording::Recording;
 use crate::tests::generated;
@@ -64,4 +66,51 @@ fn without_a_finding_the_conclusion_says_what_held_it_back() {
     assert_eq!(conclusions(&[(10, 1, 0, 12)]), [Conclusion::Placement(too_few)]);
     let healthy = conclusions(&[(10, 0, 0, 500), (11, 1, 1, 500)]);
     assert!(matches!(healthy[..], [Conclusion::Placement(PlacementVerdict::MostlyLocal { remote: 0.0, .. })]));
+}
+
+/// A process with a second of CPU time that faults in `fillings` times the size of its buffer of 64 MiB.
+fn faulting(fillings: u64, between: impl Fn(u64) -> Option<Sideband>) -> Vec<Finding> {
+    const BYTES: u64 = 64 << 20;
+    const PERIOD: u64 = 256;
+    let buffer = MmapRecord {
+        time: 1,
+        pid: 10,
+        start: GRID,
+        end: GRID + BYTES,
+        offset: 0,
+        file: FileId::named(FileId::ANONYMOUS),
+        build_id: None,
+        protection: Protection::DATA,
+        shared: false,
+        origin: Origin::Kernel,
+    };
+    let mut sideband = vec![Sideband::Mmap(buffer), Sideband::CpuTime { nanos: 1_000_000_000 }];
+    for filling in 0..fillings {
+        let start = 1000 * (filling + 1);
+        sideband.extend((0..BYTES / PAGE_BYTES / PERIOD).map(|step| {
+            let (time, address) = (start + step, GRID + step * PERIOD * PAGE_BYTES);
+            let (page_size, frames) = (Some(PAGE_BYTES), Vec::new());
+            Sideband::Touch(Touch { time, pid: 10, tid: 10, cpu: CpuId(0), address, period: PERIOD, page_size, frames })
+        }));
+        sideband.extend(between(start + 500));
+    }
+    findings(&Recording::in_memory(Header::default(), sideband, []), &[]).list
+}
+
+#[test]
+fn only_memory_that_is_filled_many_times_is_churn() {
+    let churned = faulting(20, |_| None);
+    let [Finding { details: Details::Churn(churn), .. }] = churned[..] else { panic!("{churned:?}") };
+    assert_eq!((churn.bytes, churn.faulted_bytes), (64 << 20, 20 * (64 << 20)));
+    assert!(churn.faults.abs_diff(19 * 16384) <= 1, "{churn:?}");
+    assert_eq!(faulting(2, |_| None), []);
+}
+
+#[test]
+fn faults_that_forks_or_balancing_cause_are_no_churn() {
+    let fork =
+        |time: u64| Some(Sideband::Fork { time, pid: time as u32, tid: time as u32, parent_pid: 10, parent_tid: 10 });
+    assert_eq!(faulting(20, fork), []);
+    let hints = Count { name: "numa_hint_faults".into(), socket: None, value: Some(15_000.0), unit: "pages".into() };
+    assert_eq!(faulting(20, |time| Some(Sideband::Counts { time, values: vec![hints.clone()] })), []);
 }

@@ -24,6 +24,8 @@ use crate::resolve::patterns::Profile;
 const MIN_OF_FUNCTION: f64 = 0.02;
 /// Those functions together must have this part.
 const MIN_OF_FINDING: f64 = 0.1;
+/// A loop is dominated by waiting that is one part in this many of its time.
+const DOMINATED: u64 = 5;
 /// Fields are cold if a loop uses at most one byte in this many of each element.
 const COLD_RATIO: u64 = 3;
 /// A sweep is bound by bandwidth from this part of what the machine gave the probe.
@@ -67,23 +69,35 @@ fn kind(profile: &Profile) -> Option<Kind> {
 
 /// Also gives the largest waiting that was too small for a finding.
 pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
-    let mut by_kind: BTreeMap<Kind, Vec<Stall>> = BTreeMap::new();
-    for stall in stalls {
-        if let Some(kind) = kind(stall.profile) {
-            by_kind.entry(kind).or_default().push(*stall);
+    let share = |stalls: &[Stall]| baseline.share(&waits::total(stalls));
+    let mut by_kind: BTreeMap<Kind, Vec<Vec<Stall>>> = BTreeMap::new();
+    for function in
+        stalls.iter().copied().into_group_map_by(|stall| (stall.code.function, stall.code.module)).into_values()
+    {
+        let mut kinds = function.into_iter().filter_map(|stall| Some((kind(stall.profile)?, stall))).into_group_map();
+        // A look-up's first hop, such as the bucket of a hash chain, waits for no earlier miss. It is part of the chase.
+        let [chase, random] =
+            [Kind::PointerChasing, Kind::RandomAccess].map(|kind| kinds.get(&kind).map_or(0.0, |it| share(it)));
+        if random > 0.0 && 2.0 * chase >= random {
+            let first_hops = kinds.remove(&Kind::RandomAccess).unwrap_or_default();
+            kinds.entry(Kind::PointerChasing).or_default().extend(first_hops);
+        }
+        for (kind, stalls) in kinds.into_iter().filter(|(_, stalls)| share(stalls) >= MIN_OF_FUNCTION) {
+            by_kind.entry(kind).or_default().push(stalls);
         }
     }
-    let share = |stalls: &[Stall]| baseline.share(&waits::total(stalls));
     let types = LazyCell::new(|| fields::by_instruction(baseline));
     let (mut findings, mut held_back) = (Vec::new(), Vec::new());
-    for (kind, stalls) in by_kind {
-        let functions = stalls.into_iter().into_group_map_by(|stall| (stall.code.function, stall.code.module));
-        let notable = functions.into_values().filter(|function| share(function) >= MIN_OF_FUNCTION).collect_vec();
-        let waiting = waits::total(&notable.concat());
-        if baseline.share(&waiting) >= MIN_OF_FINDING && waits::is_substantial(baseline, &waiting) {
-            findings.push(finding(baseline, kind, notable, times, &types));
-        } else if !notable.is_empty() {
-            held_back.push((kind, baseline.share(&waiting)));
+    for (kind, functions) in by_kind {
+        let stalls = functions.concat();
+        let waiting = waits::total(&stalls);
+        let in_loops = with_rest_of_loops(baseline, &stalls, times);
+        // A sweep's waiting is spread over its loop, whose speed as a whole is the evidence.
+        let cost = baseline.share(if kind == Kind::BandwidthBound { &in_loops } else { &waiting });
+        if cost >= MIN_OF_FINDING && waits::is_substantial(baseline, &waiting) {
+            findings.push(finding(baseline, kind, functions, &in_loops, &types));
+        } else {
+            held_back.push((kind, cost));
         }
     }
     let largest = held_back.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
@@ -91,14 +105,15 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
 }
 
 /// `functions` has the stalls of at least one.
-fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, times: &Groups, types: &Groups) -> Finding {
+fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, in_loops: &Sums, types: &Groups) -> Finding {
     let all = functions.concat();
     let described = functions.into_iter().map(|stalls| {
         (baseline.share(&waits::total(&stalls)), waits::costliest_code(baseline, &stalls).unwrap_or_default(), stalls)
     });
     let functions = described.sorted_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1))).collect_vec();
     // The line, the data and the numbers must all be those of one walk.
-    let stream = waits::costliest(baseline, &functions[0].2, |stall| (stall.at.recording, stall.profile.stream_id));
+    let own = functions[0].2.iter().copied().filter(|stall| self::kind(stall.profile) == Some(kind)).collect_vec();
+    let stream = waits::costliest(baseline, &own, |stall| (stall.at.recording, stall.profile.stream_id));
     let worst = waits::costliest(baseline, &stream, |stall| stall.at.profile)[0];
     let (recording, process) = waits::costliest_process(baseline, &stream);
     let speed = baseline.scan.recordings[recording].memory_speed();
@@ -109,11 +124,11 @@ fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, times: &
         process,
         runtime: baseline.runtime(recording, process),
         measure: baseline.measure(&waits::total(&all)),
-        saving: baseline.saving(&with_rest_of_loops(baseline, &all, times), None),
+        saving: baseline.saving(in_loops, None),
         details: Details::Walk(Walk {
             profile: worst.profile.clone(),
             functions: functions.into_iter().map(|(share, code, _)| (code, share)).collect(),
-            fields: fields::of_stream(baseline, types, worst.at.recording, worst.profile.stream_id),
+            fields: fields::of_stream(baseline, types, worst.at.recording, worst.profile),
             machine_bytes_per_second: speed.map(|speed| speed.all_threads_bytes_per_second),
         }),
     }
@@ -132,7 +147,7 @@ fn with_rest_of_loops(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> 
     let mut total = Sums::default();
     for (id, stalls) in by_loop {
         let waiting = waits::total(&stalls);
-        let dominated = id.and_then(|id| loops.get(&id)).filter(|whole| 3 * waiting.weight >= whole.weight);
+        let dominated = id.and_then(|id| loops.get(&id)).filter(|whole| waiting.weight >= whole.weight / DOMINATED);
         total += dominated.unwrap_or(&waiting);
     }
     total

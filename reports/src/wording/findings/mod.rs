@@ -28,6 +28,7 @@ pub fn words(finding: &Finding, summary: &Summary) -> Words {
         Details::Walk(walk) => walks::words(finding, walk, &whole),
         Details::SmallPages(small) => pages::small_pages(finding, small, about, &whole),
         Details::Churn(churn) => pages::churn(finding, churn, about),
+        Details::BufferPoolMisses => pages::buffer_pool_misses(finding, &whole),
     }
 }
 

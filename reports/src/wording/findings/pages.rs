@@ -6,7 +6,7 @@ use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::quantity::{counted, percent, size};
 use memlat_analysis::resolve::objects::ObjectKind;
 
-use super::words::{Words, measure};
+use super::words::{Words, measure, share_of};
 use crate::wording::about::was_given;
 use crate::wording::names;
 
@@ -50,7 +50,7 @@ pub fn small_pages(finding: &Finding, pages: &SmallPages, about: &About, whole: 
             size(pages.bytes),
             finding.code.as_ref().map(|code| format!(", most of all in {}", names::code(code))).unwrap_or_default()
         ),
-        evidence: format!("{} of the {whole} waits at them, in part for the page tables.", measure(&finding.measure)),
+        evidence: format!("Waiting is {}, part of it for the page tables.", share_of(&finding.measure, whole)),
         change: format!("Try huge pages: {}.", huge_pages(finding, about).text),
     }
 }
@@ -111,6 +111,18 @@ fn huge_page_switch(finding: &Finding, about: &About) -> Remedy {
         (_, Some(Allocator::Tcmalloc) | None) => return Remedy::by_hand(MADVISE),
     };
     if was_given(about, switch) { Remedy::by_hand(MADVISE) } else { Remedy::setting(text) }
+}
+
+/// `whole` is what the finding's shares are of.
+pub fn buffer_pool_misses(finding: &Finding, whole: &str) -> Words {
+    Words {
+        summary: "PostgreSQL does not find the pages that it needs in shared_buffers, and has the kernel copy them in."
+            .to_owned(),
+        evidence: format!("The kernel's reading of files is {}.", share_of(&finding.measure, whole)),
+        change: "Raise shared_buffers until it holds the data that queries keep reading; pg_statio_user_tables shows which. \
+                 A scan of a large table bypasses it, and needs an index instead."
+            .to_owned(),
+    }
 }
 
 pub fn churn(finding: &Finding, churn: &Churn, about: &About) -> Words {

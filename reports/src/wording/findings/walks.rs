@@ -6,11 +6,12 @@ use memlat_analysis::analyses::runtime::Platform;
 use memlat_analysis::model::ids::LINE_BYTES;
 use memlat_analysis::model::quantity::{count, counted, percent, size};
 
-use super::words::{Words, measure};
+use super::words::{Words, share_of};
 use crate::wording::names;
 
 /// How many functions the evidence names beside the first.
 const MORE_FUNCTIONS: usize = 2;
+const MAX_FIELDS: usize = 5;
 /// A loop has all of the machine's bandwidth from this part of what the probe got.
 const NEAR_LIMIT: f64 = 0.8;
 
@@ -18,7 +19,7 @@ const NEAR_LIMIT: f64 = 0.8;
 pub fn words(finding: &Finding, walk: &Walk, whole: &str) -> Words {
     Words {
         summary: summary(finding, walk),
-        evidence: format!("{} of the {whole} waits at such accesses{}.", measure(&finding.measure), others(walk)),
+        evidence: format!("Waiting is {}{}.", share_of(&finding.measure, whole), others(walk)),
         change: change(finding, walk),
     }
 }
@@ -31,6 +32,9 @@ fn bytes(number: u64) -> String {
 fn fields(walk: &Walk) -> Option<String> {
     let quoted = walk.fields.as_ref()?.paths.iter().map(|field| format!("`{}`", names::short(field))).collect_vec();
     match quoted.split_last()? {
+        _ if quoted.len() > MAX_FIELDS => {
+            Some(format!("{} and {} more fields", quoted[..MAX_FIELDS - 1].join(", "), quoted.len() + 1 - MAX_FIELDS))
+        }
         (last, []) => Some(last.clone()),
         (last, rest) => Some(format!("{} and {last}", rest.join(", "))),
     }
@@ -71,7 +75,9 @@ fn summary(finding: &Finding, walk: &Walk) -> String {
             let steps = profile.stride.map_or("large steps".to_owned(), |stride| format!("steps of {}", bytes(stride)));
             format!("{code} {verb} {target} in {steps}, and so needs a new cache line for each element.")
         }
-        Kind::PointerChasing => format!("{code} {verb} {target} at addresses that come from earlier misses."),
+        Kind::PointerChasing => format!(
+            "{code} {verb} {target} at addresses that come from earlier misses, so each miss waits for the last."
+        ),
         Kind::RandomAccess => format!("{code} {verb} {target} at scattered places, which no prefetcher can foresee."),
         _ => {
             let rate = profile.loop_bytes_per_second.map(|rate| format!(", moving {:.1} GB/s", rate / 1e9));
