@@ -1,6 +1,7 @@
 //! The recorder. Each folder imports only from those that follow it in this list.
 //!
-//! - `session` runs one recording from start to end, and `coverage` says at the end how much of the CPU time has samples.
+//! - `session` sets a recording up and decides when it stops. `run` is what happens in between, `outlet` passes its records to
+//!   the sink, and `coverage` says at the end how much of the CPU time has samples.
 //! - `drain` empties the kernel's rings in rounds, and passes the samples on.
 //! - `setup` fits a source's events to this kernel and user, and opens them with one ring per CPU.
 //! - `heap` follows the command's allocations.
@@ -13,7 +14,9 @@ mod coverage;
 mod drain;
 mod heap;
 mod memory_probe;
+mod outlet;
 mod process;
+mod run;
 mod session;
 pub mod setup;
 pub mod sources;
@@ -21,5 +24,6 @@ mod unwind;
 
 pub use drain::destination::Destination;
 pub use drain::file::FileSink;
-pub use session::{Session, Totals};
+pub use run::Totals;
+pub use session::Session;
 pub use setup::config::Config;

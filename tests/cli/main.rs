@@ -22,3 +22,4 @@ mod stat;
 mod support;
 mod timer;
 mod trial;
+mod workload;

@@ -14,8 +14,10 @@ pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
     // The profiles' pass describes the commonest instructions in order, which is quicker than one by one.
-    let columns =
-        [Column::Function, Column::Object, Column::StackDepth, Column::Profile, Column::Disassembly, Column::Type];
+    let mut columns = vec![Column::Function, Column::Object, Column::StackDepth, Column::Disassembly, Column::Type];
+    if recording.header.source.tells_use() {
+        columns.push(Column::Profile);
+    }
     if scan.fold(Columns::of(&columns), || false, has_stacks).contains(&true) {
         scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
     }

@@ -51,6 +51,7 @@ pub const LINE_BYTES: u64 = 64;
 
 impl VirtAddr {
     /// Whether the address is in the kernel's half, which all processes share.
+    #[inline]
     pub fn is_kernel(self) -> bool {
         self.0 >> 63 == 1
     }

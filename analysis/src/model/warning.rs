@@ -41,6 +41,11 @@ pub enum Warning {
         /// How many threads ended so soon after they began that a timer period is a large part of their life.
         short_threads: u64,
     },
+    /// So many processes came and went that only some of them were kept, and the samples of those weigh more.
+    ShortProcessesThinned {
+        /// How many were left out.
+        processes: u64,
+    },
     /// The CPU went offline, which ends its events. They were opened again when it came back.
     CpuWasOffline {
         /// Which one.

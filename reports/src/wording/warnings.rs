@@ -45,6 +45,11 @@ pub fn warning(warning: &Warning) -> String {
                 percent(nanos as f64 / of_nanos.max(1) as f64)
             )
         }
+        Warning::ShortProcessesThinned { processes } => format!(
+            "the first samples of {} were left out to keep the recording small; those of others like them weigh more, \
+             so shares hold and sample counts do not",
+            counted(processes, "new process")
+        ),
         Warning::CpuWasOffline { cpu } => {
             format!("CPU {cpu} went offline, and up to half a second after its return was not sampled")
         }

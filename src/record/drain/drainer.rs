@@ -13,6 +13,7 @@ use super::call_stacks::CallStacks;
 use super::duplicates::Duplicates;
 use super::first_touch::FirstTouches;
 use super::generated_code::GeneratedCode;
+use super::newcomers::Newcomers;
 use super::short_threads::Thinner;
 use super::sink::Sink;
 use super::tally::Tally;
@@ -36,6 +37,8 @@ pub struct Shared<'a> {
     /// This round's records, which `spaces` has taken in.
     pub sideband: &'a [Sideband],
     pub spaces: &'a AddressSpaces,
+    /// Set once so many processes have started that not all are kept.
+    pub newcomers: Option<&'a Newcomers>,
     pub sink: &'a dyn Sink,
 }
 
@@ -148,9 +151,15 @@ impl<'a> Drainer<'a> {
         shared.decoder.fill(&self.bytes, &self.touch_rows, Columns::STORED, &mut self.scratch, &mut self.touches);
         let variable = self.touch_rows.iter().map(|&row| shared.decoder.variable(&self.bytes, row));
         digest.touches = self.first_touches.touches(&self.touches, variable, shared.spaces);
+        if let Some(newcomers) = shared.newcomers {
+            let mut weights = newcomers.weigh(digest.touches.iter().map(|touch| Some(touch.pid))).into_iter();
+            digest.touches.retain(|_| weights.next() != Some(0));
+        }
 
         digest.tally = self.take_samples(shared);
-        digest.needs.records.extend(self.generated_code.describe(&self.pending, shared.spaces));
+        if self.plan.design.source.tells_use() {
+            digest.needs.records.extend(self.generated_code.describe(&self.pending, shared.spaces));
+        }
         digest.needs.samples(shared.spaces, &self.pending, 0..shared.horizon);
         let latest = self.pending[Column::Time].iter().copied().max();
         self.unsettled_since = (latest >= Some(shared.horizon)).then_some(shared.horizon);
@@ -211,22 +220,32 @@ impl<'a> Drainer<'a> {
                 is_target(pid) && filter.keeps(row.event as usize, Access(access), latency.max(with_translation))
             });
             decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
-            for period in &mut batch[Column::Period] {
-                *period = filter.weight(*period);
-            }
         }
         if shared.is_preloaded && heap::drop_own_samples(batch, rows, spaces) {
             decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
         }
+        // A sample of the fast timer that is kept stands for those that were not.
+        let (timer_period, filter) = (self.plan.timer_period(), self.plan.design.filter);
+        let weight = |period| timer_period.unwrap_or_else(|| filter.map_or(period, |filter| filter.weight(period)));
+        tally.weight = batch[Column::Period].iter().map(|&period| weight(period)).sum();
+        let mut odds = Vec::new();
+        if let Some(newcomers) = shared.newcomers {
+            odds = newcomers.weigh(batch[Column::Pid].iter().map(|&pid| to_id(pid)));
+            let mut of_rows = odds.iter();
+            rows.retain(|_| of_rows.next() != Some(&0));
+            odds.retain(|&odds| odds != 0);
+            decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
+        }
+        for period in &mut batch[Column::Period] {
+            *period = weight(*period);
+        }
+        for (period, odds) in batch[Column::Period].iter_mut().zip(odds) {
+            *period = period.saturating_mul(odds).min(u32::MAX.into());
+        }
         if let Some(call_stacks) = &mut self.call_stacks {
             call_stacks.unwind(batch, rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
         }
-        // A sample of the fast timer that is kept stands for those that were not.
-        if let Some(period) = self.plan.timer_period() {
-            batch[Column::Period].fill(period);
-        }
         tally.kept = batch.len as u64;
-        tally.weight = batch[Column::Period].iter().sum();
         if let Some(interpreter) = &mut self.interpreter {
             interpreter.interpret(batch, &mut rows.iter().map(|&row| decoder.variable(bytes, row)), spaces);
         }

@@ -17,6 +17,7 @@ use memlat_analysis::resolve::spaces::replay::{Change, change_of};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::drainer::{Drainer, Shared};
+use super::newcomers::Newcomers;
 use super::short_threads::{Decision, ShortThreads};
 use super::sink::Sink;
 use super::tally::Tally;
@@ -47,7 +48,11 @@ pub struct Rounds<'a> {
     held_back: Vec<Sideband>,
     unsent: Vec<Sideband>,
     has_lost_records: bool,
+    /// The drainers still know the ids of fast timers that have been closed.
+    has_stale_timers: bool,
     touch_quota: TouchQuota,
+    /// Faults are counted exactly, and every process has too many of them for a lot to save anything.
+    pub newcomers: Option<Newcomers>,
     pub spaces: AddressSpaces,
     pub heap: Option<Heap<'a>>,
     pub short_threads: Option<ShortThreads>,
@@ -82,7 +87,9 @@ impl<'a> Rounds<'a> {
             held_back: Vec::new(),
             unsent,
             has_lost_records: false,
+            has_stale_timers: false,
             touch_quota: TouchQuota::default(),
+            newcomers: plan.design.source.tells_use().then(Newcomers::default),
             spaces,
             heap: None,
             short_threads: plan.timer_period().filter(|_| follows_threads).map(ShortThreads::new),
@@ -99,14 +106,16 @@ impl<'a> Rounds<'a> {
         self.threads.as_ref().map_or_else(|| vec![work(0)], |threads| threads.broadcast(|thread| work(thread.index())))
     }
 
-    /// Whether the fast timer for short threads should start or stop.
-    pub fn judge_short_threads(&mut self) -> Decision {
-        let Some(short_threads) = &mut self.short_threads else { return Decision::Keep };
-        let decision = short_threads.decide(now(), self.tally.weight);
-        if let Decision::Start(_) = decision {
+    /// What to do about short threads.
+    pub fn judge_short_threads(&mut self) -> Vec<Decision> {
+        let Some(short_threads) = &mut self.short_threads else { return Vec::new() };
+        let decisions = short_threads.decide(now(), self.tally.weight);
+        if decisions.contains(&Decision::Stop) {
+            self.has_stale_timers = true;
+        } else if !decisions.is_empty() && std::mem::take(&mut self.has_stale_timers) {
             self.on_each(|drainer| drainer.forget_fast_timers());
         }
-        decision
+        decisions
     }
 
     /// Ends `--heap`, and returns its last records.
@@ -138,8 +147,17 @@ impl<'a> Rounds<'a> {
         self.apply(&mut drained, horizon, &mut needs.records);
 
         let is_preloaded = self.heap.is_some();
-        let shared =
-            Shared { decoder, may_duplicate, is_preloaded, horizon, sideband: &drained, spaces: &self.spaces, sink };
+        let newcomers = self.newcomers.as_ref().filter(|newcomers| newcomers.is_active());
+        let shared = Shared {
+            decoder,
+            may_duplicate,
+            is_preloaded,
+            horizon,
+            sideband: &drained,
+            spaces: &self.spaces,
+            newcomers,
+            sink,
+        };
         let digests = self.on_each(|drainer| {
             if flush {
                 drainer.keep_out_of_the_way(&self.allowed_cpus);
@@ -180,6 +198,9 @@ impl<'a> Rounds<'a> {
             }
             self.has_lost_records |= matches!(record, Sideband::Lost { .. });
             self.spaces.apply(record, out);
+            if let Some(newcomers) = &mut self.newcomers {
+                newcomers.observe(record);
+            }
             if let Some(short_threads) = &mut self.short_threads {
                 short_threads.observe(record);
             }
@@ -191,6 +212,7 @@ impl<'a> Rounds<'a> {
     fn tidy(&mut self, needs: Needs, sampled: &HashSet<Pid>, horizon: Nanos, flush: bool) -> Vec<Sideband> {
         let Needs { mut records, unexplained, in_files } = needs;
         for &pid in sampled {
+            self.spaces.check_program(pid, &mut records);
             self.spaces.count_sampled_round(pid, &mut records);
         }
         for address in unexplained {
@@ -202,8 +224,12 @@ impl<'a> Rounds<'a> {
         // The homes of this round's samples are verified in the next, which needs their processes.
         let ended = std::mem::replace(&mut self.last_horizon, horizon).saturating_sub(WRITE_DELAY);
         self.spaces.forget(settled, ended, &mut records);
+        if let Some(newcomers) = &mut self.newcomers {
+            newcomers.forget(ended);
+        }
         if flush && std::mem::take(&mut self.has_lost_records) {
             self.spaces.forget_dead();
+            self.spaces.doubt_programs(horizon);
         }
         let is_due = horizon >= self.next_release;
         if is_due {

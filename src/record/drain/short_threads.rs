@@ -4,6 +4,10 @@
 //! with a thread for each request, or a shell script, can spend most of its time that way. [`ShortThreads`] notices this and
 //! names the threads that start them. Those get a second timer, [`FASTER`] times as fast, which their later children inherit.
 //! [`Thinner`] keeps one in `FASTER` of its samples in place of the usual timer's, so all samples have the same weight.
+//!
+//! Short threads also rob their parent of samples. When a CPU switches between two threads whose events are all inherited,
+//! the kernel saves time by swapping the events, and the parent's half-run timer then ends with the child. An *anchor*, which
+//! is an idle event that is not inherited, prevents the swap.
 
 use foldhash::{HashMap, HashSet};
 use memlat_analysis::model::ids::{Nanos, Tid};
@@ -11,14 +15,14 @@ use memlat_analysis::model::sideband::Sideband;
 
 use crate::record::setup::plan::FASTER;
 
-/// How often the evidence is weighed.
+/// The evidence is weighed after this long if there is enough of it, and otherwise after [`PATIENCE`].
 const WINDOW: Nanos = 40_000_000;
 /// A thread that lives longer than this loses too little to matter. It is wall time, which includes waiting for a CPU.
 const SHORT_LIFE: Nanos = 100_000_000;
 /// The fast timer is worth its cost when short threads lose one part in this many of the CPU time.
 const TOLERATED_LOSS: u64 = 10;
 /// Fewer short threads than this in a window are a program's start-up.
-const MIN_THREADS: u64 = 12;
+const MIN_THREADS: u64 = 16;
 /// The fast timer ends when it has not been needed for this long.
 const PATIENCE: Nanos = 1_000_000_000;
 /// Each takes a descriptor for each CPU.
@@ -32,24 +36,52 @@ struct Birth {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
-    Keep,
+    /// Give these threads an anchor.
+    Anchor(Vec<Tid>),
     /// Give these threads the fast timer too.
     Start(Vec<Tid>),
+    /// End all anchors and fast timers.
     Stop,
 }
 
+/// The short threads that ended in one window.
+#[derive(Default)]
+struct Evidence {
+    /// How many, by spawner.
+    ended: HashMap<Tid, u64>,
+    /// An estimate of the CPU time that they had after their last sample.
+    lost: Nanos,
+}
+
+impl Evidence {
+    fn add(&mut self, spawner: Tid, lost: Nanos) {
+        *self.ended.entry(spawner).or_default() += 1;
+        self.lost += lost;
+    }
+
+    fn threads(&self) -> u64 {
+        self.ended.values().sum()
+    }
+
+    /// The spawners, if their threads lose much beside the `sampled` time.
+    fn spawners(self, sampled: Nanos) -> Vec<Tid> {
+        let matters = self.threads() >= MIN_THREADS && self.lost * TOLERATED_LOSS >= sampled;
+        if matters { self.ended.into_keys().collect() } else { Vec::new() }
+    }
+}
+
+#[derive(Default)]
 pub struct ShortThreads {
     period: Nanos,
     young: HashMap<Tid, Birth>,
     window_start: Nanos,
     sampled_before_window: Nanos,
-    /// By spawner, the short threads that ended in this window.
-    ended: HashMap<Tid, u64>,
-    /// An estimate of the CPU time that they had after their last sample.
-    lost: Nanos,
-    /// The threads that were given the fast timer or have inherited it, and how many were given it.
+    all: Evidence,
+    /// Of those that lived long enough for the fast timer.
+    catchable: Evidence,
+    anchored: HashSet<Tid>,
+    /// The threads that were given the fast timer or have inherited it.
     with_fast_timer: HashSet<Tid>,
-    spawners: usize,
     last_needed: Nanos,
     /// All short threads so far.
     pub count: u64,
@@ -57,18 +89,7 @@ pub struct ShortThreads {
 
 impl ShortThreads {
     pub fn new(period: Nanos) -> Self {
-        Self {
-            period,
-            young: HashMap::default(),
-            window_start: 0,
-            sampled_before_window: 0,
-            ended: HashMap::default(),
-            lost: 0,
-            with_fast_timer: HashSet::default(),
-            spawners: 0,
-            last_needed: 0,
-            count: 0,
-        }
+        Self { period, ..Self::default() }
     }
 
     pub fn observe(&mut self, record: &Sideband) {
@@ -84,11 +105,11 @@ impl ShortThreads {
                 self.with_fast_timer.remove(&tid);
                 let Some(birth) = self.young.remove(&tid) else { return };
                 let life = time.saturating_sub(birth.time);
+                let lost = life.min(self.period / 2);
                 self.count += 1;
-                // The fast timer would miss a still shorter one too.
+                self.all.add(birth.spawner, lost);
                 if life >= self.period / FASTER {
-                    *self.ended.entry(birth.spawner).or_default() += 1;
-                    self.lost += life.min(self.period / 2);
+                    self.catchable.add(birth.spawner, lost);
                 }
             }
             _ => {}
@@ -96,34 +117,38 @@ impl ShortThreads {
     }
 
     /// `sampled` is the CPU time that all samples so far stand for.
-    pub fn decide(&mut self, now: Nanos, sampled: Nanos) -> Decision {
-        if now < self.window_start + WINDOW {
-            return Decision::Keep;
+    pub fn decide(&mut self, now: Nanos, sampled: Nanos) -> Vec<Decision> {
+        self.young.retain(|_, birth| birth.time + SHORT_LIFE > now);
+        let window = if self.all.threads() >= MIN_THREADS { WINDOW } else { PATIENCE };
+        if now < self.window_start + window {
+            return Vec::new();
         }
         self.window_start = now;
-        self.young.retain(|_, birth| birth.time + SHORT_LIFE > now);
         let sampled = sampled - std::mem::replace(&mut self.sampled_before_window, sampled);
-        let ended = std::mem::take(&mut self.ended);
-        let lost = std::mem::take(&mut self.lost);
-        if ended.values().sum::<u64>() >= MIN_THREADS && lost * TOLERATED_LOSS >= sampled {
+        let mut to_anchor = std::mem::take(&mut self.all).spawners(sampled);
+        let mut to_speed_up = std::mem::take(&mut self.catchable).spawners(sampled);
+        if !to_anchor.is_empty() {
             self.last_needed = now;
-            let lacking = ended.into_keys().filter(|tid| !self.with_fast_timer.contains(tid));
-            let new: Vec<Tid> = lacking.take(MAX_SPAWNERS).collect();
-            if self.spawners + new.len() > MAX_SPAWNERS {
-                // Most of them will have exited. The next window begins again with those that matter now.
-                return self.stop();
-            }
-            self.spawners += new.len();
-            self.with_fast_timer.extend(&new);
-            return if new.is_empty() { Decision::Keep } else { Decision::Start(new) };
         }
-        if self.spawners > 0 && now >= self.last_needed + PATIENCE { self.stop() } else { Decision::Keep }
-    }
-
-    fn stop(&mut self) -> Decision {
-        self.spawners = 0;
-        self.with_fast_timer.clear();
-        Decision::Stop
+        to_anchor.retain(|tid| !self.anchored.contains(tid));
+        to_anchor.truncate(MAX_SPAWNERS);
+        // When there are too many, most will have exited. The next window begins again with those that matter then.
+        let is_full = self.anchored.len() + to_anchor.len() > MAX_SPAWNERS;
+        if is_full || !self.anchored.is_empty() && now >= self.last_needed + PATIENCE {
+            self.anchored.clear();
+            self.with_fast_timer.clear();
+            return vec![Decision::Stop];
+        }
+        self.anchored.extend(&to_anchor);
+        to_speed_up.retain(|&tid| self.anchored.contains(&tid) && self.with_fast_timer.insert(tid));
+        let mut decisions = Vec::new();
+        if !to_anchor.is_empty() {
+            decisions.push(Decision::Anchor(to_anchor));
+        }
+        if !to_speed_up.is_empty() {
+            decisions.push(Decision::Start(to_speed_up));
+        }
+        decisions
     }
 }
 
@@ -175,13 +200,13 @@ mod tests {
     fn the_fast_timer_runs_only_while_it_would_find_much_time() {
         let mut short = ShortThreads::new(PERIOD);
         spawn(&mut short, PERIOD / 2);
-        assert_eq!(short.decide(WINDOW, 1000 * PERIOD), Decision::Keep, "other threads use nearly all the time");
+        assert_eq!(short.decide(WINDOW, 1000 * PERIOD), [], "other threads use nearly all the time");
         spawn(&mut short, PERIOD / 100);
-        assert_eq!(short.decide(2 * WINDOW, 1000 * PERIOD), Decision::Keep, "too short for either timer");
+        assert_eq!(short.decide(2 * WINDOW, 1000 * PERIOD), [Decision::Anchor(vec![1])], "too short for either timer");
         spawn(&mut short, PERIOD / 2);
-        assert_eq!(short.decide(3 * WINDOW, 1005 * PERIOD), Decision::Start(vec![1]));
-        assert_eq!(short.decide(4 * WINDOW, 1005 * PERIOD), Decision::Keep);
-        assert_eq!(short.decide(3 * WINDOW + PATIENCE, 1005 * PERIOD), Decision::Stop);
+        assert_eq!(short.decide(3 * WINDOW, 1005 * PERIOD), [Decision::Start(vec![1])]);
+        assert_eq!(short.decide(4 * WINDOW, 1005 * PERIOD), []);
+        assert_eq!(short.decide(3 * WINDOW + PATIENCE, 1005 * PERIOD), [Decision::Stop]);
     }
 
     #[test]

@@ -36,6 +36,8 @@ pub(super) struct Process {
     pub exit: Option<Sideband>,
     /// In how many rounds it has had samples.
     pub sampled_rounds: u32,
+    /// Records were missed up to this time, so it may have run another program unnoticed.
+    pub doubted: Option<Nanos>,
     /// For reading its maps.
     pub budget: Budget,
     /// Sampled addresses that no mapping holds, with their times.

@@ -1,4 +1,5 @@
-//! Reads a process's maps to learn what the kernel writes no record for: mremap and munmap.
+//! Reads a process's maps to learn what the kernel writes no record for: mremap and munmap. It also makes up for
+//! records that were missed.
 
 use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sideband::{MmapRecord, Origin, Sideband};
@@ -8,6 +9,7 @@ use super::existing;
 use super::homes::SampledAddress;
 use super::space::Mapped;
 use crate::processes;
+use crate::record::clock::now;
 
 /// How many unexplained addresses of one process wait for the next read.
 const MAX_UNEXPLAINED: usize = 1024;
@@ -56,6 +58,32 @@ impl AddressSpaces {
             if let Sideband::Mmap(map) = &record {
                 out.extend(self.files.mark_sampled(&map.file));
             }
+        }
+    }
+
+    /// Notes that records have been missed until `time`.
+    pub fn doubt_programs(&mut self, time: Nanos) {
+        for process in self.processes.values_mut() {
+            process.doubted = Some(time);
+        }
+    }
+
+    /// Makes up for a missed exec of a process that has had samples since [`Self::doubt_programs`].
+    pub fn check_program(&mut self, pid: Pid, out: &mut Vec<Sideband>) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let Some(time) = process.doubted.take_if(|_| process.budget.allows(now())) else { return };
+        let Some(current) = process.spaces.last().filter(|current| current.since < time) else { return };
+        let maps = process.budget.spend(|| existing::maps(pid, time, Origin::Found));
+        let Some(program) = maps.iter().find(|map| map.protection.is_executable() && map.file.is_file()) else {
+            return;
+        };
+        if current.ranges.get(program.start).is_some_and(|(_, known)| known.region.file.inode == program.file.inode) {
+            return;
+        }
+        let name = processes::folder(pid).text("comm").unwrap_or_default();
+        self.apply_or_defer(&Sideband::Comm { time, pid, tid: pid, name, exec: true }, true, out);
+        for map in maps {
+            self.apply(&Sideband::Mmap(map), out);
         }
     }
 

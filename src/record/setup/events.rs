@@ -10,13 +10,14 @@ use memlat_analysis::model::ids::{CpuId, Tid};
 use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::model::warning::Warning;
 use nix::errno::Errno;
+use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
 use super::group::open_group;
 use super::hotplug::Hotplug;
 use super::plan::Plan;
 use super::ring::Rings;
 use super::running_time::{Times, running_share};
-use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
+use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
 use crate::processes;
 use crate::record::sources::{Group, Role};
@@ -72,6 +73,7 @@ pub struct Events<'a, K: Kernel> {
     subject: Subject,
     open: Vec<Open<K::Event>>,
     fast_timers: Vec<Open<K::Event>>,
+    anchors: Vec<K::Event>,
     hotplug: Hotplug<K::Event>,
     pub is_sampling: bool,
     /// Whether a thread may have got the events twice, directly and by inheriting.
@@ -118,6 +120,7 @@ impl<'a, K: Kernel> Events<'a, K> {
             subject,
             open: Vec::new(),
             fast_timers: Vec::new(),
+            anchors: Vec::new(),
             hotplug: Hotplug::watch(kernel, rings.keys().copied().filter(|_| !follows_threads)),
             is_sampling: start == Start::Exec,
             may_duplicate: false,
@@ -233,7 +236,16 @@ impl<'a, K: Kernel> Events<'a, K> {
         self.may_duplicate = true;
     }
 
-    pub fn stop_fast_timers(&mut self) {
+    /// Gives each of these threads an idle event that is not inherited, so that the kernel never swaps its events.
+    pub fn anchor(&mut self, threads: &[Tid]) {
+        let encoding = Encoding::software(PERF_COUNT_SW_DUMMY);
+        let attr = Attr { encoding, disabled: true, exclude_kernel: true, exclude_hv: true, ..Attr::default() };
+        let open = |&tid| self.kernel.open(&attr, Scope { subject: Subject::Thread(tid), cpu: None }, None).ok();
+        self.anchors.extend(threads.iter().filter_map(open));
+    }
+
+    pub fn stop_fast_timers_and_anchors(&mut self) {
+        self.anchors.clear();
         self.fast_timers.clear();
     }
 
