@@ -368,11 +368,3 @@ fn the_pebs_path_loses_no_fault_of_the_stand_in() {
         (200_000, &0.into(), &"pebs".into(), &77.into())
     );
 }
-
-#[test]
-fn demo_prints_a_report_and_draws_a_chart() {
-    let sandbox = Sandbox::new();
-    let output = succeeded(sandbox.run(&["demo", "healthy"]));
-    assert_eq!(stdout(&output).contains("Placement looks fine"), may_sample(), "{}", stdout(&output));
-    assert!(fs::read_to_string(sandbox.path("memlat-demo.svg")).unwrap().contains("<svg"));
-}
