@@ -11,7 +11,7 @@ use crate::commands;
 use crate::output::say;
 use crate::workload::CannotRun;
 
-/// What `record` and `stat` exit with when memlat itself fails, as `env` and `timeout` do.
+/// What `record`, `stat` and `top` exit with when memlat itself fails, as `env` and `timeout` do.
 const OWN_FAILURE: u8 = 125;
 const FAILURE: u8 = 1;
 const MISUSE: u8 = 2;
@@ -45,6 +45,7 @@ pub struct Cli {
 enum Command {
     Record(commands::record::Args),
     Report(commands::report::Args),
+    Top(commands::top::Args),
     Annotate(commands::annotate::Args),
     Sharing(commands::sharing::Args),
     Stat(commands::stat::Args),
@@ -92,6 +93,7 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Record(args) => commands::record::run(args, &cli.sysroot),
         Command::Report(args) => commands::report::run(&args).map(done),
         Command::Plot(args) => commands::plot::run(&args).map(done),
+        Command::Top(args) => commands::top::run(args, &cli.sysroot),
         Command::Diff(args) => commands::diff::run(&args).map(done),
         Command::Try(args) => commands::trial::run(&args, &cli.sysroot),
         Command::Export(args) => commands::export::run(&args).map(done),
@@ -120,5 +122,5 @@ fn fail(error: &anyhow::Error) -> u8 {
 /// Commands that pass on a workload's status need one of their own, even when their arguments do not parse.
 fn own_failure() -> Option<u8> {
     let matches = Cli::command().ignore_errors(true).try_get_matches().ok()?;
-    matches!(matches.subcommand_name()?, "record" | "stat").then_some(OWN_FAILURE)
+    matches!(matches.subcommand_name()?, "record" | "stat" | "top").then_some(OWN_FAILURE)
 }

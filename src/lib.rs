@@ -21,5 +21,6 @@ pub mod rank;
 mod record;
 pub mod scenarios;
 pub mod target;
+pub mod top;
 pub mod trial;
 pub mod workload;

@@ -15,4 +15,5 @@ pub mod report;
 pub mod scenario;
 pub mod sharing;
 pub mod stat;
+pub mod top;
 pub mod trial;

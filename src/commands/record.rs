@@ -121,7 +121,7 @@ pub struct Args {
 }
 
 /// A parser that also checks a range.
-fn within(
+pub(super) fn within(
     parse: fn(&str) -> Result<u64, quantity::BadQuantity>,
     range: RangeInclusive<u64>,
 ) -> impl Fn(&str) -> Result<u64, String> + Clone {
@@ -167,7 +167,7 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
     let recorded = session.run(&machine, &mut sink).and_then(|totals| Ok((totals, sink.finish()?)));
     match &recorded {
         Ok((totals, (path, bytes))) => announce(totals, path, *bytes),
-        Err(error) if session.is_command_running() => {
+        Err(error) if session.running_command().is_some() => {
             say(format_args!("memlat: recording has stopped, and the command goes on: {error:#}"));
         }
         Err(_) => {}

@@ -22,8 +22,10 @@ pub mod setup;
 pub mod sources;
 mod unwind;
 
+pub use clock::now;
 pub use drain::destination::Destination;
 pub use drain::file::FileSink;
+pub use drain::sink::{Beginning, Sink};
 pub use run::Totals;
 pub use session::Session;
 pub use setup::config::Config;

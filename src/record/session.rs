@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use memlat_analysis::model::ids::Nanos;
+use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sideband::Sideband;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
@@ -134,8 +134,10 @@ impl<'a> Session<'a> {
         Ok(run.finish(whole_run, frequency))
     }
 
-    pub fn is_command_running(&mut self) -> bool {
-        self.ending.command.as_mut().is_some_and(|command| command.status().is_none())
+    /// The command's process, if it has started and not ended.
+    pub fn running_command(&mut self) -> Option<Pid> {
+        let command = self.ending.command.as_mut()?;
+        command.status().is_none().then_some(command.pid)
     }
 
     /// Waits for the command, if it was started, and returns the status to exit with.

@@ -150,11 +150,11 @@ fn how_far_first_touches_happen_to_reach_is_no_change() {
 
 #[test]
 fn totals_are_compared_once_the_work_is_given() {
-    let sandbox = with_solver();
-    for (name, seed) in [("a.data", 2), ("b.data", 3), ("c.data", 4)] {
-        Solver { samples: 30_000, seed, ..Solver::default() }.write(sandbox.create(name));
+    let sandbox = Sandbox::new();
+    for (name, seed) in [("a.data", 2), ("b.data", 3), ("c.data", 4), ("d.data", 5)] {
+        Solver { samples: 5000, seed, ..Solver::default() }.write(sandbox.create(name));
     }
-    let gate = ["diff", "solver.data", "a.data", "--vs", "b.data", "c.data", "--fail-if", "latency_cycles>+10%"];
+    let gate = ["diff", "a.data", "b.data", "--vs", "c.data", "d.data", "--fail-if", "latency_cycles>+10%"];
     let with_work = |work| [&gate[..], &["--work", work]].concat();
     sandbox.refuses(&gate, 1, "--work N,M");
     sandbox.refuses(&with_work("2k,1k"), 1, "fails: latency_cycles");
@@ -170,7 +170,7 @@ fn a_finding_that_the_fix_cured_is_gone() {
     let sandbox = with_fix();
     let status = |before, after| {
         let diff = sandbox.json(&["diff", before, after]);
-        diff["findings"].as_array().unwrap().iter().find(|found| found["object"] == "grid").unwrap()["status"].clone()
+        diff["findings"].as_array().unwrap().iter().find(|found| found["object"] == "/generated/grid").unwrap()["status"].clone()
     };
     assert_eq!(status("solver.data", "fixed.data"), "gone");
     assert_eq!(status("fixed.data", "solver.data"), "new");

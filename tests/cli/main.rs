@@ -21,5 +21,6 @@ mod scenario;
 mod stat;
 mod support;
 mod timer;
+mod top;
 mod trial;
 mod workload;

@@ -32,7 +32,8 @@ impl Estimate {
     /// What the blocks add up to. They are a part of the samples of `whole`.
     pub fn amount(blocks: &[Sums], whole: &Sums, figure: Figure) -> Self {
         let amounts = blocks.iter().map(|block| figure.measure(block)).collect_vec();
-        let value: f64 = amounts.iter().sum();
+        // The sum of no numbers would be -0.0.
+        let value = amounts.iter().fold(0.0, |sum, amount| sum + amount);
         // Blocks that happen to agree say no more than independent samples would.
         let least_error = value / blocks.iter().sum::<Sums>().effective_samples().max(1.0).sqrt();
         Self { value, error: (!whole.is_thin()).then(|| error_of_sum(&amounts).max(least_error)) }

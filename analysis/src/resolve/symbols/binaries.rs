@@ -32,6 +32,9 @@ pub trait Binaries: Send + Sync {
     /// The binary that `module` was, if it is certain.
     fn open(&self, module: &Module) -> Option<Binary>;
 
+    /// Takes back a binary that a recording has finished with, so that it can be kept for the next.
+    fn close(&self, _module: &Module, _binary: Binary) {}
+
     /// Whether it may know more than the recorder did, so that it is worth asking about a module that has names but no lines.
     fn may_know_more(&self) -> bool {
         false

@@ -65,6 +65,16 @@ impl ModuleSymbols {
     }
 }
 
+impl Drop for Symbols {
+    fn drop(&mut self) {
+        for symbols in &self.modules {
+            if let Some(binary) = symbols.code().binary.take().flatten() {
+                self.binaries.close(&symbols.module, binary);
+            }
+        }
+    }
+}
+
 impl Symbols {
     pub fn new(modules: &[Module], records: &[Sideband], binaries: Arc<dyn Binaries>, names: &Names) -> Self {
         let mut stored: HashMap<&FileId, Vec<&ModuleNames>> = HashMap::default();
