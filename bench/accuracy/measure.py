@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Measures the timer source on workloads whose answers are known, and prints the tables of docs/timer-source.md.
+"""Measures the timer source on workloads whose answers are known, and prints the tables of the docs.
 
-    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [programs] [controls] [slowdown] [interruptions]
+    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [controls] [slowdown] ...
 
 It needs cc, c++, rustc, java and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
 except in walks.rs.
@@ -16,8 +16,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
@@ -27,7 +28,7 @@ WALKS = PROJECT / "fixtures/programs/walks.c"
 KINDS = ["chase", "long-chase", "unrolled-chase", "list", "unrolled-list", "summed-list"]
 KINDS += ["gather", "indexed-gather", "called-gather", "pointers"]
 BUILDS = ["-O0", "-O1", "-O2", "-O3 -march=native", "-O2 -s", "-O2 -static -s", "-O2 -fno-pie -no-pie"]
-SECONDS = "2"
+SECONDS = "1"
 
 Command = list[str]
 
@@ -133,65 +134,92 @@ def ratio(runs: int) -> None:
         row(kind, spread(found), spread(truth))
 
 
-def record_steady(command: Command) -> tuple[float, Any]:
-    """Attaches once a workload has built its data. Returns its time per operation, and where its CPU time went."""
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as workload:
-        assert workload.stdout is not None
+def record_steady(command: Command, attach: bool) -> tuple[float, Any]:
+    """Records a workload once it has built its data. Returns its time per operation, and the summary."""
+    started = time.monotonic()
+    how = [] if attach else [MEMLAT, "record", "--"]
+    with subprocess.Popen([*how, *command], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True) as workload:
+        assert workload.stdin is not None and workload.stdout is not None
         workload.stdout.readline()
-        start_and_wait = ["sh", "-c", "echo; head -n 1 >result"]
-        recorder = [MEMLAT, "record", "-p", str(workload.pid), "--", *start_and_wait]
-        subprocess.run(recorder, stdin=workload.stdout, stdout=workload.stdin, stderr=subprocess.DEVNULL, check=True)
-    return float(Path("result").read_text(encoding="utf-8")), report()["cpu_time"]
+        if attach:
+            recorder = [MEMLAT, "record", "-p", str(workload.pid), "--", "sh", "-c", "echo; head -n 1 >result"]
+            subprocess.run(recorder, stdin=workload.stdout, stdout=workload.stdin, stderr=DEVNULL, check=True)
+            return float(Path("result").read_text(encoding="utf-8")), report()
+        ready = time.monotonic() - started
+        # The recording's clock began a moment after ours.
+        time.sleep(0.3)
+        result, _ = workload.communicate("\n")
+    return float(result), report("--where", f"time>{ready:.3f}s")
 
 
-def kernels() -> str:
-    return build("c++", HERE / "kernels.cpp", "-O2")
+def kernels(flags: str = "-O2") -> str:
+    return build("c++", HERE / "kernels.cpp", flags)
 
 
-def programs(runs: int) -> None:
-    table("Look-ups in", "Entries", "Small input saves", "Larger than the caches", "Worst error", "On the small input")
-    for name, command, large, small in [
-        ("Python dict", [sys.executable, str(HERE / "python_dict.py")], 8_000_000, 1000),
-        ("SQLite index", [sys.executable, str(HERE / "sqlite_index.py")], 5_000_000, 1000),
-        ("`std::map`", [kernels(), "map"], 6_000_000, 1000),
-        ("`std::unordered_map`", [kernels(), "unordered-map"], 10_000_000, 1000),
-        ("Java HashMap", ["java", "-Xmx1500m", str(HERE / "Lookups.java")], 8_000_000, 1000),
-    ]:
-        saved, found, when_small = [], [], []
+def compare(title: str, workloads: list[tuple[str, Command, int, int]], runs: int) -> None:
+    """Each workload has a name, a command, and a large and a small size."""
+    table(title, "Small input saves", "`memory_bound`", "Its interval", "When attached", "On the small input")
+    for name, command, large, small in workloads:
+        saved, found, bounds, attached, when_small = [], [], [], [], []
         for _ in range(runs):
-            (slow, shares), (fast, small_shares) = (record_steady([*command, str(n), SECONDS]) for n in (large, small))
+            slow, summary = record_steady([*command, str(large), SECONDS], attach=False)
+            fast, small_summary = record_steady([*command, str(small), SECONDS], attach=False)
             saved.append(1 - fast / slow)
-            found.append(shares["memory_loads"])
-            when_small.append(small_shares["memory_loads"])
-        error = max((a - b for a, b in zip(found, saved, strict=True)), key=abs)
-        row(name, f"{large:,} and {small:,}", spread(saved), spread(found), f"{100 * error:+.0f}", spread(when_small))
+            found.append(summary["memory_bound"])
+            bounds += summary["memory_bound_interval"]
+            attached.append(record_steady([*command, str(large), SECONDS], attach=True)[1]["memory_bound"])
+            when_small.append(small_summary["memory_bound"])
+        row(name, *map(spread, (saved, found, bounds, attached, when_small)))
+
+
+def lookups(runs: int) -> None:
+    workloads = [
+        ("Python dict", [sys.executable, str(HERE / "python_dict.py")], 4_000_000, 1000),
+        ("SQLite index", [sys.executable, str(HERE / "sqlite_index.py")], 3_000_000, 1000),
+        ("`std::map`", [kernels(), "map"], 2_000_000, 1000),
+        ("`std::unordered_map`", [kernels(), "unordered-map"], 5_000_000, 1000),
+        ("Java HashMap", ["java", "-Xmx1500m", str(HERE / "Lookups.java")], 4_000_000, 1000),
+    ]
+    compare("Look-ups in", workloads, runs)
+
+
+def loops(runs: int) -> None:
+    plain, vectorised = kernels(), kernels("-O3 -march=native")
+    workloads = [
+        ("Serial sum of doubles", [plain, "sum"], 1 << 25, 1 << 14),
+        ("Counting matches", [plain, "count"], 1 << 26, 1 << 15),
+        ("The same, vectorised", [vectorised, "count"], 1 << 26, 1 << 15),
+        ("Triad", [plain, "triad"], 1 << 24, 1 << 13),
+        ("The same, vectorised", [vectorised, "triad"], 1 << 24, 1 << 13),
+        ("Filling an array", [plain, "fill"], 1 << 25, 1 << 14),
+        ("Random stores", [plain, "scatter"], 1 << 25, 1 << 14),
+        ("Blocked matrix multiply", [plain, "multiply"], 3136, 192),
+    ]
+    compare("Loop", workloads, runs)
 
 
 def controls(runs: int) -> None:
     words = random.Random(1).choices([f"{number**3:x}" for number in range(3000)], k=200_000)
     Path("small.txt").write_text(" ".join(words), encoding="utf-8")
-
-    def gzip() -> Any:
-        output([MEMLAT, "record", "--", "sh", "-c", f"gzip -9 -c {'small.txt ' * 20}>/dev/null"])
-        return report()["cpu_time"]
-
-    table("Not memory-bound", "At loads", "Larger than the caches", "Slow arithmetic on such data")
-    workloads: list[tuple[str, Callable[[], Any]]] = [
-        ("gzip, 1.7 MB file", gzip),
-        ("Matrix multiply, 600 KiB", lambda: record_steady([kernels(), "multiply", "160", SECONDS])[1]),
-        ("Serial sum of doubles, 512 MiB", lambda: record_steady([kernels(), "sum", str(1 << 26), SECONDS])[1]),
-    ]
-    for name, measure in workloads:
-        results = [measure() for _ in range(runs)]
-        at_loads = [sum(v for k, v in each.items() if k.endswith(("_loads", "_arithmetic"))) for each in results]
-        columns = ([each[key] for each in results] for key in ("memory_loads", "memory_arithmetic"))
-        row(name, spread(at_loads), *map(spread, columns))
+    table("Not memory-bound", "At loads", "`memory_bound`")
+    for name, script in [
+        ("gzip", f"gzip -9 -c {'small.txt ' * 8}"),
+        ("sha256sum", f"sha256sum {'small.txt ' * 400}"),
+        ("sort", "tr ' ' '\\n' <small.txt | head -n 5000 >lines; for run in $(seq 100); do sort lines; done"),
+    ]:
+        at_loads, found = [], []
+        for _ in range(runs):
+            output([MEMLAT, "record", "--", "sh", "-c", f"({script}) >/dev/null"])
+            summary = report()
+            at_loads.append(sum(share for key, share in summary["cpu_time"].items() if key.endswith("_loads")))
+            found.append(summary["memory_bound"])
+        row(name, spread(at_loads), spread(found))
 
 
 def slowdown(runs: int) -> None:
     table("Steady work", "Median slowdown", "Middle half", "Pairs")
     for name, command in [
-        ("Matrix multiply, 600 KiB", [kernels(), "multiply", "160", "0.3"]),
+        ("Matrix multiply, 864 KiB", [kernels(), "multiply", "192", "0.3"]),
         ("`std::map`, 1,000 entries", [kernels(), "map", "1000", "0.3"]),
         ("`std::unordered_map`, 2,000,000 entries", [kernels(), "unordered-map", "2000000", "0.3"]),
     ]:
@@ -212,7 +240,7 @@ def interruptions(runs: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (walks, ratio, programs, controls, slowdown, interruptions)}
+    parts = {part.__name__: part for part in (walks, ratio, lookups, loops, controls, slowdown, interruptions)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")
     parser.add_argument("--runs", type=int, default=3)

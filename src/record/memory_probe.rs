@@ -16,8 +16,9 @@ use crate::pinned;
 
 const MIB_WORDS: usize = (1 << 20) / size_of::<u64>();
 const LINE_WORDS: usize = LINE_BYTES as usize / size_of::<u64>();
-/// The sizes in MiB that are tried, up to the advertised one. The first is taken for granted.
-const CACHE_SIZES: [usize; 8] = [2, 4, 8, 12, 16, 24, 32, 48];
+/// The sizes in MiB that are tried, up to the advertised one. The first is taken for granted: below it, the
+/// result changes from one moment to the next with what other guests do.
+const CACHE_SIZES: [usize; 7] = [4, 8, 12, 16, 24, 32, 48];
 /// What each thread reads from memory, and in what parts it is timed.
 const STREAM_WORDS: usize = 4 * MIB_WORDS;
 const BLOCK_WORDS: usize = MIB_WORDS / 8;
@@ -33,7 +34,7 @@ pub fn measure() -> Option<MemorySpeed> {
     let allowance = Allowance::read().ok()?;
     let cpus = numa::allowed_cpus().ok()?;
     let advertised = allowance.machine.topology.last_level_cache_bytes? as usize >> 20;
-    let sizes = &CACHE_SIZES[..CACHE_SIZES.partition_point(|&size| size <= advertised).max(2)];
+    let sizes = &CACHE_SIZES[..CACHE_SIZES.partition_point(|&size| size <= advertised).max(1)];
     let words = sizes[sizes.len() - 1] * MIB_WORDS;
     let node = allowance.machine.topology.node_of(*cpus.first()?)?;
     if allowance.spare_bytes(node) < (words.max(cpus.len() * STREAM_WORDS) * size_of::<u64>()) as u64 {

@@ -22,17 +22,35 @@ use crate::resolve::spaces::Mapping;
 const USUAL_CACHE_BYTES: u64 = 32 << 20;
 /// A guest is told the size of the host's whole cache, which it shares with every other guest.
 const MAX_CACHE_BYTES: u64 = 48 << 20;
-/// Data up to this fraction of the cache stays in it beside whatever else runs.
-const SURELY_CACHED: f64 = 1.0 / 3.0;
 /// Pages within this factor of each other are about as hot: an estimate can be off by nearly as much.
 const ABOUT_AS_HOT: f64 = 3.0;
-/// Hits take little time, so small data is visited more often than its samples say. What passes by counts as at most
-/// this many times its size.
-const MAX_PASSING: f64 = 15.0;
 /// Fewer sampled pages than this can be far apart by chance.
 const MIN_PAGES: u64 = 32;
 /// A stalled thread is sampled at the same load and address again, which is no new visit. A loop over one word still gets many.
 const SAMPLES_PER_STALL: usize = 4;
+
+/// The cache that data is judged by.
+#[derive(Clone, Copy)]
+struct Cache {
+    bytes: u64,
+    /// Data up to this share of it stays there beside whatever else runs.
+    safe_share: f64,
+    /// Hits take little time, so small data is visited more often than its samples say. The colder data that passes
+    /// through between two visits counts as at most this many times its size.
+    max_passing: f64,
+}
+
+impl Cache {
+    /// What a probe got has the machine's other users taken out already.
+    fn measured(bytes: u64) -> Self {
+        Self { bytes, safe_share: 1.0 / 2.0, max_passing: 2.0 }
+    }
+
+    /// A program may get only a small part of this. The margins were set on SQLite, in a guest that got about an eighth.
+    fn advertised(bytes: Option<u64>) -> Self {
+        Self { bytes: bytes.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES), safe_share: 1.0 / 3.0, max_passing: 15.0 }
+    }
+}
 
 /// A sampled load or store, as far as it matters here.
 #[derive(Clone, Copy)]
@@ -76,7 +94,7 @@ struct Visit {
 }
 
 pub(crate) struct Footprint {
-    cache_bytes: u64,
+    cache: Cache,
     /// By owner and page.
     pages: HashMap<(u64, u64), Reach>,
     /// The reach of each pool's coldest pages, for those that were not looked at.
@@ -108,13 +126,12 @@ impl Footprint {
         visits.sort_unstable();
         let stays = visits.chunk_by(|a, b| (a.thread, a.address, a.visit) == (b.thread, b.address, b.visit));
         let visits = stays.flat_map(|stay| stay.iter().step_by(SAMPLES_PER_STALL)).map(|timed| timed.visit);
-        let assumed = advertised.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES);
-        Self::of(visits.collect(), measured.filter(|&bytes| bytes > 0).unwrap_or(assumed))
+        Self::of(visits.collect(), measured.filter(|&bytes| bytes > 0).map_or(Cache::advertised(advertised), Cache::measured))
     }
 
-    fn of(mut visits: Vec<Visit>, cache_bytes: u64) -> Self {
+    fn of(mut visits: Vec<Visit>, cache: Cache) -> Self {
         let mut footprint = Self {
-            cache_bytes,
+            cache,
             pages: HashMap::default(),
             coldest: HashMap::default(),
             instructions: HashMap::default(),
@@ -148,7 +165,7 @@ impl Footprint {
             }
             // Colder data passes through the cache between two visits to this page, and pushes it out.
             let passing = colder_samples as f64 * ABOUT_AS_HOT / heat * PAGE_BYTES as f64;
-            let reach = match self.by_size(bytes + passing.min(MAX_PASSING * bytes)) {
+            let reach = match self.by_size(bytes + passing.min(self.cache.max_passing * bytes)) {
                 Reach::Memory if pages < MIN_PAGES => Reach::Unclear,
                 reach => reach,
             };
@@ -161,8 +178,8 @@ impl Footprint {
     }
 
     fn by_size(&self, bytes: f64) -> Reach {
-        match bytes / self.cache_bytes as f64 {
-            ..=SURELY_CACHED => Reach::Cached,
+        match bytes / self.cache.bytes as f64 {
+            share if share <= self.cache.safe_share => Reach::Cached,
             ..=1.0 => Reach::Unclear,
             _ => Reach::Memory,
         }

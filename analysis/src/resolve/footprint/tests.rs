@@ -26,7 +26,7 @@ fn uniform(count: usize, pages: Range<u64>) -> Vec<Visit> {
 #[track_caller]
 fn check(cache_mebibytes: u64, parts: &[(Vec<Visit>, Reach)]) {
     let all = parts.iter().flat_map(|(visits, _)| visits).copied().collect();
-    let footprint = Footprint::of(all, cache_mebibytes << 20);
+    let footprint = Footprint::of(all, Cache::advertised(Some(cache_mebibytes << 20)));
     for (visits, expected) in parts {
         let found = visits.iter().counts_by(|visit| format!("{}", footprint.pages[&visit.page]));
         let right = found.get(&expected.to_string()).copied().unwrap_or(0);
@@ -89,7 +89,7 @@ fn the_inner_pages_of_a_tree_do_not_hide_its_leaves() {
     let leaves = |ip| drawn(500 + ip as usize, |random| visit(ip, random.u64(0..512 * MIB)));
     let inner = drawn(150, |random| visit(1, Rng::with_seed(random.u64(0..300)).u64(0..512 * MIB)));
     let (leaves, other_leaves) = (leaves(1), leaves(2));
-    let footprint = Footprint::of([&inner[..], &leaves, &other_leaves].concat(), USUAL_CACHE_BYTES);
+    let footprint = Footprint::of([&inner[..], &leaves, &other_leaves].concat(), Cache::advertised(None));
     let beyond = leaves.iter().filter(|visit| footprint.pages[&visit.page] == Reach::Memory).count();
     assert!(beyond > 450, "{beyond}");
 }
@@ -119,7 +119,7 @@ fn processes_share_a_buffer_pool_but_not_their_own_memory() {
 
 #[test]
 fn a_load_without_an_address_is_like_the_others_at_its_instruction() {
-    let footprint = Footprint::of(uniform(300, 0..512 * MIB), USUAL_CACHE_BYTES);
+    let footprint = Footprint::of(uniform(300, 0..512 * MIB), Cache::advertised(None));
     let at = |ip| DataSample { instruction: (1, ip), target: Target::Unknown };
     assert_eq!([1, 2].map(|ip| footprint.reach(&at(ip))), [Reach::Memory, Reach::Unclear]);
 }
