@@ -48,6 +48,8 @@ pub struct OperandFlow {
     pub stream: u64,
     /// How many bytes of each element the stream uses. It is unknown if other code gets the element's address.
     pub used_bytes: Option<u64>,
+    /// How many instructions its loop surely runs in each turn.
+    pub turn_instructions: u64,
     /// The streams whose loaded values the address is computed from, the nearest first.
     pub feeders: Vec<u64>,
     /// The address is a pointer that came from a caller or a callee, plus at most a constant or a count of turns.

@@ -48,7 +48,11 @@ impl Cache {
 
     /// A program may get only a small part of this. The margins were set on SQLite, in a guest that got about an eighth.
     fn advertised(bytes: Option<u64>) -> Self {
-        Self { bytes: bytes.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES), safe_share: 1.0 / 3.0, max_passing: 15.0 }
+        Self {
+            bytes: bytes.unwrap_or(USUAL_CACHE_BYTES).min(MAX_CACHE_BYTES),
+            safe_share: 1.0 / 3.0,
+            max_passing: 15.0,
+        }
     }
 }
 
@@ -126,16 +130,15 @@ impl Footprint {
         visits.sort_unstable();
         let stays = visits.chunk_by(|a, b| (a.thread, a.address, a.visit) == (b.thread, b.address, b.visit));
         let visits = stays.flat_map(|stay| stay.iter().step_by(SAMPLES_PER_STALL)).map(|timed| timed.visit);
-        Self::of(visits.collect(), measured.filter(|&bytes| bytes > 0).map_or(Cache::advertised(advertised), Cache::measured))
+        Self::of(
+            visits.collect(),
+            measured.filter(|&bytes| bytes > 0).map_or(Cache::advertised(advertised), Cache::measured),
+        )
     }
 
     fn of(mut visits: Vec<Visit>, cache: Cache) -> Self {
-        let mut footprint = Self {
-            cache,
-            pages: HashMap::default(),
-            coldest: HashMap::default(),
-            instructions: HashMap::default(),
-        };
+        let mut footprint =
+            Self { cache, pages: HashMap::default(), coldest: HashMap::default(), instructions: HashMap::default() };
         visits.sort_unstable();
         visits.chunk_by(|a, b| a.pool == b.pool).for_each(|pool| footprint.judge(pool));
         footprint

@@ -5,7 +5,10 @@
 //!
 //! - Only the access that enters a line can miss. So the time at those accesses, beyond their fair share, is the wait.
 //! - Where each access covers a whole line, or is a store, which does not hold up the core itself, that says nothing.
-//!   Then the loop waits if it moves nearly as many bytes as the machine can.
+//!   Then the loop waits if it moves a good part of the bytes that the machine can.
+//!
+//! The core goes on with later turns while it waits, so the wait is never more than what the loop's own work leaves.
+//! The constants were set on the loops of `bench/accuracy/kernels.cpp`, on AMD Zen 5.
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -19,8 +22,13 @@ use crate::model::memory_speed::MemorySpeed;
 use crate::model::sample::Op;
 
 /// A loop waits for none of its time at the first share of the bandwidth, and for all of it at the second.
-const UNHURRIED_SHARE: f64 = 0.4;
-const SATURATED_SHARE: f64 = 0.85;
+const UNHURRIED_SHARE: f64 = 0.15;
+const HURRIED_SHARE: f64 = 0.5;
+/// What a fast core does with cached data: four instructions a cycle but only one turn, at 3.5 GHz, with its
+/// second-level cache some four times as fast as memory.
+const INSTRUCTIONS_PER_SECOND: f64 = 14e9;
+const TURNS_PER_SECOND: f64 = 3.5e9;
+const CACHED_BYTES_PER_SECOND: f64 = 180e9;
 /// Without a probe: about the least that a server gives one thread while its other cores are busy, and the most.
 const LOWEST_BYTES_PER_SECOND: f64 = 3e9;
 const HIGHEST_BYTES_PER_SECOND: f64 = 40e9;
@@ -31,6 +39,8 @@ const TOGETHER: Nanos = 10_000_000;
 pub struct Traffic {
     pub bytes_per_second: f64,
     per_thread: f64,
+    /// The least share of its time that it would still take with all its data in the caches.
+    busy_share: f64,
     pub bandwidth_share: Option<f64>,
 }
 
@@ -76,12 +86,21 @@ fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> O
     }
     let per_thread: f64 =
         arrays.iter().map(|&(_, lines, is_written)| if is_written { 2.0 * lines } else { lines }).sum();
+    let instructions = main.flow.map_or(0.0, |flow| flow.turn_instructions as f64);
+    let turn_seconds = (instructions / INSTRUCTIONS_PER_SECOND).max(1.0 / TURNS_PER_SECOND);
+    let computing = turns_per_second.map_or(0.0, |turns| turns * turn_seconds);
+    let busy_share = computing.max(per_thread / CACHED_BYTES_PER_SECOND).min(1.0);
     let bytes_per_second = per_thread * threads_together(main);
     let share = |speed: &MemorySpeed| {
         let alone = per_thread / speed.one_thread_bytes_per_second;
         Some(alone.max(bytes_per_second / speed.all_threads_bytes_per_second)).filter(|share| share.is_finite())
     };
-    Some(Traffic { bytes_per_second, per_thread, bandwidth_share: speed.and_then(share).map(|share| share.min(1.0)) })
+    Some(Traffic {
+        bytes_per_second,
+        per_thread,
+        busy_share,
+        bandwidth_share: speed.and_then(share).map(|share| share.min(1.0)),
+    })
 }
 
 /// How many threads ran a stream at a time. Threads that take turns on a CPU, and one that changes CPU, count once.
@@ -93,17 +112,17 @@ fn threads_together(stream: &Stream) -> f64 {
 }
 
 pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Waiting {
-    let ramp = |share: f64| ((share - UNHURRIED_SHARE) / (SATURATED_SHARE - UNHURRIED_SHARE)).clamp(0.0, 1.0);
+    let ramp = |share: f64| ((share - UNHURRIED_SHARE) / (HURRIED_SHARE - UNHURRIED_SHARE)).clamp(0.0, 1.0);
     let by_bandwidth = traffic.and_then(|traffic| traffic.bandwidth_share).map(ramp);
-    match (at_line_starts(stream, shape), by_bandwidth) {
-        (Some(surely), Some(by_bandwidth)) => Waiting { surely: surely.max(by_bandwidth), perhaps: 0.0 },
-        (Some(surely), None) | (None, Some(surely)) => Waiting { surely, perhaps: 0.0 },
-        (None, None) => {
-            let of = |bandwidth: f64| traffic.map(|traffic| ramp(traffic.per_thread / bandwidth));
-            let surely = of(HIGHEST_BYTES_PER_SECOND).unwrap_or(0.0);
-            Waiting { surely, perhaps: of(LOWEST_BYTES_PER_SECOND).unwrap_or(1.0) - surely }
+    let (low, high) = match (at_line_starts(stream, shape).or(by_bandwidth), traffic) {
+        (Some(share), _) => (share, share),
+        (None, Some(Traffic { per_thread, .. })) => {
+            (ramp(per_thread / HIGHEST_BYTES_PER_SECOND), ramp(per_thread / LOWEST_BYTES_PER_SECOND))
         }
-    }
+        (None, None) => (0.0, 1.0),
+    };
+    let most = 1.0 - traffic.map_or(0.0, |traffic| traffic.busy_share);
+    Waiting { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
 }
 
 /// The share of a stream's time that its loads spend at entering a line, beyond the time of the others.

@@ -159,7 +159,11 @@ fn short_copies_from_all_over_are_no_sweep() {
 fn a_sweep_waits_if_it_stalls_at_new_lines_or_nears_the_bandwidth() {
     let waiting = |sampled, threads| patterns(vec![sampled], threads).profiles[0].waiting.surely;
     assert!(waiting(load(linear(Some(8)), sweep(1.0, 8)), 1) < 0.05);
-    assert!(waiting(load(linear(Some(8)), sweep(1.0, 64)), 1) > 0.95);
-    let vectors = |rate| load(OperandFlow { bytes: 64, ..linear(Some(8)) }, sweep(rate, 64));
-    assert_eq!([waiting(vectors(5.0), 1), waiting(vectors(19.0), 1), waiting(vectors(5.0), 8)], [0.0, 1.0, 1.0]);
+    assert!(waiting(load(linear(Some(8)), sweep(1.0, 64)), 1) > 0.9);
+    let vectors = |rate| load(OperandFlow { bytes: 64, ..linear(Some(64)) }, sweep(rate, 64));
+    assert_eq!(waiting(vectors(2.0), 1), 0.0);
+    assert!(waiting(vectors(19.0), 1) > 0.85);
+    assert!(waiting(vectors(2.0), 16) > 0.95);
+    // At three billion turns a second, the loop has no time left to wait in.
+    assert!(waiting(load(linear(Some(8)), sweep(24.0, 64)), 1) < 0.2);
 }

@@ -128,10 +128,17 @@ impl Flow {
             motion,
             stream: position(self.first_of_stream(step)),
             used_bytes: used_bytes.filter(|_| moving.is_some_and(|(index, _)| !self.escapes(address, index))),
+            turn_instructions: moving.map_or(0, |(index, _)| self.turn_instructions(step, index)),
             feeders: feeders.unique().take(MAX_FEEDERS).collect(),
             is_given_pointer: self.is_given_pointer(address),
             ..plain
         })
+    }
+
+    /// Counts the loop's head and the step's own block. Any other may be skipped.
+    fn turn_instructions(&self, step: usize, index: usize) -> u64 {
+        let blocks = [self.function.loops[index].header, self.function.block_of(step)];
+        blocks.into_iter().dedup().map(|block| self.function.blocks[block].steps.len() as u64).sum()
     }
 
     fn picked(&self, step: usize, stream: &[(i64, usize)]) -> Option<Picked> {
