@@ -21,7 +21,9 @@ const LINE_WORDS: usize = LINE_BYTES as usize / size_of::<u64>();
 const CACHE_SIZES: [usize; 7] = [4, 8, 12, 16, 24, 32, 48];
 /// What each thread reads from memory, and in what parts it is timed.
 const STREAM_WORDS: usize = 4 * MIB_WORDS;
-const BLOCK_WORDS: usize = MIB_WORDS / 8;
+const BLOCK_WORDS: usize = MIB_WORDS / 16;
+/// Many threads read less each, so that they take this much in all.
+const ALL_STREAMS_WORDS: usize = 48 * MIB_WORDS;
 /// The threads start to read together, once all have had this long to map and flush their part.
 const PREPARATION: Duration = Duration::from_millis(15);
 const CHAINS: usize = 15;
@@ -37,7 +39,7 @@ pub fn measure() -> Option<MemorySpeed> {
     let sizes = &CACHE_SIZES[..CACHE_SIZES.partition_point(|&size| size <= advertised).max(1)];
     let words = sizes[sizes.len() - 1] * MIB_WORDS;
     let node = allowance.machine.topology.node_of(*cpus.first()?)?;
-    if allowance.spare_bytes(node) < (words.max(cpus.len() * STREAM_WORDS) * size_of::<u64>()) as u64 {
+    if allowance.spare_bytes(node) < (words.max(ALL_STREAMS_WORDS) * size_of::<u64>()) as u64 {
         return None;
     }
     let alone = pinned::on(cpus[0], || measure_alone(&filled(words)?, sizes)).ok()??;
@@ -51,7 +53,9 @@ pub fn measure() -> Option<MemorySpeed> {
 
 /// Zeros, with each page written so that it is one of its own.
 fn filled(words: usize) -> Option<Region> {
-    let mut region = Region::new(words * size_of::<u64>(), Pages::Huge).ok()?;
+    let bytes = words * size_of::<u64>();
+    let mut region =
+        Region::new(bytes, if bytes < STREAM_WORDS * size_of::<u64>() { Pages::Base } else { Pages::Huge }).ok()?;
     for page in region.words_mut().chunks_mut(64 * LINE_WORDS) {
         page[0] = black_box(0);
     }
@@ -81,9 +85,10 @@ fn measure_alone(region: &Region, sizes: &[usize]) -> Option<MemorySpeed> {
 }
 
 fn bandwidth_together(cpus: &[CpuId]) -> Option<f64> {
+    let words = (ALL_STREAMS_WORDS / cpus.len()).clamp(2 * BLOCK_WORDS, STREAM_WORDS);
     let start = Instant::now() + PREPARATION;
     let rates = pinned::on_each(cpus.iter().map(|&cpu| (cpu, ())), |()| {
-        let region = filled(STREAM_WORDS)?;
+        let region = filled(words)?;
         flush(region.words());
         while Instant::now() < start {
             std::hint::spin_loop();
