@@ -127,6 +127,7 @@ fn accesses(recording: &Recording) -> HashMap<Location, SampledAddresses> {
                     let access = Access(access);
                     if location != 0 && (access.is_load() || access.op() == Some(Op::Store)) {
                         let known = sampled.entry(location).or_default();
+                        known.samples += 1;
                         if address != 0 && !access.is_base_only() {
                             known.add(ip, address);
                         }

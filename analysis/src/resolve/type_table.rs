@@ -40,12 +40,15 @@ impl TypeTable {
             sideband.iter().filter_map(|record| if let Sideband::Types(part) = record { Some(part) } else { None });
         let mut parts = stored.cloned().collect_vec();
         let ids: HashMap<_, _> = modules.iter().zip(0..).map(|(module, id)| (&module.file, ModuleId(id))).collect();
-        let has_debug_info_now = |part: &ModuleTypes| {
-            !is_runtime_library(&part.file)
-                && ids.get(&part.file).is_some_and(|&id| with_debug_files(symbols, id, |_| Some(())).is_some())
+        let can_be_improved = |part: &ModuleTypes| {
+            let has_debug_info_now = |&id| with_debug_files(symbols, id, |_| Some(())).is_some();
+            !part.has_debug_info
+                && !is_runtime_library(&part.file)
+                && ids.get(&part.file).is_some_and(has_debug_info_now)
         };
-        if parts.is_empty() || parts.iter().any(|part| !part.has_debug_info && has_debug_info_now(part)) {
-            parts.retain(|part| part.has_debug_info);
+        let stored = parts.len();
+        parts.retain(|part| !can_be_improved(part));
+        if stored == 0 || parts.len() < stored {
             let known: HashSet<_> = parts.iter().filter_map(|part| ids.get(&part.file).copied()).collect();
             let mut by_module: BTreeMap<u32, BTreeMap<u64, SampledAddresses>> = BTreeMap::new();
             for (location, addresses) in sampled().into_iter().filter(|(location, _)| !known.contains(&location.module))
@@ -53,9 +56,8 @@ impl TypeTable {
                 by_module.entry(location.module.0).or_default().insert(location.offset, addresses);
             }
             for (id, instructions) in by_module {
-                let inferred = with_debug_files(symbols, ModuleId(id), |files| types::infer(files, &instructions));
                 let file = modules[id as usize].file.clone();
-                parts.extend(split(ModuleTypes { file, ..inferred.unwrap_or_default() }));
+                parts.extend(split(ModuleTypes { file, ..infer(symbols, ModuleId(id), &instructions) }));
             }
         }
         let mut instructions = HashMap::default();
@@ -81,6 +83,21 @@ impl TypeTable {
     pub fn records(&self) -> impl Iterator<Item = Sideband> {
         self.parts.iter().cloned().map(Sideband::Types)
     }
+}
+
+fn infer(symbols: &Symbols, module: ModuleId, instructions: &BTreeMap<u64, SampledAddresses>) -> ModuleTypes {
+    let mut found = with_debug_files(symbols, module, |files| types::infer(files, instructions)).unwrap_or_default();
+    let typed: HashSet<u64> = found.accesses.iter().map(|access| access.instruction).collect();
+    let is_in_tree_function = |&offset: &u64| {
+        let function = symbols.names.text_of(symbols.site(Location { module, offset }).function);
+        function.is_some_and(|name| types::is_tree_function(&name))
+    };
+    let in_trees =
+        instructions.keys().copied().filter(|offset| !typed.contains(offset)).filter(is_in_tree_function).collect_vec();
+    if !in_trees.is_empty() {
+        symbols.with_elf(module, |elf| elf.text().map(|text| types::add_tree_links(&mut found, text, &in_trees)));
+    }
+    found
 }
 
 fn with_debug_files<T>(symbols: &Symbols, module: ModuleId, read: impl FnOnce(&DebugFiles) -> Option<T>) -> Option<T> {

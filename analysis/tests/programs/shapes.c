@@ -121,4 +121,16 @@ KEEP long by_case(order *orders, long count, int which) {
     return sum;
 }
 
+// An interpreter, in which every handler can follow every other.
+#define FOUR(each, n) each(n##0) each(n##1) each(n##2) each(n##3)
+#define SIXTEEN(each, n) FOUR(each, n##0) FOUR(each, n##1) FOUR(each, n##2) FOUR(each, n##3)
+#define ALL(each) SIXTEEN(each, 1) SIXTEEN(each, 2) SIXTEEN(each, 3) SIXTEEN(each, 4)
+#define LABEL(n) &&op##n,
+#define HANDLER(n) op##n: if (!at) return sum; sum = sum * n + at->id; at = at->header.next; goto *handlers[sum & 63];
+// accesses: order.id order.header.next void*?
+KEEP long interpret(order *at, long sum) {
+    static void *const handlers[] = {ALL(LABEL)};
+    ALL(HANDLER)
+}
+
 int main(void) { return 0; }

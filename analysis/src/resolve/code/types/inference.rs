@@ -1,5 +1,6 @@
 //! Follows typed pointers through a function, and picks the claim that an access falls under.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
@@ -17,6 +18,8 @@ use crate::resolve::code::function::Function;
 
 /// Each round corrects the types of the values that loops carry. After half of them, what still changes is given up.
 const MAX_ROUNDS: usize = 8;
+/// Following pointers stops after weighing this many claims, which takes some 50 ms. The declared types then remain.
+const MAX_WEIGHED: usize = 400_000;
 /// A constant below this is a number, and one above it may be an address in a binary that is not position-independent.
 const LOWEST_ADDRESS: i64 = 1 << 16;
 
@@ -67,18 +70,25 @@ impl Merge {
 
 pub struct Inference<'f, 'a> {
     info: &'f DebugInfo<'a>,
-    function: &'f Function,
     values: Values,
     claims: Claims,
+    /// How many claims have been held against an address.
+    weighed: Cell<usize>,
 }
 
 impl<'f, 'a> Inference<'f, 'a> {
-    pub fn new(info: &'f DebugInfo<'a>, function: &'f Function) -> Option<Self> {
+    /// Prepares for questions about the accesses at `positions`.
+    pub fn new(info: &'f DebugInfo<'a>, function: &Function, positions: &[usize]) -> Option<Self> {
         let mut values = Values::new(function)?;
         let claims = declared::claims(info, function, &mut values);
-        let mut inference = Self { info, function, values, claims };
-        inference.follow_pointers();
+        let mut inference = Self { info, values, claims, weighed: Cell::new(0) };
+        inference.follow_pointers(positions);
         Some(inference)
+    }
+
+    /// The work so far, in claims weighed.
+    pub fn work(&self) -> usize {
+        self.weighed.get()
     }
 
     /// The address of the access at a position.
@@ -88,15 +98,18 @@ impl<'f, 'a> Inference<'f, 'a> {
 
     /// At a loop's head only the inputs from before the loop are known. So each round takes their type, and then checks
     /// it against the inputs from the loop's end. The next round starts again with what survived.
-    fn follow_pointers(&mut self) {
-        let links = self.values.links().cloned().collect_vec();
+    fn follow_pointers(&mut self, positions: &[usize]) {
+        let links = self.values.links_behind(positions);
         links.iter().rev().for_each(|(_, link)| self.claim_inputs(link));
         let declared = self.claims.clone();
         let mut corrected: HashMap<Meeting, Merge> = HashMap::default();
-        for round in 0..MAX_ROUNDS {
+        'rounds: for round in 0..MAX_ROUNDS {
             self.claims = declared.clone();
             let mut assumed = Vec::new();
             for (position, link) in &links {
+                if self.weighed.get() > MAX_WEIGHED {
+                    break 'rounds;
+                }
                 match link {
                     Link::Memory { address, value } => self.follow_memory(*address, *value, *position),
                     Link::Returned { callee, value } => self.follow_return(*callee, *value, *position),
@@ -115,6 +128,9 @@ impl<'f, 'a> Inference<'f, 'a> {
             }
             let mut is_settled = true;
             for (meeting, inputs, merge) in assumed {
+                if self.weighed.get() > MAX_WEIGHED {
+                    break 'rounds;
+                }
                 let is_last_chance = round >= MAX_ROUNDS / 2;
                 if matches!(merge, Merge::Conflict) || is_last_chance && matches!(merge, Merge::Untyped) {
                     continue;
@@ -144,7 +160,9 @@ impl<'f, 'a> Inference<'f, 'a> {
     fn claim_inputs(&mut self, link: &Link) {
         let Link::Merged { meeting, inputs } = link else { return };
         let merged = Linear::symbol(Symbol::Merged(*meeting));
-        for claim in self.claims.about(&merged).cloned().collect_vec() {
+        for claim in
+            self.claims.about(&merged).filter(|claim| claim.evidence == Evidence::Declared).cloned().collect_vec()
+        {
             for (input, position) in
                 inputs.iter().filter_map(|(input, position)| Some((self.values.get((*input)?), *position)))
             {
@@ -250,6 +268,7 @@ impl<'f, 'a> Inference<'f, 'a> {
         let claims =
             self.claims.about(address).map(|claim| (claim, address)).chain(globals.iter().zip(in_image.iter().cycle()));
         let candidate = |(claim, address): (&Claim, &Linear)| {
+            self.weighed.update(|weighed| weighed + 1);
             // The compiler gives one part of the frame to several variables in turn.
             if claim.address.is_in_frame() && !claim.holds_at(position) {
                 return None;
@@ -300,12 +319,13 @@ impl<'f, 'a> Inference<'f, 'a> {
         if claim.evidence == Evidence::Declared && claim.holds_at(position) {
             return Some(Standing::Current);
         }
-        let block = self.function.block_of(position);
-        let own = self.function.blocks[block].steps.clone();
+        let flow = &self.values.flow;
+        let block = flow.steps.partition_point(|steps| steps.end <= position);
+        let own = flow.steps[block].clone();
         let is_seen_in =
             |steps: &Range<usize>| claim.sites.iter().any(|site| site.start < steps.end && steps.start < site.end);
         let is_earlier = is_seen_in(&(own.start..position + 1))
-            || self.values.flow.dominators_of(block).any(|block| is_seen_in(&self.function.blocks[block].steps));
+            || flow.dominators_of(block).any(|block| is_seen_in(&flow.steps[block]));
         if is_earlier && claim.evidence != Evidence::Partial {
             return Some(Standing::Earlier);
         }

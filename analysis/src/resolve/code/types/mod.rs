@@ -17,9 +17,11 @@ mod path;
 mod sampled;
 #[cfg(test)]
 mod tests;
+mod tree_links;
 mod values;
 mod width;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::rc::Rc;
@@ -28,6 +30,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
 pub(crate) use sampled::SampledAddresses;
+pub(crate) use tree_links::{add_tree_links, is_tree_function};
 
 use self::dwarf::{DebugFile, DebugInfo, Sections, Type};
 use self::inference::Inference;
@@ -35,6 +38,11 @@ use self::path::Path;
 use self::width::Width;
 use super::text::Text;
 use crate::model::layout::{Layout, ModuleTypes, TypedAccess};
+
+/// A binary's functions are taken by their samples, the most first, until this much work is done. The unit is one
+/// claim weighed, and the whole takes about a second. Counting work and not time gives the same result on every run.
+const MAX_WORK: usize = 6_000_000;
+const WORK_PER_STEP: usize = 40;
 
 /// The files that describe one binary.
 pub(crate) struct DebugFiles<'a> {
@@ -54,14 +62,19 @@ pub(crate) fn infer(files: &DebugFiles, instructions: &BTreeMap<u64, SampledAddr
 
     let located =
         instructions.iter().filter_map(|(&offset, sampled)| Some((offset, files.text.address_of(offset)?, sampled)));
-    let mut results = Results::default();
-    for (bounds, in_function) in &located.chunk_by(|&(_, address, _)| files.text.bounds_at(address)) {
-        let in_function = in_function.collect_vec();
+    let by_function = located.chunk_by(|&(_, address, _)| files.text.bounds_at(address));
+    let functions = by_function.into_iter().filter_map(|(bounds, sampled)| Some((bounds?, sampled.collect_vec())));
+    let samples = |sampled: &[(u64, u64, &SampledAddresses)]| sampled.iter().map(|(.., it)| it.samples).sum::<u64>();
+    let (mut results, mut work) = (Results::default(), 0);
+    for (bounds, in_function) in functions.sorted_by_cached_key(|(_, sampled)| Reverse(samples(sampled))) {
+        if work > MAX_WORK {
+            break;
+        }
         // Code from a library without debug information is not worth decoding.
-        let function =
-            bounds.filter(|bounds| info.describes(bounds.start)).and_then(|_| files.text.function_at(in_function[0].1));
+        let function = info.describes(bounds.start).then(|| files.text.function_at(in_function[0].1)).flatten();
         let Some(function) = function else { continue };
-        let inference = Inference::new(&info, &function);
+        let positions = in_function.iter().filter_map(|&(_, address, _)| function.index_of(address)).collect_vec();
+        let inference = Inference::new(&info, &function, &positions);
         for (offset, address, sampled) in in_function {
             let Some(position) = function.index_of(address) else { continue };
             let Some(width) = Width::of(&function.steps[position]) else { continue };
@@ -70,6 +83,7 @@ pub(crate) fn infer(files: &DebugFiles, instructions: &BTreeMap<u64, SampledAddr
                 results.add(offset, &paths);
             }
         }
+        work += WORK_PER_STEP * function.steps.len() + inference.map_or(0, |inference| inference.work());
     }
     let Results { layouts, accesses, .. } = results;
     Some(ModuleTypes {

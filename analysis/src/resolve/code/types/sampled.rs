@@ -8,6 +8,8 @@ use super::values::gcd;
 /// the same binary, that distance does not depend on where the binary was loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SampledAddresses {
+    /// How many samples there were, with an address or without.
+    pub samples: u64,
     /// The lowest and the highest.
     bounds: Option<(i64, i64)>,
     /// The largest number that divides all their differences.
@@ -17,16 +19,17 @@ pub(crate) struct SampledAddresses {
 impl SampledAddresses {
     pub fn add(&mut self, ip: u64, address: u64) {
         let distance = address.wrapping_sub(ip) as i64;
-        self.merge(Self { bounds: Some((distance, distance)), stride: 0 });
+        self.merge(Self { bounds: Some((distance, distance)), ..Self::default() });
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.samples += other.samples;
         match (self.bounds, other.bounds) {
             (Some((low, high)), Some((other_low, other_high))) => {
                 self.stride = gcd(gcd(other.stride, low.abs_diff(other_low)), self.stride);
                 self.bounds = Some((low.min(other_low), high.max(other_high)));
             }
-            (None, _) => *self = other,
+            (None, _) => (self.bounds, self.stride) = (other.bounds, other.stride),
             (_, None) => {}
         }
     }

@@ -7,6 +7,10 @@ use super::entries::{Entries, Entry, MAX_REFERENCES};
 /// The outermost namespaces and crates whose types are not the user's to change.
 const LIBRARIES: [&str; 9] = ["std", "__gnu_cxx", "boost", "absl", "tbb", "core", "alloc", "hashbrown", "indexmap"];
 
+/// What stands for a type without a name where its members are not read.
+const ANONYMOUS: &str = "{...}";
+const NAMING_MEMBERS: usize = 4;
+
 /// What compilers write, and what people do. Applied in this order.
 const SPELLINGS: [(&str, &str); 12] = [
     ("std::__cxx11::", "std::"),
@@ -103,8 +107,13 @@ pub fn spell<'a>(entries: &Entries<'a>, entry: Option<Entry<'a>>) -> String {
     ANONYMOUS.to_owned()
 }
 
-/// The name of a type that has none.
-pub const ANONYMOUS: &str = "{...}";
+/// `{count, items}`, for a record without a name, such as the variables that an OpenMP region or a lambda shares.
+pub fn by_members(children: &[Entry]) -> String {
+    let members =
+        children.iter().filter(|child| child.tag() == gimli::DW_TAG_member).filter_map(Entry::name).collect_vec();
+    let more = if members.len() > NAMING_MEMBERS { ", ..." } else { "" };
+    format!("{{{}{more}}}", members.iter().take(NAMING_MEMBERS).join(", "))
+}
 
 #[cfg(test)]
 mod tests {

@@ -9,7 +9,7 @@ use gimli::{AttributeValue, Operation};
 use itertools::Itertools;
 
 use super::entries::{Entries, Entry, EntryId, MAX_REFERENCES};
-use super::names::{self, ANONYMOUS};
+use super::names;
 use super::sections::Reader;
 use super::types::{Container, Kind, Member, Record, Scalar, Type};
 
@@ -97,7 +97,7 @@ impl<'a> DebugInfo<'a> {
         let ty = self.type_of(entry)?;
         let takes_name = match ty.kind {
             Kind::Scalar(_) => names::is_telling(&self.entries, entry),
-            Kind::Record(_) => ty.name == ANONYMOUS,
+            Kind::Record(_) => ty.name.starts_with('{'),
             Kind::Pointer { .. } | Kind::Array(_) => false,
         };
         if !takes_name {
@@ -159,8 +159,9 @@ impl<'a> DebugInfo<'a> {
 
     fn record(&self, entry: &Entry<'a>, size: u64) -> Option<Rc<Type>> {
         let (own_name, children) = (entry.name().unwrap_or_default(), entry.children());
-        let (name, is_library) = names::qualified(&self.entries, entry)
-            .map_or((ANONYMOUS.to_owned(), false), |found| (found.name, found.is_library));
+        let unnamed = || (names::by_members(&children), false);
+        let (name, is_library) =
+            names::qualified(&self.entries, entry).map_or_else(unnamed, |found| (found.name, found.is_library));
         let parameter = children.iter().find(|child| child.tag() == gimli::DW_TAG_template_type_parameter);
         let parameter = parameter.and_then(|parameter| self.entries.type_of(parameter));
         let template = own_name.split('<').next().filter(|_| is_library).unwrap_or_default();

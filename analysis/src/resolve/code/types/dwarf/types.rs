@@ -102,7 +102,9 @@ impl Type {
                 (Kind::Scalar(one), Kind::Scalar(other)) => one == other,
                 (Kind::Pointer { .. }, Kind::Pointer { .. }) => true,
                 (Kind::Array(one), Kind::Array(other)) => one.is_same(other),
-                (Kind::Record(_), Kind::Record(_)) => self.name == other.name,
+                (Kind::Record(one), Kind::Record(two)) => {
+                    self.name == other.name && one.members.len() == two.members.len()
+                }
                 _ => false,
             }
     }

@@ -1,11 +1,17 @@
 //! A function's blocks in the order in which values flow through them, and which of them dominate which.
 
+use std::ops::Range;
+
 use iced_x86::{FlowControl, Mnemonic};
 use itertools::Itertools;
 
 use crate::resolve::code::function::Function;
 
+/// It has one block more than the function, which holds no instruction. Every jump through a table leads there, and it
+/// leads to all their targets. An interpreter would otherwise have an edge from each of its handlers to each other.
 pub struct Flow {
+    /// The positions of each block. The added one has the position after the last step.
+    pub steps: Vec<Range<usize>>,
     /// Every block comes after those that lead to it, but for the ends of loops.
     pub order: Vec<usize>,
     /// Each block's place in `order`.
@@ -46,7 +52,10 @@ impl Flow {
         for (rank, &block) in order.iter().enumerate() {
             ranks[block] = rank;
         }
-        let mut flow = Self { dominators: vec![None; order.len()], order, ranks, predecessors };
+        let end = function.steps.len();
+        let steps =
+            function.blocks.iter().map(|block| block.steps.clone()).chain(std::iter::once(end..end + 1)).collect();
+        let mut flow = Self { steps, dominators: vec![None; order.len()], order, ranks, predecessors };
         flow.find_dominators();
         flow
     }
@@ -72,7 +81,7 @@ impl Flow {
         }
     }
 
-    /// For each block, whether every path to `block` passes it.
+    /// The blocks that every path to `block` passes.
     pub fn dominators_of(&self, block: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.dominators[block], |&block| self.dominators[block])
     }
@@ -92,9 +101,12 @@ fn with_jump_tables(function: &Function) -> Vec<Vec<usize>> {
     let successors = |block: usize| match steps(block).last().map(|step| step.instruction) {
         _ if is_padding(block) => Vec::new(),
         Some(last) if last.flow_control() == FlowControl::IndirectBranch && !last.is_ip_rel_memory_operand() => {
-            targets.clone()
+            vec![function.blocks.len()]
         }
         _ => function.blocks[block].successors.iter().copied().unique().collect(),
     };
-    (0..function.blocks.len()).map(successors).collect()
+    let mut all = (0..function.blocks.len()).map(successors).collect_vec();
+    let has_table = all.iter().flatten().contains(&function.blocks.len());
+    all.push(if has_table { targets } else { Vec::new() });
+    all
 }

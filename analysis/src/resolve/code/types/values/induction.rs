@@ -18,6 +18,8 @@ pub struct Inductions(HashMap<Meeting, Linear>);
 impl Inductions {
     pub fn find(table: &Table, links: &[(usize, Link)]) -> Self {
         let mut found = Self::default();
+        // For each merged value, the rewrites that may mention it.
+        let mut users: HashMap<Symbol, Vec<Meeting>> = HashMap::default();
         for _ in 0..MAX_ROUNDS {
             let known = found.0.len();
             // Backwards, so that inner loops come before the loops around them.
@@ -33,8 +35,14 @@ impl Inductions {
                     // Keeping every rewrite free of the others keeps `expand` flat.
                     let merged = Symbol::Merged(*meeting);
                     let change = sum.minus(&Linear::symbol(merged));
-                    for earlier in found.0.values_mut().filter(|earlier| earlier.factor_of(merged) != 0) {
-                        *earlier = earlier.plus_times(earlier.factor_of(merged), &change);
+                    let mut changed = users.remove(&merged).unwrap_or_default();
+                    changed.retain(|user| found.0[user].factor_of(merged) != 0);
+                    for user in &changed {
+                        let earlier = &found.0[user];
+                        found.0.insert(*user, folded(earlier.plus_times(earlier.factor_of(merged), &change), *user));
+                    }
+                    for &(symbol, _) in sum.terms.iter().filter(|(symbol, _)| matches!(symbol, Symbol::Merged(_))) {
+                        users.entry(symbol).or_default().extend(changed.iter().chain([meeting]));
                     }
                     found.0.insert(*meeting, sum);
                 }
@@ -46,7 +54,7 @@ impl Inductions {
         found
     }
 
-    pub fn has(&self, meeting: Meeting) -> bool {
+    fn has(&self, meeting: Meeting) -> bool {
         self.0.contains_key(&meeting)
     }
 

@@ -18,6 +18,8 @@ const RBP: usize = 5;
 const ARGUMENTS: [usize; 6] = [7, 6, 2, 1, 8, 9];
 /// A longer sum is a hash or a polynomial, and not an address.
 pub const MAX_TERMS: usize = 8;
+/// Each slot costs time wherever paths meet. Variables in further slots still have their declared types.
+const MAX_SLOTS: usize = 96;
 /// A callee that is given an address in the frame is taken to write this much there.
 const ESCAPED_BYTES: i64 = 32;
 
@@ -62,6 +64,7 @@ impl State {
     pub fn set(&mut self, holder: Holder, value: Value) {
         match holder {
             Holder::Register(register) => self.registers[usize::from(register)] = value,
+            Holder::Slot(address) if self.slots.len() >= MAX_SLOTS && !self.slots.contains_key(&address) => {}
             Holder::Slot(address) => drop(Rc::make_mut(&mut self.slots).insert(address, value)),
         }
     }

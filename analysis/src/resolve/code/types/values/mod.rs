@@ -21,6 +21,8 @@ use crate::resolve::code::function::Function;
 
 /// Each pass finds the registers that one more level of loops changes. Real code needs three or four.
 const MAX_PASSES: usize = 12;
+/// CPython's interpreter loop, among the most tangled of real functions, has under half as many.
+const MAX_LINKS: usize = 100_000;
 const STACK_POINTER: usize = 4;
 
 pub struct Values {
@@ -41,25 +43,28 @@ impl Values {
         let mut values = Self {
             flow: Flow::new(function),
             table: Table::default(),
-            states: vec![None; function.steps.len()],
+            states: vec![None; function.steps.len() + 1],
             addresses: vec![None; function.steps.len()],
             links: Vec::new(),
             inductions: Inductions::default(),
         };
-        let mut changed_by_loops = vec![BTreeSet::new(); function.blocks.len()];
-        (0..MAX_PASSES).find(|_| values.pass(function, &mut changed_by_loops))?;
+        let mut changed_by_loops = vec![BTreeSet::new(); values.flow.steps.len()];
+        (0..MAX_PASSES).map_while(|_| values.pass(function, &mut changed_by_loops)).find(|&is_settled| is_settled)?;
         values.inductions = Inductions::find(&values.table, &values.links);
         Some(values)
     }
 
     /// Runs every block once. At the head of a loop it assumes that only the holders in `changed_by_loops` change. If
-    /// that turns out false, it adds the others there and returns false.
-    fn pass(&mut self, function: &Function, changed_by_loops: &mut [BTreeSet<Holder>]) -> bool {
+    /// that turns out false, it adds the others there and returns false. It gives up beyond [`MAX_LINKS`].
+    fn pass(&mut self, function: &Function, changed_by_loops: &mut [BTreeSet<Holder>]) -> Option<bool> {
         self.links.clear();
-        let mut exits: Vec<Option<State>> = vec![None; function.blocks.len()];
+        let mut exits: Vec<Option<State>> = vec![None; self.flow.steps.len()];
         let mut merges = Vec::new();
         for block in self.flow.order.clone() {
-            let steps = function.blocks[block].steps.clone();
+            if self.links.len() > MAX_LINKS {
+                return None;
+            }
+            let steps = self.flow.steps[block].clone();
             let earlier = self.flow.earlier(block).filter_map(|from| exits[from].as_ref()).collect_vec();
             let mut state = earlier.first().map_or_else(|| self.unknown_state(steps.start), |&first| first.clone());
             let differs = |holder: &Holder| earlier.iter().any(|other| other.get(*holder) != state.get(*holder));
@@ -74,11 +79,11 @@ impl Values {
             }
             for position in steps {
                 self.states[position] = Some(state.clone());
+                let Some(step) = function.steps.get(position) else { break };
                 let mut machine =
                     Machine { table: &mut self.table, state: &mut state, position, links: &mut self.links };
-                self.addresses[position] =
-                    function.steps[position].operand().and_then(|operand| machine.address(&operand));
-                machine.run(&function.steps[position]);
+                self.addresses[position] = step.operand().and_then(|operand| machine.address(&operand));
+                machine.run(step);
             }
             exits[block] = Some(state);
         }
@@ -86,12 +91,15 @@ impl Values {
         for (link, block, holder) in merges {
             if let Link::Merged { inputs, .. } = &mut self.links[link].1 {
                 let from = self.flow.predecessors[block].iter().sorted_by_key(|&&from| self.flow.ranks[from]);
-                inputs.extend(from.map(|&from| (exit(from, holder), function.blocks[from].steps.end - 1)));
+                inputs.extend(
+                    from.map(|&from| (exit(from, holder), self.flow.steps[from].end - 1))
+                        .unique_by(|&(input, _)| input),
+                );
             }
         }
         let mut is_settled = true;
         for (block, changed) in changed_by_loops.iter_mut().enumerate() {
-            let Some(head) = &self.states[function.blocks[block].steps.start] else { continue };
+            let Some(head) = &self.states[self.flow.steps[block].start] else { continue };
             for &end in
                 self.flow.predecessors[block].iter().filter(|&&from| self.flow.ranks[from] >= self.flow.ranks[block])
             {
@@ -100,7 +108,7 @@ impl Values {
                 }
             }
         }
-        is_settled
+        Some(is_settled)
     }
 
     /// The state in a block that nothing leads to.
@@ -144,10 +152,38 @@ impl Values {
         }
     }
 
-    /// What the instructions show about types. Merged values that became steps need no link.
-    pub fn links(&self) -> impl Iterator<Item = &(usize, Link)> {
-        let is_rewritten = |link: &Link| matches!(link, Link::Merged { meeting, .. } if self.inductions.has(*meeting));
-        self.links.iter().filter(move |(_, link)| !is_rewritten(link))
+    /// The links that can tell the types of the addresses at some positions, in the order of the flow.
+    pub fn links_behind(&self, positions: &[usize]) -> Vec<(usize, Link)> {
+        // These stand for many variables, whose types are declared.
+        let pointers = |sum: Linear| {
+            sum.anchors().filter(|anchor| !matches!(anchor, Symbol::Frame(_) | Symbol::Image)).collect_vec()
+        };
+        let typed_by = |link: &Link| match *link {
+            Link::Memory { value, .. } | Link::Returned { value, .. } => pointers(self.get(value)),
+            // A merged value that became steps occurs nowhere.
+            Link::Merged { meeting, .. } => vec![Symbol::Merged(meeting)],
+        };
+        let all = self.links.iter().enumerate();
+        let mut by_symbol = all
+            .flat_map(|(index, (_, link))| typed_by(link).into_iter().map(move |symbol| (symbol, index)))
+            .into_group_map();
+        let mut wanted =
+            positions.iter().filter_map(|&position| self.address_at(position)).flat_map(pointers).collect_vec();
+        let mut needed = BTreeSet::new();
+        while let Some(symbol) = wanted.pop() {
+            for index in by_symbol.remove(&symbol).into_iter().flatten().filter(|&index| needed.insert(index)) {
+                match &self.links[index].1 {
+                    Link::Memory { address, .. } => wanted.extend(pointers(self.get(*address))),
+                    Link::Merged { inputs, .. } => {
+                        wanted.extend(
+                            inputs.iter().filter_map(|&(input, _)| input).flat_map(|input| pointers(self.get(input))),
+                        );
+                    }
+                    Link::Returned { .. } => {}
+                }
+            }
+        }
+        needed.into_iter().map(|index| self.links[index].clone()).collect()
     }
 }
 
