@@ -107,7 +107,7 @@ fn run_self_test(args: &Args, machine: &Machine, sink: Sink) -> Result<()> {
     let source = plan.design.source;
     let can_sample_stores =
         source != Source::Timer && planner.fit(source, &Request { stores: true, ..Request::default() }).is_ok();
-    let outcomes = self_test::run(source, machine.root.path(), can_sample_stores)?;
+    let outcomes = self_test::run(source, machine, can_sample_stores)?;
 
     let kernel = Folder::new("/proc/sys/kernel").text("osrelease").unwrap_or_default();
     let events = plan.sampling_events().map(|event| &event.name).join(", ");

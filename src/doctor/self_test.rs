@@ -1,21 +1,21 @@
 //! Records workloads with known answers, and checks the level, the node and the latency that come out.
 
-use std::path::Path;
-
 use anyhow::Result;
 use memlat_analysis::Recording;
 use memlat_analysis::analyses::sharing::{Sharing, Verdict};
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::ids::Cycles;
+use memlat_analysis::model::processor::Processor;
 use memlat_analysis::model::quantity::{counted, percent};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use memlat_analysis::query::{Breakdown, Filter, Key, Scan};
 
+use crate::machine::Machine;
 use crate::scenarios::{Resources, Scenario};
 
 const SECONDS: &str = "0.7";
 /// The expected value must hold for this part of the loads.
-const MOST: f64 = 0.6;
+const MIN_SHARE: f64 = 0.6;
 const L1_CYCLES: std::ops::Range<u32> = 3..40;
 const MEMORY_CYCLES: std::ops::Range<u32> = 80..5000;
 
@@ -37,15 +37,24 @@ pub fn table(outcomes: &[Outcome]) -> Table<'_> {
     Table::new(fields, outcomes.iter().map(row))
 }
 
-pub fn run(source: Source, sysroot: &Path, can_sample_stores: bool) -> Result<Vec<Outcome>> {
+/// Why a source cannot give a scenario's known answer on this processor, however well it works.
+fn blind_spot(scenario: Scenario, source: Source, processor: &Processor) -> Option<&'static str> {
+    match (source, scenario) {
+        (Source::Ibs, Scenario::L1) => Some("IBS gives L1 hits no latency"),
+        (Source::Ibs, Scenario::FalseSharing) if !processor.reports_hitm() => Some("Zen 3 does not report modified lines"),
+        _ => None,
+    }
+}
+
+pub fn run(source: Source, machine: &Machine, can_sample_stores: bool) -> Result<Vec<Outcome>> {
     let (folder, resources) = (tempfile::tempdir()?, Resources::find()?);
     let mut outcomes = Vec::new();
     let mut local_latency = None;
     for scenario in [Scenario::L1, Scenario::Dram, Scenario::RemoteDram, Scenario::FalseSharing] {
-        let obstacle = match scenario {
-            _ if !resources.meet(scenario.requirement()) => Some(format!("needs {}", scenario.requirement())),
-            Scenario::L1 if source == Source::Ibs => Some("IBS gives L1 hits no latency".to_owned()),
-            _ => None,
+        let obstacle = if resources.meet(scenario.requirement()) {
+            blind_spot(scenario, source, &machine.processor).map(str::to_owned)
+        } else {
+            Some(format!("needs {}", scenario.requirement()))
         };
         if let Some(seen) = obstacle {
             outcomes.push(Outcome { scenario, check: "all", expected: String::new(), seen, passed: None });
@@ -53,12 +62,12 @@ pub fn run(source: Source, sysroot: &Path, can_sample_stores: bool) -> Result<Ve
         }
         let mut options = vec!["--source", source.into()];
         options.extend(match scenario {
-            Scenario::L1 if source.is_hardware() => &["--ldlat", "3"][..],
+            Scenario::L1 if source.tells_latency() => &["--ldlat", "3"][..],
             Scenario::FalseSharing if can_sample_stores => &["--stores"],
             _ => &[],
         });
         let path = folder.path().join("test.mlat");
-        scenario.record(sysroot, &path, &options, &["--seconds", SECONDS])?;
+        scenario.record(machine.root.path(), &path, &options, &["--seconds", SECONDS])?;
         let recordings = [Recording::open(&path)?];
         // Starting up and filling the data are not what is tested.
         let filter: Filter =
@@ -79,7 +88,7 @@ impl Trial<'_> {
     /// `local_latency` is set by the local workload and used by the remote one.
     fn checks(&self, local_latency: &mut Option<Cycles>) -> Vec<Outcome> {
         let served = |levels, reach| {
-            if self.source.is_hardware() {
+            if self.source.tells_latency() {
                 self.mostly("level", Key::Level, levels)
             } else {
                 self.mostly("reach", Key::Reach, reach)
@@ -102,7 +111,7 @@ impl Trial<'_> {
             }
             _ => return vec![self.shared_line()],
         };
-        if self.source.is_hardware() {
+        if self.source.tells_latency() {
             let all = Breakdown::new(&self.scan, &[], None);
             let median = all.rows().next().and_then(|(.., spread)| spread.percentiles([50])[0]);
             let range = match (self.scenario, *local_latency) {
@@ -134,7 +143,7 @@ impl Trial<'_> {
             .next()
             .map(|(values, sums, _)| (values[0].to_string(), sums.cost_share(&breakdown.total), *sums));
         let passed = top.as_ref().is_some_and(|(value, share, sums)| {
-            expected.contains(&value.as_str()) && *share >= MOST && !sums.is_thin()
+            expected.contains(&value.as_str()) && *share >= MIN_SHARE && !sums.is_thin()
         });
         let seen = top.map_or("no samples".to_owned(), |(value, share, sums)| {
             format!("{value} {} ({})", percent(share), counted(sums.samples, "sample"))
@@ -154,5 +163,18 @@ impl Trial<'_> {
             seen,
             worst.is_some_and(|line| line.verdict == Verdict::False),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::test_kernel::Model;
+
+    #[test]
+    fn only_zen_3_is_spared_the_test_of_sharing() {
+        let is_spared =
+            |name| blind_spot(Scenario::FalseSharing, Source::Ibs, &Model::new(name).machine.processor).is_some();
+        assert_eq!(["zen2", "zen3", "zen4"].map(is_spared), [false, true, false]);
     }
 }

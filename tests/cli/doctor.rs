@@ -121,7 +121,11 @@ fn every_model_has_its_nodes_and_its_own_source() {
 #[ignore = "needs two quiet CPUs"]
 fn the_self_test_passes_on_a_working_source_and_fails_on_a_hollow_one() {
     let sandbox = Sandbox::new();
-    let rows = sandbox.rows(&["doctor", "--self-test"]);
+    let (doctor, self_test) = (sandbox.json(&["doctor"]), sandbox.json(&["doctor", "--self-test"]));
+    // Wherever the machine can sample load latency, that is what must have been tested.
+    let has_pmu = ["pebs", "ibs"].iter().any(|source| check(&doctor, source)["works"] == true);
+    assert_eq!(self_test["self_test"]["tested_pmu"], has_pmu, "{self_test}");
+    let rows = self_test["rows"].as_array().unwrap();
     assert!(rows.iter().filter(|row| row["result"] == "passed").count() >= 3, "{rows:?}");
     sandbox.model_machine("stand-in");
     sandbox.refuses(&["doctor", "--self-test", "--sysroot", "model"], 1, "checks failed");

@@ -18,8 +18,31 @@ const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_FREQUENCY: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 
-const FAULT_EVENTS: [u64; 3] = [2, 5, 6];
+/// Where the fields of `perf_event_attr` lie.
+mod offset {
+    pub const TYPE: usize = 0;
+    pub const CONFIG: usize = 8;
+    pub const SAMPLE_PERIOD: usize = 16;
+    pub const SAMPLE_TYPE: usize = 24;
+    pub const READ_FORMAT: usize = 32;
+    pub const FLAGS: usize = 40;
+    pub const CONFIG1: usize = 56;
+    pub const CONFIG2: usize = 64;
+    pub const BRANCH_SAMPLE_TYPE: usize = 72;
+    pub const SAMPLE_REGS_USER: usize = 80;
+    pub const SAMPLE_REGS_INTR: usize = 96;
+}
+
+const HW_CPU_CYCLES: u64 = 0;
+const SW_CPU_CLOCK: u64 = 0;
+const SW_PAGE_FAULTS: u64 = 2;
+const SW_PAGE_FAULTS_MIN: u64 = 5;
+const SW_PAGE_FAULTS_MAJ: u64 = 6;
+
+const FAULT_EVENTS: [u64; 3] = [SW_PAGE_FAULTS, SW_PAGE_FAULTS_MIN, SW_PAGE_FAULTS_MAJ];
+/// `mem-loads` from Sandy Bridge on, on Nehalem, and on E-cores.
 const LOAD_LATENCY_EVENTS: [u64; 3] = [0x01cd, 0x100b, 0x05d0];
+/// `mem-stores` from Haswell to Ice Lake, on other P-cores, and on E-cores.
 const STORE_EVENTS: [u64; 3] = [0x82d0, 0x02cd, 0x06d0];
 /// It must lead the load event on some processors, and its own samples mean nothing.
 const AUXILIARY_EVENT: u64 = 0x8203;
@@ -40,20 +63,20 @@ impl Event {
     /// From a `perf_event_attr` of any size. Fields that it is too old to have are zero.
     pub fn new(attr: &[u8], ids: Vec<u64>) -> Self {
         let word = |offset: usize| attr.get(offset..).and_then(|rest| Bytes(rest).u64()).unwrap_or(0);
-        let (rate, flags) = (word(16), word(40));
+        let (rate, flags) = (word(offset::SAMPLE_PERIOD), word(offset::FLAGS));
         let is_frequency = flags & FLAG_FREQUENCY != 0;
         Self {
             name: String::new(),
-            kind: word(0) as u32,
-            config: [word(8), word(56), word(64)],
+            kind: word(offset::TYPE) as u32,
+            config: [word(offset::CONFIG), word(offset::CONFIG1), word(offset::CONFIG2)],
             rate: if is_frequency { Rate::Frequency(rate) } else { Rate::Period(rate) },
             excludes_kernel: flags & FLAG_EXCLUDE_KERNEL != 0,
             format: EventFormat {
-                sample_type: word(24),
-                read_format: word(32),
-                branch_sample_type: word(72),
-                sample_regs_user: word(80),
-                sample_regs_intr: word(96),
+                sample_type: word(offset::SAMPLE_TYPE),
+                read_format: word(offset::READ_FORMAT),
+                branch_sample_type: word(offset::BRANCH_SAMPLE_TYPE),
+                sample_regs_user: word(offset::SAMPLE_REGS_USER),
+                sample_regs_intr: word(offset::SAMPLE_REGS_INTR),
                 sample_id_all: flags & FLAG_SAMPLE_ID_ALL != 0,
                 period: if is_frequency { 1 } else { rate },
                 op: None,
@@ -80,10 +103,10 @@ impl Event {
 
     fn name_by_encoding(&self) -> String {
         match (self.kind, self.config[0]) {
-            (TYPE_HARDWARE, 0) => "cycles".to_owned(),
-            (TYPE_SOFTWARE, 0) => "cpu-clock".to_owned(),
-            (TYPE_SOFTWARE, 2) => "page-faults".to_owned(),
-            (TYPE_SOFTWARE, 5) => "minor-faults".to_owned(),
+            (TYPE_HARDWARE, HW_CPU_CYCLES) => "cycles".to_owned(),
+            (TYPE_SOFTWARE, SW_CPU_CLOCK) => "cpu-clock".to_owned(),
+            (TYPE_SOFTWARE, SW_PAGE_FAULTS) => "page-faults".to_owned(),
+            (TYPE_SOFTWARE, SW_PAGE_FAULTS_MIN) => "minor-faults".to_owned(),
             (kind, config) => format!("type {kind} config {config:#x}"),
         }
     }
