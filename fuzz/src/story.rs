@@ -56,6 +56,7 @@ pub fn perf_data(format: Format, samples: u32) -> Vec<u8> {
             source,
             page_size: 4096,
             callers: &[CODE + 17],
+            interrupted_at: (number % 5 == 0).then_some(CODE + 33),
         });
     }
     file.finish().into_inner()

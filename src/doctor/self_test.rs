@@ -41,7 +41,9 @@ pub fn table(outcomes: &[Outcome]) -> Table<'_> {
 fn blind_spot(scenario: Scenario, source: Source, processor: &Processor) -> Option<&'static str> {
     match (source, scenario) {
         (Source::Ibs, Scenario::L1) => Some("IBS gives L1 hits no latency"),
-        (Source::Ibs, Scenario::FalseSharing) if !processor.reports_hitm() => Some("Zen 3 does not report modified lines"),
+        (Source::Ibs, Scenario::FalseSharing) if !processor.reports_hitm() => {
+            Some("Zen 3 does not report modified lines")
+        }
         _ => None,
     }
 }

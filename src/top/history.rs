@@ -150,7 +150,11 @@ mod tests {
         for time in 2..20_000 {
             let tid = time as Tid;
             let start = if time % 2 == 0 { 0x1000 } else { time << 12 };
-            history.records.extend([fork(time, 1, 1, tid), mapping(time, 1, start), Sideband::Exit { time, pid: 1, tid }]);
+            history.records.extend([
+                fork(time, 1, 1, tid),
+                mapping(time, 1, start),
+                Sideband::Exit { time, pid: 1, tid },
+            ]);
         }
         history.prune(InUse { since: 20_000, addresses: [(1, 1 << 40), (1, 0x1000)].into() }, |_| true);
         assert_eq!((history.records.len(), &history.records[0]), (MAX_IDLE_MAPPINGS + 2, &heap));

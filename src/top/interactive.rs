@@ -59,7 +59,10 @@ fn action(key: KeyPress) -> Option<Action> {
 pub fn screen(recording: &Recording, navigation: &Navigation) -> Screen {
     let scan = narrowed(recording, &navigation.path);
     let summary = Summary::new(&scan);
-    Screen { overview: Overview::new(&summary), table: Table::new(&scan, &summary, navigation.grouping, navigation.sort) }
+    Screen {
+        overview: Overview::new(&summary),
+        table: Table::new(&scan, &summary, navigation.grouping, navigation.sort),
+    }
 }
 
 /// The terminal's modes, its screen and its cursor come back when `terminal` is dropped, however this ends.

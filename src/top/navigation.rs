@@ -132,7 +132,10 @@ mod tests {
     use super::*;
 
     fn objects(names: &[&str]) -> Vec<RowId> {
-        names.iter().map(|&name| RowId { key: Key::Object, values: vec![name.into()], label: name.to_owned() }).collect()
+        names
+            .iter()
+            .map(|&name| RowId { key: Key::Object, values: vec![name.into()], label: name.to_owned() })
+            .collect()
     }
 
     #[test]

@@ -63,8 +63,12 @@ impl Figure {
     fn show(self, value: Option<f64>) -> String {
         match (self, value) {
             (_, None) => "-".to_owned(),
-            (Self::Mean | Self::P99 | Self::Samples, Some(number)) => cell(&Value::Int(number.round() as u64), Unit::Number),
-            (Self::Waiting | Self::Cpu | Self::LatencyShare | Self::Share | Self::Remote, Some(share)) => percent(share),
+            (Self::Mean | Self::P99 | Self::Samples, Some(number)) => {
+                cell(&Value::Int(number.round() as u64), Unit::Number)
+            }
+            (Self::Waiting | Self::Cpu | Self::LatencyShare | Self::Share | Self::Remote, Some(share)) => {
+                percent(share)
+            }
         }
     }
 }
@@ -116,7 +120,8 @@ impl Table {
             let [a_value, b_value] = [a, b].map(|tally| figure(tally, figures[sorted_by]).unwrap_or(-1.0));
             b_value.total_cmp(&a_value).then(b.all.weight.cmp(&a.all.weight)).then(a_row.label.cmp(&b_row.label))
         });
-        let shown = |(row, tally): (RowId, Tally)| (row, figures.iter().map(|&each| each.show(figure(&tally, each))).collect());
+        let shown =
+            |(row, tally): (RowId, Tally)| (row, figures.iter().map(|&each| each.show(figure(&tally, each))).collect());
         let (rows, cells) = ranked.map(shown).unzip();
         Self { key, figures, sorted_by, rows, cells }
     }
@@ -164,7 +169,9 @@ fn tallies(scan: &Scan, summary: &Summary, key: Key) -> (BTreeMap<String, (RowId
 fn label(key: Key, values: &[Value]) -> String {
     let label = match (key, values) {
         (Key::Process | Key::Thread, [id, Value::Text(name)]) => format!("{name} ({id})"),
-        (Key::Field, [Value::Text(field), Value::Text(type_name), ..]) => format!("{}.{field}", names::short(type_name)),
+        (Key::Field, [Value::Text(field), Value::Text(type_name), ..]) => {
+            format!("{}.{field}", names::short(type_name))
+        }
         (Key::Field, [Value::Null, Value::Text(type_name), ..]) => names::short(type_name),
         (Key::Pattern, [pattern, Value::Int(stride)]) => format!("{pattern}, by {stride} bytes"),
         (Key::Function, [Value::Text(name)]) => names::short(name),

@@ -29,7 +29,8 @@ fn window(phases: &[usize]) -> Recording {
     let nodes = [0, 1].map(|id| Node::new(NodeId(id), vec![CpuId(id)])).into();
     let cpus = [0, 1].map(|id| Cpu { id: CpuId(id), socket: Some(id) }).into();
     let topology = Topology { nodes, cpus, ..Topology::default() };
-    let mut window = Window::new(Header { source: Source::Pebs, start: Some(0), topology, ..Header::default() }, 4 * SLICE);
+    let mut window =
+        Window::new(Header { source: Source::Pebs, start: Some(0), topology, ..Header::default() }, 4 * SLICE);
     let start_of = |file: usize| (file as u64 + 1) << 32;
     let mapping = |file: usize| {
         Sideband::Mmap(MmapRecord {

@@ -39,7 +39,15 @@ impl Window {
     pub fn new(header: Header, length: Nanos) -> Self {
         let start = header.start.unwrap_or(0);
         let current = Slice { start, ..Slice::default() };
-        Self { header, length, full: VecDeque::new(), current, history: History::default(), end: start, last_pruned: start }
+        Self {
+            header,
+            length,
+            full: VecDeque::new(),
+            current,
+            history: History::default(),
+            end: start,
+            last_pruned: start,
+        }
     }
 
     /// Adds samples with every record that they need. `time` is now.
@@ -48,7 +56,9 @@ impl Window {
         self.current.samples.append(samples, 0..samples.len);
         for record in sideband {
             match record {
-                Sideband::Lost { .. } | Sideband::Dropped { .. } | Sideband::Throttled => self.current.losses.push(record),
+                Sideband::Lost { .. } | Sideband::Dropped { .. } | Sideband::Throttled => {
+                    self.current.losses.push(record)
+                }
                 // The last round ends well after sampling has, and says when that was.
                 Sideband::Clock { time } => self.end = time,
                 // These speak of the whole recording.
@@ -69,7 +79,8 @@ impl Window {
         }
         if self.end - self.last_pruned >= PRUNE_INTERVAL {
             self.last_pruned = self.end;
-            let samples = self.slices().flat_map(|slice| izip!(&slice.samples[Column::Pid], &slice.samples[Column::Address]));
+            let samples =
+                self.slices().flat_map(|slice| izip!(&slice.samples[Column::Pid], &slice.samples[Column::Address]));
             let addresses = samples.filter_map(|(&pid, &address)| Some((to_id(pid)?, address))).collect();
             self.history.prune(InUse { since: self.start(), addresses }, is_running);
         }

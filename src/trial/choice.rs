@@ -39,6 +39,7 @@ fn cures(kind: Kind) -> &'static [Change] {
         Kind::SmallPages | Kind::TlbMisses | Kind::RandomAccess => &[Change::HugePages],
         Kind::SerialFirstTouch | Kind::SharedByAll => &[Change::Interleave, Change::OneNode],
         Kind::Misplaced | Kind::WanderingThread => &[Change::OneNode, Change::PinThreads],
+        Kind::MismatchedPartition => &[Change::PinThreads, Change::Interleave],
         Kind::SlowTier => &[Change::NearMemory],
         _ => &[],
     }

@@ -115,11 +115,7 @@ fn healthy_cached_thin_and_spread_data_get_none() {
     expect(|file| dram(file, 12, &[(10, 1, 1)]), &[], "fine as far as 12 samples can tell");
     // Zen 3 reports another socket's cache without a snoop.
     expect(|file| loads(file, 500, (10, 1, 0), source::REMOTE_HITM & !(0x1f << 19)), &[], "stands out");
-    expect(
-        |file| dram(file, 500, &[(10, 0, 0), (10, 0, 1), (11, 1, 0), (11, 1, 1)]),
-        &[],
-        "no object or thread stands out",
-    );
+    expect(|file| dram(file, 500, &[(10, 0, 0), (10, 0, 1), (11, 1, 0), (11, 1, 1)]), &[], "each node reads all of it");
 }
 
 fn verdicts(fill: impl FnOnce(&mut Writer)) -> Vec<(String, u64)> {
@@ -218,5 +214,6 @@ fn the_timer_finds_each_cause_on_a_real_kernel() {
     let finding = &sandbox.json(&["report", "serial.mlat"])["findings"][0];
     assert!(finding["first_touch"].as_str().unwrap().starts_with("init") && finding["function"] == "step", "{finding}");
     assert!(sandbox.text(&["report", "parallel.mlat"]).contains("Placement looks fine"));
+    assert!(sandbox.json(&["report", "interleaved.mlat"]).to_string().contains("interleaved over 2 nodes"));
     assert!(sandbox.text(&["report", "bound.mlat"]).contains("bind:0"));
 }

@@ -107,7 +107,7 @@ impl<'a> Facts<'a> {
             },
             Details::SmallPages(pages) => Self { bytes: Some(pages.bytes), ..Self::default() },
             Details::Churn(churn) => Self { bytes: Some(churn.bytes), faults: Some(churn.faults), ..Self::default() },
-            Details::Contention(_) | Details::TlbMisses | Details::BufferPoolMisses => Self::default(),
+            Details::Contention(_) | Details::TlbMisses(_) | Details::BufferPoolMisses => Self::default(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a report says where it has no finding.
 
-use memlat_analysis::analyses::findings::{Conclusion, PlacementVerdict};
+use memlat_analysis::analyses::findings::{Conclusion, PlacementVerdict, RemoteCause};
 use memlat_analysis::analyses::summary::{About, Summary};
 use memlat_analysis::model::quantity::{counted, percent};
 
@@ -95,10 +95,30 @@ fn placement(verdict: PlacementVerdict, about: &About) -> String {
             "Placement looks fine: {} of the loads that left the caches are remote, but they are too small a part of the whole to matter.",
             percent(remote)
         ),
-        PlacementVerdict::NoCause { remote } => format!(
-            "{} of the loads that left the caches are remote, but no object or thread stands out as the cause: the data \
-             lies on several nodes, or moved during the run. To look further: memlat report --by object,cpu-node,mem-node --where reach=memory",
-            percent(remote)
+        PlacementVerdict::NoCause { remote, cause } => {
+            format!("{} of the loads that left the caches are remote{}", percent(remote), remote_cause(cause))
+        }
+    }
+}
+
+/// The rest of the sentence about remote loads that have no finding.
+fn remote_cause(cause: RemoteCause) -> String {
+    const LOOK: &str = "To look further: memlat report --by object,cpu-node,mem-node --where reach=memory";
+    match cause {
+        RemoteCause::Interleaved { nodes } => format!(
+            ". The data is interleaved over {}, so {} is expected. That evens out the load on the nodes; only a copy on \
+            each node, or a part for each thread, makes the loads local.",
+            counted(nodes as u64, "node"),
+            percent(1.0 - 1.0 / nodes.max(1) as f64)
         ),
+        RemoteCause::SpreadAndShared => {
+            ". The data is spread over the nodes and each node reads all of it, so no other \
+            placement would do better. Only a copy on each node would."
+                .to_owned()
+        }
+        RemoteCause::OnOneNode { home } => {
+            format!(". Most of their data lies on node {home}, but no object or thread stands out as the cause. {LOOK}")
+        }
+        RemoteCause::Unknown => format!(", but no object or thread stands out as the cause. {LOOK}"),
     }
 }

@@ -3,6 +3,7 @@
 use super::baseline::{Baseline, MIN_SAMPLES};
 use super::finding::Kind;
 use crate::analyses::remote::Counted;
+use crate::model::ids::NodeId;
 
 /// Below this part of remote loads, placement is fine.
 const FINE_REMOTE_SHARE: f64 = 0.2;
@@ -59,10 +60,29 @@ pub enum PlacementVerdict {
     /// Many are remote, but they cost little.
     RemoteButCheap { remote: f64 },
     /// Many are remote, and no object or thread stands out as the cause.
-    NoCause { remote: f64 },
+    NoCause { remote: f64, cause: RemoteCause },
 }
 
-pub(super) fn placement_verdict(baseline: &Baseline) -> PlacementVerdict {
+/// What most of the remote loads have in common, where no finding explains them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RemoteCause {
+    /// A policy spreads their data.
+    Interleaved {
+        /// Over how many nodes.
+        nodes: usize,
+    },
+    /// Their data lies on several nodes, and every node reads all of it.
+    SpreadAndShared,
+    /// Their data lies on one node, but in no object or pool that is costly and clear enough for a finding.
+    OnOneNode {
+        /// That node.
+        home: NodeId,
+    },
+    /// Nothing.
+    Unknown,
+}
+
+pub(super) fn placement_verdict(baseline: &Baseline, cause: RemoteCause) -> PlacementVerdict {
     let Baseline { loads, traffic, .. } = baseline;
     let uncached = &traffic.total();
     match traffic.remote_share() {
@@ -78,6 +98,6 @@ pub(super) fn placement_verdict(baseline: &Baseline) -> PlacementVerdict {
             PlacementVerdict::MostlyLocal { remote, interval: uncached.interval(remote).into_inner().into() }
         }
         Some(remote) if !baseline.is_costly(&traffic.remote) => PlacementVerdict::RemoteButCheap { remote },
-        Some(remote) => PlacementVerdict::NoCause { remote },
+        Some(remote) => PlacementVerdict::NoCause { remote, cause },
     }
 }

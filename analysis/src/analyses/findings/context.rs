@@ -68,13 +68,13 @@ impl Filling {
 
 /// The notes on one process that [`Rules`] come from.
 #[derive(Default)]
-pub struct ProcessNotes<'a> {
+pub struct ProcessPlacements<'a> {
     placements: Vec<&'a Placement>,
 }
 
 /// One pass for all, since there can be thousands of processes and millions of notes.
-pub fn notes_by_process(recording: &Recording) -> HashMap<Pid, ProcessNotes<'_>> {
-    let mut processes: HashMap<Pid, ProcessNotes> = HashMap::default();
+pub fn placements_by_process(recording: &Recording) -> HashMap<Pid, ProcessPlacements<'_>> {
+    let mut processes: HashMap<Pid, ProcessPlacements> = HashMap::default();
     for note in recording.notes() {
         if let Sideband::Placement(placement) = note {
             processes.entry(placement.pid).or_default().placements.push(placement);
@@ -84,7 +84,7 @@ pub fn notes_by_process(recording: &Recording) -> HashMap<Pid, ProcessNotes<'_>>
 }
 
 impl Rules {
-    pub(super) fn new(recording: &Recording, process: &ProcessNotes, object: u64) -> Self {
+    pub(super) fn new(recording: &Recording, process: &ProcessPlacements, object: u64) -> Self {
         let placements = process.placements.iter().rev().copied();
         let policy = |Placement { pid, time, mappings, .. }: &'_ Placement| {
             let holder = mappings.iter().find(|mapping| {
@@ -111,6 +111,11 @@ impl Rules {
                 .next()
                 .filter(|nodes| (1..all_nodes).contains(&nodes.len())),
         }
+    }
+
+    /// Whether a policy spreads the pages over several nodes.
+    pub fn interleave(&self) -> bool {
+        self.policy.as_ref().is_some_and(MemoryPolicy::is_interleaved)
     }
 
     /// Whether something other than the first touch decided where pages went.

@@ -16,7 +16,7 @@ pub enum Details {
     /// Threads fight over a cache line.
     Contention(Contention),
     /// Loads wait for the page tables.
-    TlbMisses,
+    TlbMisses(TlbMisses),
     /// Code waits for memory because of how it walks its data.
     Walk(Walk),
     /// Accesses are scattered over base pages.
@@ -25,6 +25,28 @@ pub enum Details {
     Churn(Churn),
     /// A database reads its pages from the kernel again and again.
     BufferPoolMisses,
+}
+
+/// What is known about loads that miss the TLB.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TlbMisses {
+    /// Whether the samples say that the pages are small. Otherwise they may be huge already.
+    pub knows_page_sizes: bool,
+    /// How many cycles such a load takes beyond its cache access, where the processor times both.
+    pub walk_cycles: Option<f64>,
+}
+
+/// How the nodes that read some data share it out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readership {
+    /// Each reads all over it.
+    Whole,
+    /// Each reads its own parts.
+    Parts,
+    /// Each reads its own blocks, which are smaller than a huge page.
+    SmallBlocks,
+    /// Too few of its pages were sampled, or one node reads it.
+    Unknown,
 }
 
 /// Where data lives, and who reads it.
@@ -36,13 +58,17 @@ pub struct Placement {
     pub is_on_one_node: bool,
     /// The nodes that read it.
     pub readers: Vec<NodeId>,
+    /// Which of them reads what.
+    pub readership: Readership,
+    /// The node to which the whole command could be bound, if that is a cure and costs it no cores.
+    pub bind_to: Option<NodeId>,
     /// The thread that wanders.
     pub thread: Option<Tid>,
     /// How it was first touched.
     pub filling: Option<Filling>,
     /// What restricted its placement.
     pub rules: Rules,
-    /// How many more objects of that name, or more threads, have the same problem.
+    /// How many more objects, or more threads, have the same problem.
     pub others: usize,
     /// The mean latency of the affected loads, and of the recording's local ones, in cycles.
     pub latencies: Option<(f64, f64)>,

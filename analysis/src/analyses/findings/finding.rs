@@ -24,6 +24,10 @@ pub enum Kind {
     Misplaced,
     /// Used from several nodes, homed mostly on one.
     SharedByAll,
+    /// Each node reads its own part, but the filling split the data differently.
+    MismatchedPartition,
+    /// Each node reads its own blocks, but every huge page holds blocks of several nodes.
+    SharedHugePages,
     /// Hot data on a node without CPUs.
     SlowTier,
     /// A thread moves between nodes, away from its data.
@@ -73,6 +77,7 @@ impl Kind {
                 | Self::StridedAccess
                 | Self::BandwidthBound
                 | Self::BufferPoolMisses
+                | Self::SharedHugePages
         )
     }
 }

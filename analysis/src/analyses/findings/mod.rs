@@ -25,9 +25,9 @@ pub(crate) use baseline::Baseline;
 pub use baseline::Cost;
 use baseline::MIN_SAMPLES;
 pub use code::Code;
-pub use conclusion::{Conclusion, PlacementVerdict};
+pub use conclusion::{Conclusion, PlacementVerdict, RemoteCause};
 pub use context::{Filling, Rules};
-pub use details::{Churn, Contention, Details, Fields, Placement, SmallPages, Walk};
+pub use details::{Churn, Contention, Details, Fields, Placement, Readership, SmallPages, TlbMisses, Walk};
 pub use finding::{Data, Finding, Kind, Measure};
 
 use crate::query::{Groups, Query, Scan};
@@ -45,13 +45,16 @@ pub struct Findings {
 }
 
 /// The queries whose answers [`Findings::new`] takes.
-pub(crate) fn queries(scan: &Scan) -> [Query; 6] {
-    let [uses, readers] = placement::queries(scan);
-    [uses, readers, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)]
+pub(crate) fn queries(scan: &Scan) -> [Query; 7] {
+    let [uses, readers, pages] = placement::queries(scan);
+    [uses, readers, pages, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)]
 }
 
 impl Findings {
-    pub(crate) fn new(baseline: &Baseline, [uses, readers, tlb_misses, contended, waits, times]: [&Groups; 6]) -> Self {
+    pub(crate) fn new(
+        baseline: &Baseline,
+        [uses, readers, pages, tlb_misses, contended, waits, times]: [&Groups; 7],
+    ) -> Self {
         let mut findings = Self { list: Vec::new(), saving_of: baseline.cost(), conclusions: Vec::new() };
         let Self { list, conclusions, .. } = &mut findings;
         if !baseline.scan.source().tells_use() {
@@ -59,10 +62,11 @@ impl Findings {
             conclusions.push(Conclusion::UseIsNotSampled);
             return findings;
         }
-        list.extend(placement::findings(baseline, uses, readers));
+        let (misplaced, remote_cause) = placement::findings(baseline, [uses, readers, pages]);
+        list.extend(misplaced);
         let has_one_node = baseline.scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
         if list.is_empty() && !has_one_node && baseline.loads.samples > 0 {
-            conclusions.push(Conclusion::Placement(conclusion::placement_verdict(baseline)));
+            conclusions.push(Conclusion::Placement(conclusion::placement_verdict(baseline, remote_cause)));
         }
         let (contention, unexplained) = contention::findings(baseline, contended);
         list.extend(contention);

@@ -79,21 +79,33 @@ impl Summary {
     /// Reads the samples. More passes follow only with a filter, or to look into a finding.
     pub fn new(scan: &Scan) -> Self {
         let source = scan.source();
-        let [far_uses, far_readers, tlb_misses, contention, waits, times] = findings::queries(scan);
+        let [far_uses, far_readers, far_pages, tlb_misses, contention, waits, times] = findings::queries(scan);
         let near = |query: Query| scan.loads(query.only(Condition::within(Column::HomeMatters, 0..=0)));
-        let [by_node, by_access, near_objects, near_code, far_uses, far_readers, tlb_misses, contention, waits, times] =
-            scan.run([
-                nodes::query(scan),
-                CpuTime::query(source),
-                near(ObjectUse::query()),
-                near(Query::of::<CodeLine>()),
-                far_uses,
-                far_readers,
-                tlb_misses,
-                contention,
-                waits,
-                times,
-            ]);
+        let [
+            by_node,
+            by_access,
+            near_objects,
+            near_code,
+            far_uses,
+            far_readers,
+            far_pages,
+            tlb_misses,
+            contention,
+            waits,
+            times,
+        ] = scan.run([
+            nodes::query(scan),
+            CpuTime::query(source),
+            near(ObjectUse::query()),
+            near(Query::of::<CodeLine>()),
+            far_uses,
+            far_readers,
+            far_pages,
+            tlb_misses,
+            contention,
+            waits,
+            times,
+        ]);
         let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
         let (loads, spread) = by_node.merge_by(|()| Some(())).remove(&()).unwrap_or_default();
         let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));
@@ -110,7 +122,8 @@ impl Summary {
             traffic: matrix.traffic(),
             has_homes,
         };
-        let findings = Findings::new(&baseline, [&far_uses, &far_readers, &tlb_misses, &contention, &waits, &times]);
+        let findings =
+            Findings::new(&baseline, [&far_uses, &far_readers, &far_pages, &tlb_misses, &contention, &waits, &times]);
         let code = top::code(scan, &by_code, by_code.ids(), &loads, TOP);
         Self {
             about: About::new(scan),

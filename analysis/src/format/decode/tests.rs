@@ -18,7 +18,7 @@ proptest! {
         let sample_type = one_weight & ALL_FIELDS | bits::ADDR;
         let recording = generated(Format { sample_type, is_pipe, attr_bytes, ..Format::default() }, |file| {
             let physical = file.machine.physical(1, 0x7000);
-            let sample = Sample { time: 9, cpu: 3, pid: 10, tid: 11, ip: 0x4000, address: 0x7008, physical, latency: 250, period: 77, source: source::REMOTE_DRAM, page_size: 4096, callers: &[0x5000, 0x6000] };
+            let sample = Sample { time: 9, cpu: 3, pid: 10, tid: 11, ip: 0x4000, address: 0x7008, physical, latency: 250, period: 77, source: source::REMOTE_DRAM, page_size: 4096, callers: &[0x5000, 0x6000], interrupted_at: None };
             (0..3).for_each(|_| file.sample(&sample));
         });
         let batch = all_samples(&recording);

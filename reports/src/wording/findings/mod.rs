@@ -24,7 +24,7 @@ pub fn words(finding: &Finding, summary: &Summary) -> Words {
     match &finding.details {
         Details::Placement(placement) => placement::words(finding, placement, about),
         Details::Contention(contention) => contention::words(finding, contention, about),
-        Details::TlbMisses => pages::tlb_misses(finding, about),
+        Details::TlbMisses(misses) => pages::tlb_misses(finding, misses, about),
         Details::Walk(walk) => walks::words(finding, walk, &whole),
         Details::SmallPages(small) => pages::small_pages(finding, small, about, &whole),
         Details::Churn(churn) => pages::churn(finding, churn, about),

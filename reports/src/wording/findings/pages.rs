@@ -1,6 +1,6 @@
 //! The findings about page sizes and page faults.
 
-use memlat_analysis::analyses::findings::{Churn, Finding, SmallPages};
+use memlat_analysis::analyses::findings::{Churn, Finding, SmallPages, TlbMisses};
 use memlat_analysis::analyses::runtime::{Allocator, Platform};
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::quantity::{counted, percent, size};
@@ -29,15 +29,16 @@ impl Remedy {
     }
 }
 
-pub fn tlb_misses(finding: &Finding, about: &About) -> Words {
-    let caveat = if about.from_perf {
-        "perf may not have recorded page sizes, so check first that it has no huge pages. "
-    } else {
+pub fn tlb_misses(finding: &Finding, misses: &TlbMisses, about: &About) -> Words {
+    let caveat = if misses.knows_page_sizes {
         ""
+    } else {
+        "The samples have no page sizes, so check first that it has no huge pages. "
     };
+    let walk = misses.walk_cycles.map(|cycles| format!(", and take {cycles:.0} cycles beyond their cache access"));
     Words {
         summary: format!("Loads of {} miss the TLB.", names::data(finding.data.as_ref())),
-        evidence: format!("They are {} of all sampled loads.", measure(&finding.measure)),
+        evidence: format!("They are {} of all sampled loads{}.", measure(&finding.measure), walk.unwrap_or_default()),
         change: format!("{caveat}Try huge pages: {}.", huge_pages(finding, about).text),
     }
 }

@@ -1,16 +1,20 @@
 //! The findings about nodes.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::findings::{Finding, Kind, Placement, Rules};
+use memlat_analysis::analyses::findings::{Finding, Kind, Placement, Readership, Rules};
 use memlat_analysis::analyses::runtime::Platform;
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::id_list;
 use memlat_analysis::model::ids::NodeId;
+use memlat_analysis::model::quantity::counted;
 use memlat_analysis::resolve::objects::ObjectKind;
 
 use super::words::{Words, measure};
 use crate::wording::about::was_given;
 use crate::wording::names;
+
+const PIN: &str = "pin the threads (OMP_PROC_BIND=true)";
+const PIN_EACH: &str = "Pin each thread (pthread_setaffinity_np, OMP_PROC_BIND=true)";
 
 pub fn words(finding: &Finding, placement: &Placement, about: &About) -> Words {
     let where_to = if finding.kind == Kind::SlowTier { "go to a node without CPUs" } else { "are remote" };
@@ -74,15 +78,30 @@ fn summary(finding: &Finding, placement: &Placement) -> String {
         (Kind::SlowTier, _) => {
             format!("{data} lives on the CPU-less node {home}{cause} and is read from {readers}{reading}.")
         }
+        (Kind::MismatchedPartition, _) => format!(
+            "Threads on {readers} each read their own part of {data}{reading}, but the parts lie on other nodes than \
+            their readers."
+        ),
+        (Kind::SharedHugePages, _) => format!(
+            "Threads on {readers} each read their own blocks of {data}{reading}, but a 2 MiB page holds blocks of \
+            several nodes and can lie on only one."
+        ),
         _ if !placement.is_on_one_node => {
             format!("{data} is read from {readers}{reading}, but most of it lives elsewhere, such as on node {home}.")
         }
-        _ => format!("{data} lives on node {home}{cause} and is read by threads on {readers}{reading}."),
+        _ => {
+            let how = match placement.readership {
+                Readership::Whole => ", which all read all of it",
+                Readership::Parts | Readership::SmallBlocks => ", which each read their own part",
+                Readership::Unknown => "",
+            };
+            format!("{data} lives on node {home}{cause} and is read{reading} by threads on {readers}{how}.")
+        }
     };
     match (placement.others, placement.thread) {
         (0, _) => chain,
         (others, Some(_)) => format!("{chain} The same goes for {others} more of the threads."),
-        (others, None) => format!("{chain} The same goes for {others} more of that name."),
+        (others, None) => format!("{chain} The same goes for {}.", counted(others as u64, "more object")),
     }
 }
 
@@ -105,31 +124,55 @@ fn obstacle(finding: &Finding, placement: &Placement) -> Option<String> {
 
 fn change(finding: &Finding, placement: &Placement, about: &About) -> String {
     let (home, readers) = (placement.home, list(&placement.readers));
-    match finding.kind {
-        Kind::SerialFirstTouch => format!(
-            "Initialise it in parallel{}, each part by the thread that will read it. If every thread reads all of it, spread it instead: \
-             numactl --interleave={readers} COMMAND",
-            in_filler(placement)
-        ),
-        Kind::SharedByAll if finding.runtime.platform == Platform::Jvm && !was_given(about, "-XX:+UseNUMA") => {
+    let interleave = format!("numactl --interleave={readers} COMMAND");
+    let filler = in_filler(placement);
+    match (finding.kind, placement.readership) {
+        (Kind::SharedByAll, _) if finding.runtime.platform == Platform::Jvm && !was_given(about, "-XX:+UseNUMA") => {
             format!("Start the JVM with -XX:+UseNUMA, or spread its heap: numactl --interleave={readers} java ...")
         }
-        Kind::SharedByAll => format!(
-            "Keep a copy on each node if it is only read. Otherwise spread it, so that node {home} does not serve every load: \
-             numactl --interleave={readers} COMMAND"
+        (Kind::SerialFirstTouch, Readership::Unknown) => format!(
+            "Initialise it in parallel{filler}, each part by the thread that will read it. Too few of its pages were \
+            sampled to be sure that each thread has its own part. If all read all of it, spread it instead: {interleave}"
         ),
-        Kind::Misplaced => format!(
-            "First touch it from node {readers}, or keep the threads and their memory together: numactl --cpunodebind={readers} --membind={readers} COMMAND{}",
-            finding
-                .process
-                .map(|pid| format!(" (while it runs: migratepages {pid} {home} {readers})"))
-                .unwrap_or_default()
+        (Kind::SerialFirstTouch, _) => {
+            format!("Initialise it in parallel{filler}, each part by the thread that will read it, and {PIN}.")
+        }
+        (Kind::SharedByAll, Readership::Parts | Readership::SmallBlocks) if is_private(finding) => {
+            format!("Have each part first touched by the thread that will read it, and {PIN}.")
+        }
+        (Kind::SharedByAll, _) => format!(
+            "Keep a copy on each node if it is only read. Otherwise spread it, which leaves as many loads remote but \
+            stops node {home} from serving them all: {interleave}"
         ),
-        Kind::SlowTier => format!(
+        (Kind::MismatchedPartition, _) => format!(
+            "Split it the same way when filling it{filler} as when reading it (in OpenMP, the same bounds and \
+            schedule(static) in both loops), and {PIN}."
+        ),
+        (Kind::SharedHugePages, _) => "Give each thread whole, aligned 2 MiB stretches, or call \
+            madvise(MADV_NOHUGEPAGE) on it before filling it. Either way each thread must first touch its own blocks."
+            .to_owned(),
+        (Kind::Misplaced, _) => match (placement.bind_to, finding.process) {
+            (Some(node), process) => format!(
+                "First touch it from node {node}, or keep the threads and their memory together: \
+                numactl --cpunodebind={node} --membind={node} COMMAND{}",
+                process.map(|pid| format!(" (while it runs: migratepages {pid} {home} {node})")).unwrap_or_default()
+            ),
+            (None, _) => format!(
+                "First touch it from the thread that reads it, or place it on node {readers} with mbind or \
+                numa_alloc_onnode."
+            ),
+        },
+        (Kind::SlowTier, _) => format!(
             "Keep it in the memory next to the CPUs, and leave node {home} to cold data: numactl --membind={readers} COMMAND"
         ),
-        _ => format!(
-            "Pin each thread (pthread_setaffinity_np, OMP_PROC_BIND=true), or all of them: numactl --cpunodebind={home} COMMAND"
-        ),
+        _ => match placement.bind_to {
+            Some(node) => format!("{PIN_EACH}, or all of them: numactl --cpunodebind={node} COMMAND"),
+            None => format!("{PIN_EACH} before it first touches its data."),
+        },
     }
+}
+
+/// Whether the program's own first touch places it, and not another process's or the page cache's.
+fn is_private(finding: &Finding) -> bool {
+    !is_of_kind(finding, ObjectKind::File) && !is_of_kind(finding, ObjectKind::Shared)
 }
