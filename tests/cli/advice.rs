@@ -28,7 +28,10 @@ fn cold_fields_are_named_in_a_summary_of_one_screen() {
     let found = finding(&sandbox, "cold-fields").unwrap_or_else(|| panic!("{text}"));
     let facts = ["function", "type", "fields", "element_bytes", "used_bytes"].map(|name| found[name].clone());
     assert_eq!(facts, [json!("overdrawn"), json!("Account"), json!(["balance"]), json!(192), json!(4)], "{text}");
-    assert!(text.lines().next().unwrap().contains("waits for memory") && text.contains("`overdrawn` (accounts.c:"), "{text}");
+    assert!(
+        text.lines().next().unwrap().contains("waits for memory") && text.contains("`overdrawn` (accounts.c:"),
+        "{text}"
+    );
     assert!(text.lines().all(|line| line.chars().count() <= 100), "{text}");
     if text.contains(", 1 node") {
         assert!(text.lines().count() <= 45 && !text.contains("node 0") && !text.contains("Placement"), "{text}");
@@ -54,7 +57,10 @@ fn scattered_loads_in_base_pages_get_a_switch_to_try() {
     // Where the kernel gives huge pages unasked, it depends on its free memory whether the program has them.
     if mode.contains("[madvise]") {
         let change = finding(&sandbox, "small-pages").unwrap()["change"].to_string();
-        assert!(change.contains("glibc.malloc.hugetlb=1") && change.ends_with("memlat try -- ./program before\""), "{change}");
+        assert!(
+            change.contains("glibc.malloc.hugetlb=1") && change.ends_with("memlat try -- ./program before\""),
+            "{change}"
+        );
     }
 }
 
@@ -72,6 +78,9 @@ fn demo_reports_then_times_the_fix_and_draws_a_chart() {
     let sandbox = Sandbox::new();
     let printed = stdout(&succeeded(sandbox.run(&["demo", "page-fault-churn"])));
     assert_eq!(printed.contains("\nFindings\n"), may_sample(), "{printed}");
-    assert!(printed.contains("The fix: keep one buffer") && printed.contains("ns of CPU time for each access"), "{printed}");
+    assert!(
+        printed.contains("The fix: keep one buffer") && printed.contains("ns of CPU time for each access"),
+        "{printed}"
+    );
     assert!(std::fs::read_to_string(sandbox.path("memlat-demo.svg")).unwrap().contains("<svg"));
 }

@@ -1,5 +1,6 @@
 //! Tests that drive the real binary.
 
+mod advice;
 mod annotate;
 mod diff;
 mod doctor;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::baseline::Baseline;
 use super::details::{Details, SmallPages};
 use super::finding::{Finding, Kind};
-use super::waits::{self, Stall};
+use super::waits::{self, MIN_OF_FUNCTION, Stall};
 use crate::model::ids::{PAGE_BYTES, Pid};
 use crate::model::sample::Pattern;
 use crate::model::sideband::{Placement, Sideband};
@@ -109,7 +109,9 @@ fn can_be_huge(recording: &Recording, object: u64) -> bool {
 pub(super) fn finding(baseline: &Baseline, stalls: &[Stall]) -> Option<Finding> {
     let recordings = baseline.scan.recordings;
     let is_costly = |stalls: &[Stall]| {
-        let waiting = waits::total(stalls);
+        // Each rarely sampled instruction of a large program, such as a compiler, is weak evidence of a scattered walk.
+        let functions = waits::by_function(stalls).map(|function| waits::total(&function));
+        let waiting = functions.filter(|sums| baseline.share(sums) >= MIN_OF_FUNCTION).collect_vec().iter().sum();
         baseline.share(&waiting) >= MIN_COST && waits::is_substantial(baseline, &waiting)
     };
     let is_candidate = |stall: &Stall| {

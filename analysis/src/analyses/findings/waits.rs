@@ -10,6 +10,8 @@ use crate::model::sideband::FileId;
 use crate::query::{Condition, Groups, Query, Scan, Sums};
 use crate::resolve::patterns::Profile;
 
+/// A function counts toward a finding from this part of the cost. Changing a hundred smaller ones is no advice.
+pub(super) const MIN_OF_FUNCTION: f64 = 0.02;
 /// Latencies say nothing of how busy a program is: an idle one has all of its latency somewhere too. So the loads of a
 /// finding must together wait this many cycles in each second, which is about a tenth of one core.
 const MIN_CYCLES_PER_SECOND: f64 = 3e8;
@@ -53,6 +55,15 @@ pub(super) fn stalls<'a>(baseline: &Baseline<'a>, groups: &'a Groups) -> Vec<Sta
 
 pub(super) fn total(stalls: &[Stall]) -> Sums {
     stalls.iter().map(|stall| stall.sums).sum()
+}
+
+/// The stalls of each function. Stripped code shows no functions, so there a loop, or else a stream, stands for one.
+pub(super) fn by_function<'a>(stalls: &[Stall<'a>]) -> impl Iterator<Item = Vec<Stall<'a>>> + use<'a> {
+    let function = |stall: &Stall| {
+        let stand_in = (stall.at.recording, stall.profile.loop_id.ok_or(stall.profile.stream_id));
+        (stall.code.module, stall.code.function.ok_or(stand_in))
+    };
+    stalls.iter().copied().into_group_map_by(function).into_values()
 }
 
 /// Whether there is enough of this waiting, in samples and in time, to draw a conclusion.

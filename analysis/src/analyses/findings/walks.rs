@@ -14,15 +14,13 @@ use super::conclusion::Conclusion;
 use super::details::{Details, Walk};
 use super::fields;
 use super::finding::{Finding, Kind};
-use super::waits::{self, Stall};
+use super::waits::{self, MIN_OF_FUNCTION, Stall};
 use crate::model::ids::LINE_BYTES;
 use crate::model::sample::{Column, Pattern};
 use crate::query::{Condition, Groups, Query, Scan, Sums};
 use crate::resolve::patterns::Profile;
 
-/// A function counts toward a finding from this part of the cost. Changing a hundred smaller ones is no advice.
-const MIN_OF_FUNCTION: f64 = 0.02;
-/// Those functions together must have this part.
+/// The functions of a finding must together have this part of the cost.
 const MIN_OF_FINDING: f64 = 0.1;
 /// A loop is dominated by waiting that is one part in this many of its time.
 const DOMINATED: u64 = 5;
@@ -70,10 +68,8 @@ fn kind(profile: &Profile) -> Option<Kind> {
 /// Also gives the largest waiting that was too small for a finding.
 pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
     let share = |stalls: &[Stall]| baseline.share(&waits::total(stalls));
-    let mut by_kind: BTreeMap<Kind, Vec<Vec<Stall>>> = BTreeMap::new();
-    for function in
-        stalls.iter().copied().into_group_map_by(|stall| (stall.code.function, stall.code.module)).into_values()
-    {
+    let mut by_kind: BTreeMap<Kind, Vec<Stall>> = BTreeMap::new();
+    for function in waits::by_function(stalls) {
         let mut kinds = function.into_iter().filter_map(|stall| Some((kind(stall.profile)?, stall))).into_group_map();
         // A look-up's first hop, such as the bucket of a hash chain, waits for no earlier miss. It is part of the chase.
         let [chase, random] =
@@ -83,19 +79,18 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
             kinds.entry(Kind::PointerChasing).or_default().extend(first_hops);
         }
         for (kind, stalls) in kinds.into_iter().filter(|(_, stalls)| share(stalls) >= MIN_OF_FUNCTION) {
-            by_kind.entry(kind).or_default().push(stalls);
+            by_kind.entry(kind).or_default().extend(stalls);
         }
     }
     let types = LazyCell::new(|| fields::by_instruction(baseline));
     let (mut findings, mut held_back) = (Vec::new(), Vec::new());
-    for (kind, functions) in by_kind {
-        let stalls = functions.concat();
+    for (kind, stalls) in by_kind {
         let waiting = waits::total(&stalls);
         let in_loops = with_rest_of_loops(baseline, &stalls, times);
         // A sweep's waiting is spread over its loop, whose speed as a whole is the evidence.
         let cost = baseline.share(if kind == Kind::BandwidthBound { &in_loops } else { &waiting });
         if cost >= MIN_OF_FINDING && waits::is_substantial(baseline, &waiting) {
-            findings.push(finding(baseline, kind, functions, &in_loops, &types));
+            findings.push(finding(baseline, kind, &stalls, &in_loops, &types));
         } else {
             held_back.push((kind, cost));
         }
@@ -104,10 +99,11 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
     (findings, largest.map(|(kind, share)| Conclusion::HeldBack { kind, share, needed: MIN_OF_FINDING }))
 }
 
-/// `functions` has the stalls of at least one.
-fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, in_loops: &Sums, types: &Groups) -> Finding {
-    let all = functions.concat();
-    let described = functions.into_iter().map(|stalls| {
+/// In each function, some of `all` are of that kind themselves.
+fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, types: &Groups) -> Finding {
+    // The loops of a stripped binary all read the same.
+    let functions = all.iter().copied().into_group_map_by(|stall| (stall.code.function, stall.code.module));
+    let described = functions.into_values().map(|stalls| {
         (baseline.share(&waits::total(&stalls)), waits::costliest_code(baseline, &stalls).unwrap_or_default(), stalls)
     });
     let functions = described.sorted_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1))).collect_vec();
@@ -123,7 +119,7 @@ fn finding(baseline: &Baseline, kind: Kind, functions: Vec<Vec<Stall>>, in_loops
         code: waits::costliest_code(baseline, &stream),
         process,
         runtime: baseline.runtime(recording, process),
-        measure: baseline.measure(&waits::total(&all)),
+        measure: baseline.measure(&waits::total(all)),
         saving: baseline.saving(in_loops, None),
         details: Details::Walk(Walk {
             profile: worst.profile.clone(),

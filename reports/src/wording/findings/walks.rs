@@ -12,6 +12,8 @@ use crate::wording::names;
 /// How many functions the evidence names beside the first.
 const MORE_FUNCTIONS: usize = 2;
 const MAX_FIELDS: usize = 5;
+/// How the names of the functions start with which Go marks its heap.
+const GO_COLLECTOR: [&str; 5] = ["runtime.scan", "runtime.grey", "runtime.findObject", "runtime.gc", "runtime.spanOf"];
 /// A loop has all of the machine's bandwidth from this part of what the probe got.
 const NEAR_LIMIT: f64 = 0.8;
 
@@ -105,8 +107,29 @@ fn others(walk: &Walk) -> String {
     format!(": {} there, {}", percent(*first), named.chain(more).join(", "))
 }
 
+/// Whether the code is the interpreter's or the garbage collector's, which the user cannot rewrite.
+fn is_runtimes_own(finding: &Finding) -> bool {
+    let Some(code) = &finding.code else { return false };
+    let (function, module) = (code.function.as_deref().unwrap_or_default(), code.module.as_deref().unwrap_or_default());
+    match finding.runtime.platform {
+        Platform::Jvm => module == "libjvm.so",
+        Platform::Go => GO_COLLECTOR.iter().any(|prefix| function.starts_with(prefix)),
+        Platform::Python => module.trim_start_matches("lib").starts_with("python3"),
+        Platform::Native | Platform::Redis | Platform::Postgres => false,
+    }
+}
+
 fn change(finding: &Finding, walk: &Walk) -> String {
     let advice = match (finding.kind, finding.runtime.platform) {
+        (_, Platform::Jvm) if is_runtimes_own(finding) => {
+            "This is the JVM itself, most likely its garbage collector. Keep fewer objects alive, or give it more room (-Xmn, -Xmx)."
+        }
+        (_, Platform::Go) if is_runtimes_own(finding) => {
+            "This is the garbage collector. Keep fewer pointers in long-lived data, or let it run less often (GOGC)."
+        }
+        (_, Platform::Python) if is_runtimes_own(finding) => {
+            "Every Python object is a hop away from its container. Keep bulk data in numpy arrays or array.array."
+        }
         (Kind::PointerChasing | Kind::RandomAccess, Platform::Redis) => {
             "Every key costs Redis several misses. Keep fewer keys, by packing small values into hashes that fit a listpack."
         }
@@ -126,9 +149,6 @@ fn change(finding: &Finding, walk: &Walk) -> String {
         }
         (Kind::StridedAccess, _) => {
             "Swap the loops so that the inner one moves through neighbouring elements, or work in blocks, or transpose the data."
-        }
-        (Kind::PointerChasing, Platform::Python) => {
-            "Every Python object is a hop away from its container. Keep bulk data in numpy arrays or array.array."
         }
         (Kind::PointerChasing, Platform::Jvm) => {
             "Take fewer hops: arrays of primitives, or maps with open addressing, in place of linked and boxed objects."
