@@ -8,7 +8,7 @@ use memlat_analysis::Error;
 use memlat_analysis::Recording;
 use memlat_analysis::analyses::diff::Diff;
 use memlat_analysis::analyses::sharing::Sharing;
-use memlat_analysis::analyses::summary::{About, Slice, Summary};
+use memlat_analysis::analyses::summary::{About, Summary};
 use memlat_analysis::format::mlat;
 use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
@@ -94,16 +94,8 @@ fn plot(scan: &Scan, key: Key) {
 }
 
 fn web_page(scan: &Scan) {
-    let summary = Summary::new(scan);
-    let (Ok(timeline), Ok(heatmap)) = (Chart::timeline(scan, None), Chart::heatmap(scan, None, None)) else { return };
-    html::page(&html::Report {
-        slices: &Slice::all(scan, &summary),
-        sharing: &Sharing::new(scan, 0),
-        topology: &scan.recordings[0].header.topology,
-        distributions: &[Chart::histogram(scan, &[])],
-        histories: &[timeline, heatmap],
-        summary: &summary,
-    });
+    let page = html::page(scan, &html::Options::default()).unwrap_or_default();
+    assert!(page.len() < 5_000_000 && page.matches("</script").count() <= 2);
 }
 
 fn convert(recording: &Recording) {

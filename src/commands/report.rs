@@ -1,10 +1,10 @@
 //! `memlat report`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
-use memlat_analysis::analyses::sharing::Sharing;
-use memlat_analysis::analyses::summary::{About, Slice, Summary};
+use memlat_analysis::analyses::summary::{About, Summary};
 use memlat_analysis::query::{Breakdown, Key, Scan};
-use memlat_reports::charts::Chart;
 use memlat_reports::schema::RecordingJson;
 use memlat_reports::{html, schema, text};
 use serde_json::json;
@@ -43,17 +43,29 @@ pub struct Args {
     by: Vec<Key>,
     #[command(flatten)]
     limit: LimitArgs,
+    /// Put the source text around the sampled lines into the HTML page
+    #[arg(long)]
+    embed_source: bool,
+    /// Also look in DIR for those source files
+    #[arg(long, value_name = "DIR", requires = "embed_source")]
+    source_dir: Vec<PathBuf>,
     #[command(flatten)]
     output: OutputArgs<ReportFormat>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if args.embed_source && !matches!(args.output.chosen(), Some(ReportFormat::Html)) {
+        bail!(Misuse("--embed-source is for the HTML page; add -o report.html, or use memlat annotate".into()));
+    }
+    if let Some(folder) = args.source_dir.iter().find(|folder| !folder.is_dir()) {
+        bail!("--source-dir: {} is not a folder", folder.display());
+    }
     let sink = args.input.open_output(&args.output)?;
     let format = match args.output.chosen().unwrap_or(ReportFormat::Text) {
         ReportFormat::Text => Format::Text,
         ReportFormat::Json => Format::Json,
         ReportFormat::Csv => Format::Csv,
-        ReportFormat::Html if args.by.is_empty() => return args.input.with_scan(|scan| html(scan, sink, &args.input)),
+        ReportFormat::Html if args.by.is_empty() => return args.input.with_scan(|scan| html(scan, sink, args)),
         ReportFormat::Html => bail!(Misuse("the HTML page has its own tables; drop --by, or use --format csv".into())),
     };
     let limit = args.limit.rows(format);
@@ -74,17 +86,9 @@ pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) ->
     )
 }
 
-fn html(scan: &Scan, sink: Sink, input: &InputArgs) -> Result<()> {
-    let (summary, interval) = (Summary::new(scan), input.selection.step());
-    let homes = (summary.has_homes && summary.about.nodes.len() > 1).then_some(Key::MemNode);
-    let page = html::page(&html::Report {
-        slices: &Slice::all(scan, &summary),
-        sharing: &Sharing::new(scan, 0),
-        topology: &scan.recordings[0].header.topology,
-        distributions: &[Chart::histogram(scan, &[]), Chart::hotness(scan)],
-        histories: &[Chart::timeline(scan, interval)?, Chart::heatmap(scan, homes, interval)?],
-        summary: &summary,
-    });
+fn html(scan: &Scan, sink: Sink, args: &Args) -> Result<()> {
+    let source_folders = args.embed_source.then(|| args.source_dir.clone());
+    let page = html::page(scan, &html::Options { interval: args.input.selection.step(), source_folders })?;
     sink.write(|out| out.write_all(page.as_bytes()))
 }
 

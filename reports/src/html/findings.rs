@@ -1,44 +1,28 @@
-//! The top of the page: the main figures, what was recorded, and what to change.
+//! What the page says about the whole run, which needs no script: what was recorded, and what to change.
 
 use maud::{Markup, html};
 use memlat_analysis::analyses::summary::Summary;
-use memlat_analysis::model::header::Source;
-use memlat_analysis::model::quantity::{count, percent};
 
-use super::plain;
+use super::report::{LONGEST_TEXT, plain};
 use crate::text::breakdown::about_lines;
+use crate::text::{printable, shortened};
 use crate::wording;
 
 const MAX_FINDINGS: usize = 20;
 /// A job can have a remark from each of its ranks.
 const MAX_FACTS: usize = 16;
+const LONGEST_SENTENCE: usize = 2000;
 
-pub fn overview(summary: &Summary) -> Markup {
-    let (about, matrix) = (&summary.about, &summary.matrix);
-    let [p50, p99] = summary.spread.percentiles([50, 99]).map(|cycles| cycles.map(|cycles| count(cycles.0.into())));
-    let far = matrix.total.share(&summary.loads).filter(|_| matrix.is_beyond_caches && about.source.is_hardware());
-    let remote = match about.source {
-        Source::Faults => "of faults are remote",
-        _ if matrix.is_beyond_caches => "of those are remote",
-        _ => "of loads are remote",
-    };
-    let tiles = [
-        (Some(count(about.samples)), "samples"),
-        (about.seconds.map(|seconds| format!("{seconds:.2} s")), "recorded"),
-        (p50, "cycles, median"),
-        (p99, "cycles, 99th percentile"),
-        (far.map(percent), "of loads left the caches"),
-        (summary.cpu_time.map(|time| percent(time.memory_loads)), "of CPU time is at loads past the caches"),
-        (matrix.remote_share().filter(|_| about.nodes.len() > 1).map(percent), remote),
-    ];
+pub fn facts(summary: &Summary) -> Markup {
+    let lines: Vec<_> = about_lines(&summary.about, LONGEST_TEXT).collect();
     html! {
-        ul.tiles { @for (value, label) in tiles { @if let Some(value) = value { li { b { (value) } (label) } } } }
         dl.facts {
-            @for (label, text) in about_lines(about, super::LONGEST_TEXT).take(MAX_FACTS) {
+            @for (label, text) in lines.iter().take(MAX_FACTS) {
                 dt { (label.trim_end_matches([':', ' '])) }
-                dd { (plain(&text)) }
+                dd { (plain(text)) }
             }
         }
+        @if lines.len() > MAX_FACTS { p.note { (lines.len() - MAX_FACTS) " more remarks are in the text report." } }
     }
 }
 
@@ -52,21 +36,25 @@ pub fn findings(summary: &Summary) -> Markup {
                     b { (finding.kind.to_string().replace('-', " ")) }
                     span { "could save " (wording::findings::saving(finding, summary)) }
                 }
-                h3 { (with_code(&words.summary)) }
+                h3 { (sentence(&words.summary)) }
                 dl.facts {
-                    dt { "Evidence" } dd { (plain(&words.evidence)) }
-                    dt { "Change" } dd { (with_code(&words.change)) }
+                    dt { "Evidence" } dd { (sentence(&words.evidence)) }
+                    dt { "Change" } dd { (sentence(&words.change)) }
+                    @if let Some(command) = wording::findings::command(finding, summary) {
+                        dt { "Measure" } dd { code { (plain(&command)) } }
+                    }
                 }
             }
         }
         @if findings.list.len() > MAX_FINDINGS {
             p.note { (findings.list.len() - MAX_FINDINGS) " smaller findings are in the text report." }
         }
-        @for conclusion in &wording::conclusions::all(summary) { p.conclusion { (plain(conclusion)) } }
+        @for conclusion in &wording::conclusions::all(summary) { p.conclusion { (sentence(conclusion)) } }
     }
 }
 
 /// Sets what a sentence has between backticks as code.
-fn with_code(sentence: &str) -> Markup {
-    html! { @for (index, part) in plain(sentence).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+pub fn sentence(text: &str) -> Markup {
+    let text = shortened(&printable(text), LONGEST_SENTENCE);
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }

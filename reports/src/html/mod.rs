@@ -1,55 +1,101 @@
-//! The whole report as one page that needs nothing beside it. `maud` escapes everything that it is given.
+//! The whole report as one page that needs nothing beside it.
+//!
+//! The findings are plain HTML. Every table and chart is drawn by the page's script from a [`Cube`], so that it can be
+//! narrowed by any combination of choices. Text from the recording reaches the page through `maud`, which escapes it,
+//! or as JSON, which the script makes only text of.
 
+mod cells;
+mod data;
 mod findings;
-mod matrix;
-mod tables;
-mod topology;
+mod lists;
+mod packed;
+mod report;
+mod sections;
+
+use std::path::PathBuf;
 
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, PreEscaped, html};
+use memlat_analysis::analyses::cube::{self, Cube};
 use memlat_analysis::analyses::sharing::Sharing;
-use memlat_analysis::analyses::summary::{Slice, Summary};
-use memlat_analysis::model::topology::Topology;
-use tables::Views;
+use memlat_analysis::analyses::summary::Summary;
+use memlat_analysis::model::ids::Nanos;
+use memlat_analysis::query::{Scan, Steps, TooManySteps};
+use report::Report;
 
-use crate::charts::Chart;
 use crate::text::{printable, shortened};
+use crate::wording;
 
-/// With these limits on its parts, a page stays under 5 MB.
-const CHART_BYTES: usize = 2_200_000;
-const SLICE_BYTES: usize = 1_400_000;
-/// In characters. A C++ name can have tens of thousands.
-const LONGEST_TEXT: usize = 600;
+const MAX_PAGE_BYTES: usize = 4_900_000;
+/// About as many as fit such a page.
+const MAX_CELLS: usize = 300_000;
+const MAX_STEPS: u64 = 100;
+const SAMPLES_PER_STEP: u64 = 50;
+const LONGEST_TITLE: usize = 90;
 /// The page may run its own script and style, and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
-/// What a page shows.
-pub struct Report<'a> {
-    /// As the text report has it.
-    pub summary: &'a Summary,
-    /// What a click narrows the tables to, costliest first.
-    pub slices: &'a [Slice],
-    /// The contended lines.
-    pub sharing: &'a Sharing,
-    /// The first recording's machine.
-    pub topology: &'a Topology,
-    /// How the cost is distributed.
-    pub distributions: &'a [Chart],
-    /// How it went over time.
-    pub histories: &'a [Chart],
+/// The script's modules. Each comes after those whose constants it needs while it loads.
+const MODULES: [&str; 18] = [
+    include_str!("script/data.js"),
+    include_str!("script/format.js"),
+    include_str!("script/choices.js"),
+    include_str!("script/figures.js"),
+    include_str!("script/dom.js"),
+    include_str!("script/table.js"),
+    include_str!("script/plot.js"),
+    include_str!("script/layers.js"),
+    include_str!("script/latency.js"),
+    include_str!("script/overview.js"),
+    include_str!("script/timeline.js"),
+    include_str!("script/nodes.js"),
+    include_str!("script/objects.js"),
+    include_str!("script/code.js"),
+    include_str!("script/types.js"),
+    include_str!("script/flames.js"),
+    include_str!("script/sharing.js"),
+    include_str!("script/main.js"),
+];
+
+/// How to make a page.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The step of time. By default it is a round one that suits the recording.
+    pub interval: Option<Nanos>,
+    /// If it is given, the page holds the source text around the sampled lines. A file is looked for under these
+    /// folders, and then at its own path.
+    pub source_folders: Option<Vec<PathBuf>>,
 }
 
-/// Text from a recording, with nothing hidden in it and no longer than a page can afford.
-fn plain(text: &str) -> String {
-    shortened(&printable(text), LONGEST_TEXT)
+/// Reads the samples and returns the document, which is smaller than 5 MB.
+pub fn page(scan: &Scan, options: &Options) -> Result<String, TooManySteps> {
+    let report = Report {
+        scan,
+        steps: Steps::new(scan, options.interval, MAX_STEPS, SAMPLES_PER_STEP)?,
+        summary: Summary::new(scan),
+        sharing: Sharing::new(scan, cube::MAX_CONTENDED_LINES),
+        source_folders: options.source_folders.as_deref(),
+    };
+    let mut cube = Cube::new(scan, report.steps.clone(), &report.sharing.lines, MAX_CELLS);
+    loop {
+        let page = document(&report, &cube);
+        if page.len() <= MAX_PAGE_BYTES || !cube.coarsen() {
+            return Ok(page);
+        }
+    }
 }
 
-/// The document.
-pub fn page(report: &Report) -> String {
-    let about = &report.summary.about;
+/// One module made of all, since a page that is one file has nothing to import from. An import takes one line.
+fn script() -> String {
+    MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import ")).join("\n")
+}
+
+fn document(report: &Report, cube: &Cube) -> String {
+    let summary = &report.summary;
+    let about = &summary.about;
     let subject = about.target.as_deref().or(about.hosts.first().map(String::as_str)).unwrap_or("a recording");
-    let subject = shortened(&printable(subject), 90);
-    let sections = sections(report);
+    let subject = shortened(&printable(subject), LONGEST_TITLE);
+    let sections = sections::all(report, cube);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -64,66 +110,29 @@ pub fn page(report: &Report) -> String {
             body {
                 nav {
                     b { "memlat" }
-                    @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } }
-                    button #widen type="button" hidden { span {} " · show all" }
+                    @for section in &sections { a.link href={ "#" (section.id) } { (section.title) } }
+                    button.link #theme type="button" aria-label="Switch between the light and the dark theme" { "◐" }
                 }
                 main {
-                    header { p.kicker { "Memory report" } h1 { (subject) } (findings::overview(report.summary)) }
-                    @for (id, title, body) in &sections { section id=(id) { h2 { (title) } (body) } }
-                    footer { "Made by memlat " (env!("CARGO_PKG_VERSION")) ". Shares and percentiles are weighted by each sample's period." }
+                    header {
+                        p.kicker { "Memory report" }
+                        h1 { (subject) }
+                        p.verdict { (findings::sentence(&wording::verdict::sentence(summary))) }
+                        div data-view="tiles" {}
+                        (findings::facts(summary))
+                        noscript { p.conclusion { "The tables and charts need JavaScript." } }
+                    }
+                    div.choices data-view="choices" role="group" aria-label="Choices" {}
+                    @for section in &sections {
+                        section id=(section.id) tabindex="-1" { h2 { (section.title) } (section.body) }
+                    }
+                    footer { "Made by memlat " (env!("CARGO_PKG_VERSION")) ". " (wording::page::FOOTNOTE) }
                 }
                 div #tip role="tooltip" hidden {}
-                script type="module" { (PreEscaped(include_str!("report.js"))) }
+                script #data type="application/json" { (PreEscaped(data::json(report, cube))) }
+                script type="module" { (PreEscaped(script())) }
             }
         }
     };
     page.into_string()
-}
-
-/// Each with its anchor and its title.
-fn sections(report: &Report) -> Vec<(&'static str, &'static str, Markup)> {
-    let summary = report.summary;
-    let mut room = CHART_BYTES;
-    let [distributions, histories] = [report.distributions, report.histories].map(|charts| figures(charts, &mut room));
-    let views = Views::new(report, SLICE_BYTES);
-    let has_loads = summary.loads.samples > 0;
-    let sections = [
-        ("findings", "Findings", Some(findings::findings(summary))),
-        ("cpu-time", "CPU time", summary.cpu_time.as_ref().map(tables::cpu_time)),
-        ("machine", "Machine", topology::topology(report.topology, summary, &views)),
-        ("matrix", "Node matrix", has_loads.then(|| matrix::matrix(summary, &views))),
-        (
-            "distribution",
-            if summary.loads.has_latency() { "Latency" } else { "Shares" },
-            has_loads.then_some(distributions),
-        ),
-        ("timeline", "Timeline", has_loads.then_some(histories)),
-        ("objects", "Objects", has_loads.then(|| views.objects())),
-        (
-            "code",
-            "Code",
-            has_loads.then(
-                || html! { (views.code()) @for unnamed in summary.unnamed.iter() { p.note { (plain(&crate::wording::names::hint(unnamed, &summary.about))) } } },
-            ),
-        ),
-        ("levels", "Levels", (!summary.levels.is_empty()).then(|| views.levels())),
-        ("lines", "Shared lines", has_loads.then(|| views.lines())),
-    ];
-    sections.into_iter().filter_map(|(id, title, body)| Some((id, title, body?))).collect()
-}
-
-/// The charts that fit in `room`.
-fn figures(charts: &[Chart], room: &mut usize) -> Markup {
-    let fitting = charts.iter().map(Chart::draw).map(|svg| {
-        *room = room.checked_sub(svg.len())?;
-        Some(svg)
-    });
-    html! {
-        @for svg in fitting.collect_vec() {
-            @match svg {
-                Some(svg) => figure { (PreEscaped(svg)) },
-                None => p.note { "A chart is too large for this page. " code { "memlat plot" } " draws it." },
-            }
-        }
-    }
 }
