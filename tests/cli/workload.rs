@@ -143,3 +143,45 @@ fn residency_is_kept_after_the_first_thread_has_exited() {
     });
     workload.kill().and_then(|()| workload.wait()).unwrap();
 }
+
+#[test]
+fn memory_that_moves_to_where_a_file_was_is_not_named_after_it() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("short_lived.c", &["-O2"]);
+    sandbox.text(&[&TIMER[..], &["--", &program, "moved", "600"]].concat());
+    let rows = sandbox.rows(&["report", "--by", "mapping"]);
+    assert_eq!(rows[0]["mapping"], "[anon]", "{rows:?}");
+}
+
+#[test]
+fn ranks_do_not_overwrite_each_other() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    for rank in ["0", "1"] {
+        for arguments in [&["record"][..], &["stat", "-e", "minor-faults", "-o", "counts-%r.json"]] {
+            let mut command = sandbox.command(MEMLAT);
+            succeeded(command.args(arguments).args(["--", "true"]).env("OMPI_COMM_WORLD_RANK", rank).output().unwrap());
+        }
+    }
+    for name in ["memlat.mlat", "memlat-1.mlat", "counts-0.json", "counts-1.json"] {
+        assert!(sandbox.path(name).exists(), "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_cpu_that_returns_is_sampled_again_and_a_program_started_meanwhile_has_its_name() {
+    let sandbox = Sandbox::new();
+    let script = "online=/sys/devices/system/cpu/cpu3/online
+        memlat record --source timer -F 99 -a -o /out/memlat.mlat -- \\
+            sh -c \"echo 0 > $online; echo 1 > $online; taskset -c 3 short_lived moved 4000\"";
+    sandbox.in_guest(&[&sandbox.compile("short_lived.c", &["-O2"])], script);
+    let rows = sandbox.rows(&["report", "--by", "cpu,command", "--where", "op!=spin"]);
+    assert!(sum(&rows, "samples", |row| row["cpu"] == 3 && row["command"] == "short_lived") > 0.0, "{rows:?}");
+    assert!(sandbox.text(&["report"]).contains("CPU 3 went offline"));
+}

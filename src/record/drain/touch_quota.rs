@@ -54,3 +54,29 @@ impl TouchQuota {
         Some(touch)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use memlat_analysis::model::ids::CpuId;
+
+    use super::*;
+
+    #[test]
+    fn a_busy_site_keeps_few_touches_and_nearly_all_its_faults_while_a_new_one_loses_nothing() {
+        let touch = |frame| Touch {
+            time: 0,
+            pid: 1,
+            tid: 1,
+            cpu: CpuId(0),
+            address: 0,
+            period: 1,
+            page_size: None,
+            frames: vec![frame],
+        };
+        let mut quota = TouchQuota::default();
+        let kept: Vec<Touch> = (0..300_000).filter_map(|_| quota.admit(touch(1))).collect();
+        assert!(kept.len() < 40_000);
+        assert!(kept.iter().map(|touch| touch.period).sum::<u64>() > 299_900);
+        assert!((0..1000).all(|_| quota.admit(touch(2)).is_some()));
+    }
+}

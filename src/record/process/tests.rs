@@ -10,7 +10,9 @@ use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, S
 use memlat_analysis::query::Scan;
 
 use super::address_spaces::AddressSpaces;
+use super::homes::Lookups;
 use super::needs::Needs;
+use crate::numa;
 
 const MIB: u64 = 1 << 20;
 
@@ -151,4 +153,27 @@ fn a_thread_needs_records_only_for_a_name_of_its_own_or_an_id_that_had_one() {
     recorder.round(renamed, [(22, 1, 5, 0), (24, 1, 5, 0)]);
     recorder.round([fork(30, 1, 1, 5), exit(32, 5)], [(31, 1, 5, 0)]);
     assert_eq!(Vec::from_iter(recorder.report().into_iter().map(|row| row.0)), ["first", "query", "idle", "first"]);
+}
+
+#[test]
+fn a_home_is_taken_back_if_the_memory_was_replaced_before_the_asking() {
+    let pid = std::process::id();
+    let mut region = numa::Region::new(2 * MIB as usize, numa::Pages::Base).unwrap();
+    region.words_mut().fill(1);
+    let (low, high) = (region.address(), region.address() + MIB);
+    let Ok(nodes) = numa::page_nodes(pid, &[low]) else {
+        return eprintln!("skipped: move_pages is not allowed");
+    };
+    let mut spaces = AddressSpaces::default();
+    spaces.apply(&map(1, pid, low..high + MIB, FileId::ANONYMOUS), &mut Vec::new());
+    let mut batch = Batch::default();
+    for address in [low, high] {
+        batch.push(&[(Column::Time, 2), (Column::Pid, from_id(Some(pid))), (Column::Address, address)]);
+    }
+    let mut lookups = Lookups::new(None);
+    lookups.ask(&mut batch, &spaces);
+    assert!(!batch[Column::Home].contains(&0));
+    spaces.apply(&map(3, pid, high..high + MIB, "/other"), &mut Vec::new());
+    lookups.verify(&mut batch, &spaces);
+    assert_eq!(batch[Column::Home], [from_id(nodes[0]), 0]);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use crate::model::ids::NodeId;
+use crate::model::policy::MemoryPolicy;
 use crate::model::sideband::{Placement, Sideband};
 use crate::query::table::{Field, Table, Unit, Value};
 use crate::recording::Recording;
@@ -23,6 +24,10 @@ fn bytes_by_node(placement: &Placement) -> BTreeMap<NodeId, u64> {
 
 fn bytes(placement: &Placement) -> u64 {
     bytes_by_node(placement).into_values().fold(0, u64::saturating_add)
+}
+
+fn policy(policy: &Option<MemoryPolicy>) -> Value {
+    policy.as_ref().map_or(Value::Null, |policy| policy.to_string().into())
 }
 
 impl Residencies {
@@ -50,7 +55,17 @@ impl Residencies {
 
     /// One row for each mapping and node that has pages of it.
     pub fn table(&self) -> Table<'_> {
-        let labels = ["host", "process", "allowed_cpus", "allowed_nodes", "start", "end", "policy", "mem_node"];
+        let labels = [
+            "host",
+            "process",
+            "allowed_cpus",
+            "allowed_nodes",
+            "start",
+            "end",
+            "policy",
+            "process_policy",
+            "mem_node",
+        ];
         let fields =
             labels.map(|name| Field::new(name, Unit::Label)).into_iter().chain([Field::new("bytes", Unit::Bytes)]);
         let rows = self.0.iter().flat_map(|(host, placement)| {
@@ -66,7 +81,8 @@ impl Residencies {
                     placement.nodes.iter().copied().collect(),
                     Value::Hex(mapping.start),
                     Value::Hex(mapping.end),
-                    mapping.policy.as_ref().map_or(Value::Null, |policy| policy.to_string().into()),
+                    policy(&mapping.policy),
+                    policy(&placement.policy),
                     node.into(),
                     bytes.into(),
                 ]
