@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Draws the gallery again from generated recordings. MEMLAT names the binary; the default is a fresh release build.
+# Draws the gallery again. MEMLAT names the binary; the default is a fresh release build.
 set -euo pipefail
 
 gallery=$(cd "$(dirname "$0")" && pwd)
@@ -17,9 +17,13 @@ memlat plot solver.data -o histogram.svg
 memlat plot solver-8-nodes.data -o histogram-8-nodes.svg
 memlat plot solver.data --kind cdf --by level -o cdf.svg
 memlat plot solver-8-nodes.data --kind matrix -o matrix.svg
+memlat plot solver-8-nodes.data --kind matrix --color latency -o matrix-latency.svg
 memlat plot solver.data --kind timeline -o timeline.svg
 memlat plot solver.data --kind heatmap --interval 200ms -o heatmap.svg
 memlat plot solver.data --kind heatmap --by mem-node -o heatmap-homes.svg
 memlat plot solver.data --kind hotness -o hotness.svg
+cc -O1 -g "$gallery/../../fixtures/programs/chase_then_sum.c" -o chase_then_sum
+memlat record --source timer -g -- ./chase_then_sum
+memlat plot --kind flamegraph -o flamegraph.svg
 memlat diff solver.data solver-fixed.data --chart diff.svg -o /dev/null
 cp ./*.svg "$gallery"

@@ -115,7 +115,7 @@ impl Browser {
         self.evaluate(&format!("probe.{function}({})", json!(argument)))
     }
 
-    /// The visible text of the first element that a selector finds.
+    /// The text of the first element that a selector finds.
     #[track_caller]
     pub fn text(&mut self, selector: &str) -> String {
         self.probe("text", selector).as_str().unwrap().to_owned()

@@ -143,7 +143,7 @@ fn generated_recordings_in_chromium() {
     reader.assert_same_figures("objects", "objects");
     assert!(!reader.browser.text("main").contains("cycles"));
     reader.read(&["plain.data", "--where", "cpu=99"]);
-    assert!(reader.browser.text(".tiles").starts_with('0'));
+    assert!(reader.browser.text(".tiles b") == "0");
 }
 
 fn an_objects_homes_have_their_shares(reader: &mut Reader) {
@@ -151,7 +151,7 @@ fn an_objects_homes_have_their_shares(reader: &mut Reader) {
     let share = homes[0]["share"].as_f64().unwrap();
     let shown = reader.browser.rows("objects")[0]["Homes"].take();
     assert!(
-        homes.len() == 8 && shown.as_str().unwrap().starts_with(&format!("0:\u{a0}{:.0}%", 100.0 * share)),
+        homes.len() == 8 && shown.as_str().unwrap().starts_with(&format!("node\u{a0}0:\u{a0}{:.0}%", 100.0 * share)),
         "{shown}"
     );
 }
@@ -301,11 +301,9 @@ fn a_function_opens_its_lines_and_a_type_its_layout(reader: &mut Reader) {
     reader.browser.click("#code [data-value=chase]");
     let lines = reader.browser.rows("annotated");
     let hot = lines.iter().find(|row| row["Source"].as_str().unwrap().ends_with("at->next; // </script> stays text"));
-    assert!(
-        hot.is_some_and(|row| row["Samples"] != "" && row["Field"].as_str().unwrap().starts_with("node.next")),
-        "{lines:?}"
-    );
-    assert!(reader.browser.rows("instructions")[0]["Instruction"].as_str().unwrap().starts_with("mov"));
+    assert!(hot.is_some_and(|row| row["Samples"] != ""), "{lines:?}");
+    let load = reader.browser.rows("instructions")[0].take();
+    assert!(load["Instruction"].as_str().unwrap().starts_with("mov") && load["Field"] == "node.next", "{load}");
 
     reader.browser.click("#types [data-value=node]");
     let fields = reader.browser.rows("fields");

@@ -13,12 +13,13 @@ function first(selector) {
 /** The visible elements that hold text themselves. */
 const withText = () =>
   all("main *").filter(
-    (element) => element.checkVisibility() && [...element.childNodes].some((node) => node instanceof Text && node.data.trim()),
+    (element) =>
+      element.checkVisibility() && [...element.childNodes].some((node) => node instanceof Text && node.data.trim()),
   );
 
 const probe = {
   /** @param {string} selector */
-  text: (selector) => first(selector).innerText,
+  text: (selector) => first(selector).textContent,
 
   /** @param {string} selector */
   texts: (selector) => all(selector).map((element) => element.textContent),

@@ -153,7 +153,12 @@ function functionChoice() {
   if (index === NONE) return null;
   const { name, short, module } = DATA.functions.items[index];
   const keeps = (/** @type {number} */ scope) => SCOPES.keys.function[scope] === index;
-  return { kind: "function", label: short, terms: [`function=${name ?? "unknown"}`, `module=${module ?? "unknown"}`], keeps };
+  return {
+    kind: "function",
+    label: short,
+    terms: [`function=${name ?? "unknown"}`, `module=${module ?? "unknown"}`],
+    keeps,
+  };
 }
 
 /** The samples that some choices leave. */

@@ -42,7 +42,9 @@ function accessColumns(narrowing, keyOf, heads) {
     const [partOf, nameOf] = parts[head];
     const groups = groupByTwo(TABLES.code, narrowing, keyOf, partOf);
     const text = (/** @type {number} */ key) => largestParts(groups.get(key), nameOf, 1);
-    return [...groups.keys()].some(text) ? [{ head, kind: "words", cell: (row) => row.sums.samples > 0 && text(row.key) }] : [];
+    return [...groups.keys()].some(text)
+      ? [{ head, kind: "words", cell: (row) => row.sums.samples > 0 && text(row.key) }]
+      : [];
   });
 }
 
@@ -81,7 +83,10 @@ function inSourceOrder(sampled) {
  */
 function omission(rows, total) {
   const left = total.samples - Sums.of(rows.map((row) => row.sums)).samples;
-  return left > 0 && note(`Left out: ${count(left)} of its ${count(total.samples)} samples, at lines that are cheap or unknown.`);
+  return (
+    left > 0 &&
+    note(`Left out: ${count(left)} of its ${count(total.samples)} samples, at lines that are cheap or unknown.`)
+  );
 }
 
 /** @param {Narrowing} narrowing */
@@ -93,32 +98,44 @@ function annotatedLines(narrowing) {
   const known = new Map(rows.map((row) => [DATA.lines.items[row.key], row]));
   const lines = context.map((row) => ({ ...row, ...known.get(`${row.file}:${row.number}`) }));
   if (lines.length === 0) return [note("Its source lines are unknown. They come from debug information.")];
-  const hasText = lines.some(({ file }) => DATA.sources[file]?.lines);
+  const files = [...new Set(lines.map(({ file }) => file))];
+  const tables = files.flatMap((file) =>
+    fileLines(
+      narrowing,
+      file,
+      lines.filter((line) => line.file === file),
+      total,
+    ),
+  );
+  return [...tables, omission(lines, total)];
+}
+
+/**
+ * @param {Narrowing} narrowing
+ * @param {string} file
+ * @param {LineRow[]} lines
+ * @param {Sums} total
+ */
+function fileLines(narrowing, file, lines, total) {
+  const { lines: texts, warning } = DATA.sources[file] ?? {};
+  const indents = lines.map(({ number }) => texts?.[number]?.search(/\S/) ?? NONE).filter((indent) => indent !== NONE);
+  const indent = Math.min(...indents);
   /** @type {import("./table.js").Column<LineRow>[]} */
-  const text = [{ head: "Source", kind: "name", cell: (row) => html("pre", {}, DATA.sources[row.file]?.lines?.[row.number]) }];
+  const text = [
+    { head: "Source", kind: "name", cell: ({ number }) => html("pre", {}, texts?.[number]?.slice(indent)) },
+  ];
+  /** @type {typeof text} */
+  const columns = [
+    { head: "Line", kind: "line-number", cell: ({ number }) => String(number) },
+    ...(texts ? text : []),
+    ...costColumns(total).filter(({ head }) => !texts || head !== "Load share"),
+    ...accessColumns(narrowing, ofCode("line"), texts ? ["Pattern"] : ["Pattern", "Field", "Object"]),
+  ];
+  const classOf = (/** @type {LineRow} */ row) => Boolean(texts) && (row.follows ? "source" : "source gap");
   return [
-    table({
-      id: "annotated",
-      noun: "lines",
-      most: lines.length,
-      rows: lines,
-      classOf: (row) => hasText && (row.follows ? "source" : "source gap"),
-      columns: [
-        {
-          head: "Line",
-          kind: hasText ? "words" : "name",
-          cell: (row) => html("span", { "data-tip": row.file }, `${hasText && row.follows ? "" : withoutFolder(row.file)}:${row.number}`),
-        },
-        ...(hasText ? text : []),
-        ...costColumns(total).filter(({ head }) => !hasText || head !== "Load share"),
-        ...accessColumns(narrowing, ofCode("line"), hasText ? ["Pattern", "Field"] : ["Pattern", "Field", "Object"]),
-      ],
-    }),
-    omission(lines, total),
-    ...[...new Set(lines.map(({ file }) => file))].map((file) => {
-      const warning = DATA.sources[file]?.warning;
-      return warning && note(`${withoutFolder(file)}: ${warning}`);
-    }),
+    html("p", { class: "file" }, file),
+    warning && note(warning),
+    table({ id: "annotated", noun: "lines", most: lines.length, rows: lines, classOf, columns }),
   ];
 }
 
@@ -131,7 +148,12 @@ function annotatedInstructions(narrowing) {
   /** @type {RowColumn[]} */
   const columns = [
     { head: "Instruction", kind: "name", cell: ({ key }) => items[key].disassembly ?? "not decoded" },
-    { head: "At", kind: "words", cell: ({ key }) => items[key].address, order: ({ key }) => Number(items[key].address?.split("+").at(-1)) },
+    {
+      head: "At",
+      kind: "words",
+      cell: ({ key }) => items[key].address,
+      order: ({ key }) => Number(items[key].address?.split("+").at(-1)),
+    },
     { head: "Line", kind: "words", cell: ({ key }) => lineLabel(byCost(lines.get(key))[0][0]) },
     ...costColumns(total).filter(({ head }) => head !== "Load share"),
     ...accessColumns(narrowing, ofCode("instruction"), ["Pattern", "Field"]),
@@ -188,5 +210,8 @@ export function linesView(narrowing) {
     ...costColumns(total),
     ...accessColumns(narrowing, ofCode("line"), ["Pattern", "Field"]),
   ];
-  return [table({ id: "lines", noun: "source lines", columns, rows, rest }), command("report FILE --by source-line", narrowing)];
+  return [
+    table({ id: "lines", noun: "source lines", columns, rows, rest }),
+    command("report FILE --by source-line", narrowing),
+  ];
 }

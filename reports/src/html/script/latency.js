@@ -45,7 +45,10 @@ export function histogramView(narrowing) {
   const bins = Array.from({ length: BIN_COUNT }, (_, index) => FIRST_BIN + index);
   const sums = bins.map((bin) => Sums.of(groups.get(bin)?.values() ?? []));
   const total = Sums.of(sums);
-  const layers = keys.map((key, layer) => ({ ...key, values: bins.map((bin) => groups.get(bin)?.get(layer)?.share(total) ?? 0) }));
+  const layers = keys.map((key, layer) => ({
+    ...key,
+    values: bins.map((bin) => groups.get(bin)?.get(layer)?.share(total) ?? 0),
+  }));
   const edges = [...bins.keys(), BIN_COUNT].map((index) => index / BIN_COUNT);
   const { shapes, y } = stackedBars(layers, edges);
   const tips = bins.map((bin, at) =>
@@ -62,7 +65,13 @@ export function histogramView(narrowing) {
   const x = powers
     .filter((_, index) => index % Math.ceil(powers.length / 7) === 0)
     .map((at) => ({ at: edges[at], label: count(DATA.latencyEdges[bins[at]]) }));
-  const figure = plot({ title: "Share of the loads, by latency in core cycles", height: 190, x, y, shapes: [...shapes, ...tips] });
+  const figure = plot({
+    title: "Share of the loads, by latency in core cycles",
+    height: 190,
+    x,
+    y,
+    shapes: [...shapes, ...tips],
+  });
   figure.append(legend(layers.filter(({ values }) => values.some((value) => value > 0))));
   return [html("div", { class: "controls" }, control), figure];
 }
@@ -85,5 +94,8 @@ export function levelsView(narrowing) {
     ...costColumns(Sums.of(groups.values())),
     ...(narrowing.isWhole && DATA.hasLatency ? percentiles : []),
   ];
-  return [table({ id: "levels", noun: "loads", most: rows.length, columns, rows }), command("report FILE --by level", narrowing)];
+  return [
+    table({ id: "levels", noun: "loads", most: rows.length, columns, rows }),
+    command("report FILE --by level", narrowing),
+  ];
 }

@@ -18,7 +18,7 @@ const DISTANCE_KEYS = Object.assign([], {
   [DISTANCE.local]: { name: "local", colour: "local" },
   [DISTANCE.remote]: { name: "remote", colour: "remote" },
   [DISTANCE.unknown]: { name: "node unknown", colour: "unknown" },
-  [DISTANCE.cached]: { name: "not known to leave the caches", colour: "cached" },
+  [DISTANCE.cached]: { name: DATA.hasLatency ? "cache hits" : "cached, or unclear", colour: "cached" },
 });
 
 /**
@@ -29,7 +29,11 @@ const DISTANCE_KEYS = Object.assign([], {
  * @returns {Colouring}
  */
 export function colouring(id, table, narrowing) {
-  const [control, by] = switcher(`${id}.colour`, "Color by", [...(HAS_NODES ? ["distance"] : []), "function", "object"]);
+  const [control, by] = switcher(`${id}.colour`, "Colour by", [
+    ...(HAS_NODES ? ["distance"] : []),
+    "function",
+    "object",
+  ]);
   if (by === "distance") return { control, keys: DISTANCE_KEYS, layerOf: distanceOf };
   const items = by === "function" ? DATA.functions.items : DATA.objects.items;
   const keyOf = ofScope(by);

@@ -37,10 +37,10 @@ function cellTip(name, sums, total, percentiles) {
 
 /**
  * @param {Grid} grid
- * @param {{ corner: string, columns: number[], head: (column: number) => string, isByNode: boolean, isWhole: boolean }} shape
+ * @param {{ columns: number[], head: (column: number) => string, isByNode: boolean, isWhole: boolean }} shape
  */
-function matrix(grid, { corner, columns, head, isByNode, isWhole }) {
-  const [control, colour] = switcher("matrix.colour", "Color by", DATA.hasLatency ? ["share", "latency"] : ["share"]);
+function matrix(grid, { columns, head, isByNode, isWhole }) {
+  const [control, colour] = switcher("matrix.colour", "Colour by", DATA.hasLatency ? ["share", "latency"] : ["share"]);
   const total = Sums.of(cellsOf(grid));
   const heat = (/** @type {Sums} */ sums) => (colour === "share" ? Math.sqrt(sums.weight) : (sums.mean ?? 0));
   const hottest = Math.max(...cellsOf(grid).map(heat));
@@ -51,17 +51,24 @@ function matrix(grid, { corner, columns, head, isByNode, isWhole }) {
     if (!sums) return html("td", { class: kind });
     const figures = [percent(sums.share(total)) + (sums.isThin ? "*" : ""), sums.mean !== null && count(sums.mean)];
     const [first, second] = colour === "share" ? figures : figures.reverse();
-    const content = [html("b", {}, first), isDetailed && second && html("small", {}, second)];
+    const content = [html("b", {}, first || "–"), isDetailed && second && html("small", {}, second)];
     const name = isByNode ? cellName(from, column) + DATA.words.cell : `${head(column)} from node ${nodeId(from)}`;
     const tip = cellTip(name, sums, total, isByNode && isWhole ? DATA.percentiles[cellId(from, column)] : undefined);
-    const inside = isByNode ? [button({ ...choosing("cell", cellId(from, column)), "aria-label": tip }, ...content)] : content;
+    const inside = isByNode
+      ? [button({ ...choosing("cell", cellId(from, column)), "aria-label": tip }, ...content)]
+      : content;
     return html("td", { class: kind, style: `--heat:${heat(sums) / hottest || 0}`, "data-tip": tip }, ...inside);
   };
-  const heads = html("tr", {}, html("th", {}, corner), ...columns.map((it) => html("th", { scope: "col" }, head(it))));
+  const heads = html("tr", {}, html("th", {}), ...columns.map((it) => html("th", { scope: "col" }, head(it))));
   const rows = CPU_NODES.map((from) =>
-    html("tr", {}, html("th", { scope: "row" }, nodeId(from)), ...columns.map((column) => cell(from, column))),
+    html("tr", {}, html("th", { scope: "row" }, `CPU ${nodeId(from)}`), ...columns.map((column) => cell(from, column))),
   );
-  const body = html("table", { class: isDetailed ? "matrix" : "matrix dense", style: `--columns:${columns.length}` }, heads, ...rows);
+  const body = html(
+    "table",
+    { class: isDetailed ? "matrix" : "matrix dense", style: `--columns:${columns.length}` },
+    heads,
+    ...rows,
+  );
   return html("div", { style: `--columns:${columns.length}` }, control, html("div", { class: "scroll" }, body));
 }
 
@@ -70,10 +77,13 @@ function matrix(grid, { corner, columns, head, isByNode, isWhole }) {
  * @param {Grid} grid
  */
 function bands(grid) {
-  const places = [...new Set([...CPU_NODES, ...MEMORY_NODES])].sort((a, b) => Number(a === NONE) - Number(b === NONE) || a - b);
+  const places = [...new Set([...CPU_NODES, ...MEMORY_NODES])].sort(
+    (a, b) => Number(a === NONE) - Number(b === NONE) || a - b,
+  );
   if (places.length > MAX_NODES_WITH_BANDS) return null;
   const total = Sums.of(cellsOf(grid));
-  const share = (/** @type {number} */ from, /** @type {number} */ home) => grid.get(from)?.get(home)?.share(total) ?? 0;
+  const share = (/** @type {number} */ from, /** @type {number} */ home) =>
+    grid.get(from)?.get(home)?.share(total) ?? 0;
   const asks = places.map((from) => places.reduce((sum, home) => sum + share(from, home), 0));
   const serves = places.map((home) => places.reduce((sum, from) => sum + share(from, home), 0));
   const pitch = SIDE / places.length;
@@ -91,7 +101,12 @@ function bands(grid) {
       const up = `C${bottom + width} ${middle} ${top + width} ${middle} ${top + width} 0Z`;
       const colour = from === NONE || home === NONE ? "unknown" : from === home ? "local" : "remote";
       const tip = cellTip(cellName(from, home) + DATA.words.cell, sums, total);
-      return svg("path", { ...choosing("cell", cellId(from, home)), d: down + up, style: `fill:var(--${colour})`, "data-tip": tip });
+      return svg("path", {
+        ...choosing("cell", cellId(from, home)),
+        d: down + up,
+        style: `fill:var(--${colour})`,
+        "data-tip": tip,
+      });
     }),
   );
   /** @type {(shares: number[], having: number[], part: "cpus" | "memory") => HTMLElement} */
@@ -100,14 +115,29 @@ function bands(grid) {
       const size = DATA.nodes.find(({ id }) => id === place)?.[part];
       if (!having.includes(place)) return html("li", { class: "absent" });
       const name = place === NONE ? "?" : places.length > 4 ? String(place) : `node ${place}`;
-      return html("li", { "data-tip": size }, html("b", {}, name), places.length <= 4 && html("small", {}, size), percent(shares[at]));
+      return html(
+        "li",
+        { "data-tip": size },
+        html("b", {}, name),
+        places.length <= 4 && html("small", {}, size),
+        percent(shares[at]),
+      );
     });
     return html("ul", { class: "boxes" }, ...items);
   };
   const side = (/** @type {string} */ text) => html("p", { class: "side" }, text);
   const keys = legend(["local", "remote"].map((name) => ({ name, colour: name })));
   const [top, bottom] = [boxes(asks, CPU_NODES, "cpus"), boxes(serves, MEMORY_NODES, "memory")];
-  return html("figure", { class: "bands" }, side("CPUs that asked"), top, drawing(shapes), bottom, side("Memory that served"), keys);
+  return html(
+    "figure",
+    { class: "bands" },
+    side("CPUs that asked"),
+    top,
+    drawing(shapes),
+    bottom,
+    side("Memory that served"),
+    keys,
+  );
 }
 
 /**
@@ -119,7 +149,7 @@ function levelsByNode(narrowing) {
   const columns = [...new Set([...grid.values()].flatMap((row) => [...row.keys()]))].sort((a, b) => a - b);
   const head = (/** @type {number} */ level) => DATA.enums.level[level] ?? "unknown";
   return [
-    matrix(grid, { corner: "CPU node", columns, head, isByNode: false, isWhole: false }),
+    matrix(grid, { columns, head, isByNode: false, isWhole: false }),
     command("report FILE --by cpu-node,level", narrowing),
   ];
 }
@@ -129,9 +159,16 @@ export function nodesView(all) {
   if (!DATA.hasHomes && TABLES.levels.rows > 0) return levelsByNode(all);
   const narrowing = all.without("cell");
   const { isCounted, cpuNode } = SCOPES.keys;
-  const grid = groupByTwo(TABLES.code, narrowing, (_, scope) => (isCounted[scope] ? cpuNode[scope] : null), ofScope("memoryNode"));
+  const grid = groupByTwo(
+    TABLES.code,
+    narrowing,
+    (_, scope) => (isCounted[scope] ? cpuNode[scope] : null),
+    ofScope("memoryNode"),
+  );
   if (grid.size === 0) return [note("This selection has no load that the matrix counts.")];
-  const shape = { corner: "CPU ↓ memory →", columns: MEMORY_NODES, head: nodeId, isByNode: true, isWhole: narrowing.isWhole };
+  const prefix = MEMORY_NODES.length > DETAILED_COLUMNS ? "" : "mem ";
+  const head = (/** @type {number} */ home) => prefix + nodeId(home);
+  const shape = { columns: MEMORY_NODES, head, isByNode: true, isWhole: narrowing.isWhole };
   return [
     html("div", { class: "pair" }, matrix(grid, shape), HAS_NODES && bands(grid)),
     command("report FILE --by cpu-node,mem-node", narrowing, MATRIX_TERMS),

@@ -27,7 +27,11 @@ const SHADES = 12;
 export function rankedRows(groups) {
   const rows = byCost(groups).map(([key, sums]) => ({ key, sums }));
   const rest = rows.find(({ key }) => key === NONE);
-  return { rows: rows.filter((row) => row !== rest), rest: rest ?? /** @type {false} */ (false), total: Sums.of(groups.values()) };
+  return {
+    rows: rows.filter((row) => row !== rest),
+    rest: rest ?? /** @type {false} */ (false),
+    total: Sums.of(groups.values()),
+  };
 }
 
 /**
@@ -35,7 +39,8 @@ export function rankedRows(groups) {
  * @param {import("./data.js").List<unknown>} list
  * @param {string} noun
  */
-export const unlisted = (list, noun) => `Not listed: the run's ${counted(list.distinct - list.items.length, `cheapest ${noun}`)}`;
+export const unlisted = (list, noun) =>
+  `Not listed: the run's ${counted(list.distinct - list.items.length, `cheapest ${noun}`)}`;
 
 /** @param {Narrowing} all */
 export function objectsView(all) {
@@ -44,16 +49,18 @@ export function objectsView(all) {
   const { items } = DATA.objects;
   /** @type {(head: string, key: string) => RowColumn} */
   const nodes = (head, key) => {
-    const known = (/** @type {number} */ _, /** @type {number} */ scope) => (SCOPES.keys[key][scope] === NONE ? null : SCOPES.keys[key][scope]);
+    const known = (/** @type {number} */ _, /** @type {number} */ scope) =>
+      SCOPES.keys[key][scope] === NONE ? null : SCOPES.keys[key][scope];
     const parts = groupByTwo(TABLES.code, narrowing, ofScope("object"), known);
-    return { head, kind: "words", cell: (row) => largestParts(parts.get(row.key), String, 2) };
+    return { head, kind: "words", cell: (row) => largestParts(parts.get(row.key), (node) => `node\u00a0${node}`, 2) };
   };
   /** @type {RowColumn[]} */
   const columns = [
     {
       head: "Object",
       kind: "name",
-      cell: ({ key }) => (key === NONE ? unlisted(DATA.objects, "object") : nameButton("object", IDS.object[key], items[key])),
+      cell: ({ key }) =>
+        key === NONE ? unlisted(DATA.objects, "object") : nameButton("object", IDS.object[key], items[key]),
       order: ({ key }) => items[key].short,
     },
     ...costColumns(total),
@@ -80,9 +87,11 @@ function stripShapes(narrowing, index, nodeKey) {
   const cellOf = (/** @type {number} */ row, /** @type {number} */ scope) =>
     strip[row] === index && step[scope] !== NONE ? band[row] * STEPS + step[scope] : null;
   const cells = groupByTwo(TABLES.addresses, narrowing, cellOf, nodeKey ? ofScope(nodeKey) : () => 0);
-  const costOf = (/** @type {number} */ cell) => Sums.of(cells.get(cell)?.values() ?? []).cost * wholeStepFactor(cell % STEPS);
+  const costOf = (/** @type {number} */ cell) =>
+    Sums.of(cells.get(cell)?.values() ?? []).cost * wholeStepFactor(cell % STEPS);
   const hottest = [...cells.keys()].reduce((most, cell) => Math.max(most, costOf(cell)), 0);
-  const place = (/** @type {number} */ edge) => (DATA.edges[edge] - DATA.edges[first]) / (DATA.edges[end] - DATA.edges[first] || 1);
+  const place = (/** @type {number} */ edge) =>
+    (DATA.edges[edge] - DATA.edges[first]) / (DATA.edges[end] - DATA.edges[first] || 1);
   const { bands } = DATA.strips[index];
   /** @type {Map<string, string>} */
   const paths = new Map();
@@ -90,7 +99,10 @@ function stripShapes(narrowing, index, nodeKey) {
     const [row, column] = [Math.floor(cell / STEPS), cell % STEPS];
     const shade = Math.ceil(SHADES * Math.sqrt(costOf(cell) / hottest)) / SHADES;
     const style = nodeKey ? `fill:var(--${nodeColour(byCost(parts)[0][0])})` : `fill:var(--accent);opacity:${shade}`;
-    paths.set(style, (paths.get(style) ?? "") + box(place(column), place(column + 1), row / bands, Math.min(1, (row + 1) / bands)));
+    paths.set(
+      style,
+      (paths.get(style) ?? "") + box(place(column), place(column + 1), row / bands, Math.min(1, (row + 1) / bands)),
+    );
   }
   return [...paths].map(([style, d]) => svg("path", { d, style }));
 }
@@ -110,11 +122,17 @@ DATA.nodes.forEach((_, index) => {
 
 /** @param {Narrowing} narrowing */
 export function addressesView(narrowing) {
-  const [control, colour] = switcher("addresses.colour", "Color by", HAS_NODES ? ["home", "reader", "cost"] : ["cost"]);
+  const [control, colour] = switcher(
+    "addresses.colour",
+    "Colour by",
+    HAS_NODES ? ["home", "reader", "cost"] : ["cost"],
+  );
   const nodeKey = colour === "cost" ? null : colour === "home" ? "memoryNode" : "cpuNode";
   const total = allLoads(narrowing);
   const all = byCost(groupBy(TABLES.addresses, narrowing, ofRow(TABLES.addresses, "strip")));
-  const shown = all.slice(0, MAX_STRIPS).filter(([, sums], at) => at === 0 || sums.cost >= MIN_STRIP_SHARE * total.cost);
+  const shown = all
+    .slice(0, MAX_STRIPS)
+    .filter(([, sums], at) => at === 0 || sums.cost >= MIN_STRIP_SHARE * total.cost);
   if (shown.length === 0) return [note("This selection has no address in the costliest objects.")];
   const [first, end] = chosenSteps();
   const figures = shown.map(([index, sums], at) => {
@@ -124,10 +142,15 @@ export function addressesView(narrowing) {
       title: html("span", {}, name, `${label}: ${percent(sums.costShare(total))}`),
       height: shown.length === 1 ? 200 : 112,
       x: at === shown.length - 1 ? timeTicks(DATA.edges[first], DATA.edges[end]) : [],
-      y: [{ at: 0, label: "0" }, { at: 1, label: size }],
+      y: [
+        { at: 0, label: "0" },
+        { at: 1, label: size },
+      ],
       shapes: stripShapes(narrowing, index, nodeKey),
     });
   });
-  const keys = nodeKey ? legend(DATA.nodes.map(({ id }) => ({ name: `node ${id}`, colour: nodeColour(id ?? NONE) }))) : null;
+  const keys = nodeKey
+    ? legend(DATA.nodes.map(({ id }) => ({ name: `node ${id}`, colour: nodeColour(id ?? NONE) })))
+    : null;
   return [html("div", { class: "controls" }, control), ...figures, keys];
 }

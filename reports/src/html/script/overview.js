@@ -59,7 +59,11 @@ export function tilesView(narrowing) {
 export function choicesView(narrowing) {
   if (narrowing.isWhole) return [];
   const chips = narrowing.choices.map(({ kind, label }) =>
-    button({ class: "chip", "data-drop": kind, "aria-label": `Drop the ${kind} ${label}` }, html("small", {}, kind), html("span", {}, label)),
+    button(
+      { class: "chip", "data-drop": kind, "aria-label": `Drop the ${kind} ${label}` },
+      html("small", {}, kind),
+      html("span", {}, label),
+    ),
   );
   const share = percent(allLoads(narrowing).costShare(WHOLE_RUN) ?? 0);
   return [...chips, html("output", {}, `${share} of the ${DATA.words.cost}`), button({ "data-drop": "all" }, "Clear")];
@@ -81,17 +85,19 @@ export function cpuTimeView(narrowing) {
   const loads = Sums.of(addresses.values());
   const [exact, inferred, none] = [0, 1, 2].map((key) => percent(addresses.get(key)?.share(loads) ?? 0));
   return [
+    note(`Where ${time.seconds.toFixed(2)} s of ${time.whole} went.`),
     table({
       id: "cpu-time",
       noun: "samples",
       most: rows.length,
       rows,
       columns: [
-        { head: `Where ${time.seconds.toFixed(2)} s of ${time.whole} went`, kind: "words", cell: (row) => row.name },
         { head: "Share", kind: "bar", cell: (row) => bar(row.share), order: (row) => row.share },
+        { head: "Spent", kind: "words", cell: (row) => row.name },
       ],
     }),
-    loads.samples > 0 && note(`Of the time at loads, ${exact} has an exact address, ${inferred} an inferred one and ${none} none.`),
+    loads.samples > 0 &&
+      note(`Of the time at loads, ${exact} has an exact address, ${inferred} an inferred one and ${none} none.`),
     command("report FILE", narrowing),
   ];
 }

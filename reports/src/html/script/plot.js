@@ -66,7 +66,9 @@ export const drawing = (shapes) =>
  * @param {{ title: import("./dom.js").Child, height: number, x: Tick[], y: Tick[], shapes: Element[] }} chart
  */
 export function plot({ title, height, x, y, shapes }) {
-  const grid = y.map(({ at, label }) => html("div", { class: "y", style: `bottom:${at * 100}%` }, html("span", {}, label)));
+  const grid = y.map(({ at, label }) =>
+    html("div", { class: "y", style: `bottom:${at * 100}%` }, html("span", {}, label)),
+  );
   const ticks = x.map(({ at, label }) => html("span", { class: "x", style: `left:${at * 100}%` }, label));
   const area = html("div", { class: "area", style: `height:${height}px` }, ...grid, drawing(shapes), ...ticks);
   return html("figure", { class: x.length > 0 ? "plot with-axis" : "plot" }, html("figcaption", {}, title), area);
@@ -95,7 +97,11 @@ export function stackedBars(layers, edges) {
 
 /** @param {{ name: string, colour: string }[]} keys */
 export const legend = (keys) =>
-  html("ul", { class: "keys" }, ...keys.map(({ name, colour }) => html("li", { style: `--colour:var(--${colour})` }, name)));
+  html(
+    "ul",
+    { class: "keys" },
+    ...keys.map(({ name, colour }) => html("li", { style: `--colour:var(--${colour})` }, name)),
+  );
 
 /** How many colours `series-N` there are. */
 export const SERIES_COLOURS = 6;

@@ -63,7 +63,8 @@ function offsetsOf(narrowing, index) {
   return [
     html("p", { class: "meaning" }, line.meaning),
     table({ id: "offsets", noun: "offsets", most: 16, columns, rows }),
-    !narrowing.isWhole && note("The counts are of this selection. The verdict, threads, nodes and code are of the whole run."),
+    !narrowing.isWhole &&
+      note("The counts are of this selection. The verdict, threads, nodes and code are of the whole run."),
   ];
 }
 
@@ -75,7 +76,11 @@ export function sharingView(narrowing) {
   const total = allLoads(narrowing);
   /** @type {AccessColumn[]} */
   const columns = [
-    { head: "Line", kind: "name", cell: ({ key }) => nameButton("line", IDS.line[key], { name: items[key].address, short: items[key].address }) },
+    {
+      head: "Line",
+      kind: "name",
+      cell: ({ key }) => nameButton("line", IDS.line[key], { name: items[key].address, short: items[key].address }),
+    },
     { head: "Object", kind: "name", cell: ({ key }) => items[key].objects },
     { head: "Verdict", kind: "words", cell: ({ key }) => items[key].verdict, order: ({ key }) => items[key].verdict },
     {
@@ -85,13 +90,19 @@ export function sharingView(narrowing) {
       order: ({ loads }) => loads.cost,
     },
     ...accessCounts(),
-    { head: "Threads", kind: "figure", cell: ({ key }) => count(items[key].threads), order: ({ key }) => items[key].threads },
+    {
+      head: "Threads",
+      kind: "figure",
+      cell: ({ key }) => count(items[key].threads),
+      order: ({ key }) => items[key].threads,
+    },
   ];
   const chosen = chosenIndex("line");
   const inside = () => offsetsOf(narrowing, chosen);
   return [
     table({ id: "sharing", noun: "contended lines", columns, rows, isChosen: ({ key }) => key === chosen, inside }),
-    distinct > items.length && note(`The page has the worst ${items.length} of the run's ${counted(distinct, "contended line")}.`),
+    distinct > items.length &&
+      note(`The page has the worst ${items.length} of the run's ${counted(distinct, "contended line")}.`),
     command("sharing FILE", narrowing),
   ];
 }

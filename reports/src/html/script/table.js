@@ -13,7 +13,7 @@ import { count, percent } from "./format.js";
  * @template R
  * @typedef {object} Column
  * @property {string} head
- * @property {"name" | "words" | "figure" | "bar"} kind
+ * @property {"name" | "words" | "figure" | "bar" | "line-number"} kind
  * @property {(row: R) => Child} cell
  * @property {(row: R) => number | string | null} [order] What it sorts by, if it sorts.
  */
@@ -33,6 +33,8 @@ import { count, percent } from "./format.js";
  */
 
 const ROWS_AT_FIRST = 10;
+/** Only such a word may be broken to make a table fit. */
+const LONG_WORD = /\S{19}/;
 
 /**
  * @template R
@@ -65,6 +67,17 @@ function headCell(id, { head, kind, order }) {
 
 /**
  * @template R
+ * @param {Column<R>} column
+ * @param {R} row
+ */
+function bodyCell({ head, kind, cell }, row) {
+  const element = html("td", { class: kind, "data-head": head }, cell(row));
+  if (kind === "words" && LONG_WORD.test(element.textContent ?? "")) element.classList.add("long");
+  return element;
+}
+
+/**
+ * @template R
  * @param {TableSpec<R>} spec
  */
 export function table(spec) {
@@ -73,7 +86,7 @@ export function table(spec) {
   const showsAll = SETTINGS.get(`${id}.rows`) === "all";
   const shown = sortedRows(spec).filter((row, index) => showsAll || index < most || isChosen?.(row));
   const line = (/** @type {R} */ row, /** @type {string | false | undefined} */ kind) =>
-    html("tr", { class: kind }, ...columns.map((it) => html("td", { class: it.kind, "data-head": it.head }, it.cell(row))));
+    html("tr", { class: kind }, ...columns.map((column) => bodyCell(column, row)));
   const body = html("tbody", {});
   for (const row of shown) {
     body.append(line(row, isChosen?.(row) ? "chosen" : classOf?.(row)));
@@ -130,7 +143,12 @@ export function costColumns(total) {
  * @returns {Column<{ sums: Sums }>}
  */
 function figure(head, read, write) {
-  return { head, kind: "figure", cell: ({ sums }) => sums.samples > 0 && write(read(sums)), order: ({ sums }) => read(sums) };
+  return {
+    head,
+    kind: "figure",
+    cell: ({ sums }) => sums.samples > 0 && write(read(sums)),
+    order: ({ sums }) => read(sums),
+  };
 }
 
 /**
@@ -140,11 +158,14 @@ function figure(head, read, write) {
  * @param {import("./data.js").Name} name
  */
 export function nameButton(kind, id, { name, short }) {
-  return button({ ...choosing(kind, id), class: name === null && "unknown", "data-tip": name !== short && name }, short);
+  return button(
+    { ...choosing(kind, id), class: name === null && "unknown", "data-tip": name !== short && name },
+    short,
+  );
 }
 
 /**
- * The largest parts of a whole, such as `0: 85%, 1: 9%, 2 more`. One that is alone has no share.
+ * The largest parts of a whole, such as `node 0: 85%, node 1: 9%, 2 more`. One that is alone has no share.
  * @param {Map<number, Sums> | undefined} parts
  * @param {(key: number) => string | null | undefined} nameOf Parts without a name count in the whole, and are not shown.
  * @param {number} most

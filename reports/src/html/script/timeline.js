@@ -93,15 +93,21 @@ function costPlot(narrowing, panels) {
   const steps = groupByTwo(TABLES.code, narrowing, ofScope("step"), layerOf);
   const totals = ALL_STEPS.map((step) => Sums.of(steps.get(step)?.values() ?? []));
   const total = Sums.of(totals);
-  const share = (/** @type {number} */ step, /** @type {number} */ layer) => steps.get(step)?.get(layer)?.costShare(total) ?? 0;
-  const layers = keys.map((key, layer) => ({ ...key, values: ALL_STEPS.map((step) => share(step, layer) * wholeStepFactor(step)) }));
+  const share = (/** @type {number} */ step, /** @type {number} */ layer) =>
+    steps.get(step)?.get(layer)?.costShare(total) ?? 0;
+  const layers = keys.map((key, layer) => ({
+    ...key,
+    values: ALL_STEPS.map((step) => share(step, layer) * wholeStepFactor(step)),
+  }));
   const { shapes, y } = stackedBars(layers, DATA.edges.map(placeOf));
   const tips = ALL_STEPS.map((step) => {
     const [from, to] = [DATA.edges[step], DATA.edges[step + 1]];
-    const readings = panels.filter(({ series }) => !series[0].name).map(({ title, isShare, series }) => {
-      const [, value] = series[0].readings[step];
-      return value !== null && `${title}: ${isShare ? percent(value) : count(value)}`;
-    });
+    const readings = panels
+      .filter(({ series }) => !series[0].name)
+      .map(({ title, isShare, series }) => {
+        const [, value] = series[0].readings[step];
+        return value !== null && `${title}: ${isShare ? percent(value) : count(value)}`;
+      });
     return tipArea(placeOf(from), placeOf(to), [
       `${shortSeconds(from)} s to ${shortSeconds(to)} s, ${counted(totals[step].samples, "sample")}`,
       ...keys.map(({ name }, layer) => share(step, layer) > 0 && `${percent(share(step, layer))} ${name}`),

@@ -28,7 +28,11 @@ function byteMap(size, fields, total) {
   const hottest = Math.max(...innermost.map(({ sums }) => sums.cost));
   const parts = innermost.map(({ path, offset, size: bytes, sums }) => {
     const style = `left:${(100 * offset) / size}%;width:${(100 * (bytes ?? 0)) / size}%;--heat:${Math.sqrt(sums.cost / hottest) || 0}`;
-    return html("span", { style, "data-tip": `${path}\n${percent(sums.costShare(total) ?? 0)}` }, path.split(".").at(-1));
+    return html(
+      "span",
+      { style, "data-tip": `${path}\n${percent(sums.costShare(total) ?? 0)}` },
+      path.split(".").at(-1),
+    );
   });
   const lines = size / CACHE_LINE_BYTES;
   return html("div", { class: "bytes", style: `--lines:${lines > MAX_DRAWN_LINES ? 0.5 : lines}` }, ...parts);
@@ -54,7 +58,11 @@ function layout(type, byField) {
       rows: fields,
       classOf: (field) => (lineOf(field) > lineOf(fields[fields.indexOf(field) - 1]) ? "source gap" : "source"),
       columns: [
-        { head: "Field", kind: "name", cell: ({ path, depth }) => html("span", { style: `padding-left:${depth}em` }, path) },
+        {
+          head: "Field",
+          kind: "name",
+          cell: ({ path, depth }) => html("span", { style: `padding-left:${depth}em` }, path),
+        },
         { head: "Type", kind: "words", cell: (field) => field.type },
         { head: "Offset", kind: "figure", cell: ({ offset }) => count(offset), order: ({ offset }) => offset },
         { head: "Bytes", kind: "figure", cell: ({ size }) => count(size), order: ({ size }) => size },
@@ -84,8 +92,17 @@ export function typesView(narrowing) {
   const columns = [
     { head: "Type", kind: "name", cell: ({ key }) => name(key), order: ({ key }) => items[key]?.short ?? "" },
     ...costColumns(total),
-    { head: "Bytes", kind: "figure", cell: ({ key }) => items[key] && count(items[key].size), order: ({ key }) => items[key]?.size ?? null },
-    { head: "Fields", kind: "words", cell: ({ key }) => largestParts(fields.get(key), (field) => DATA.fields[field]?.path, 3) },
+    {
+      head: "Bytes",
+      kind: "figure",
+      cell: ({ key }) => items[key] && count(items[key].size),
+      order: ({ key }) => items[key]?.size ?? null,
+    },
+    {
+      head: "Fields",
+      kind: "words",
+      cell: ({ key }) => largestParts(fields.get(key), (field) => DATA.fields[field]?.path, 3),
+    },
   ];
   const chosen = chosenIndex("type");
   const type = items[chosen];
