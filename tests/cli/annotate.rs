@@ -32,6 +32,9 @@ fn fields_and_layouts_outlast_the_binary() {
     fs::remove_file(sandbox.path("ledger")).unwrap();
     assert_eq!(before, (sandbox.json(&by_field), sandbox.json(&["annotate", "--type", "account"])));
 
+    let by_object = sandbox.rows(&["report", "--by", "object", "--where", "function=open_accounts"]);
+    assert_eq!(by_object[0]["main_type"], "account");
+
     let (fields, layout) = before;
     assert_eq!(
         sampled(&fields["rows"], &["type_size", "field", "field_offset", "field_size", "samples"]),

@@ -43,6 +43,8 @@ pub struct OperandFlow {
     pub value_bytes: u64,
     /// Whether it writes, as a store or a read-modify-write does.
     pub writes: bool,
+    /// It is a load, and a store to the same address follows it with no branch between them.
+    pub is_written_back: bool,
     /// The position of the first of the instructions that use this address at nearby offsets. They are the copies in
     /// an unrolled loop, or the fields of one element, and together they are called a stream.
     pub stream: u64,

@@ -114,7 +114,7 @@ impl Breakdown {
             let [groups] = scan.run([query]);
             return Self::from_groups(scan, keys, groups, limit);
         };
-        let uses = query.conditions.iter().cloned().fold(ObjectUse::query(), Query::only);
+        let uses = query.conditions.iter().cloned().fold(ObjectUse::query().and_by(&[Column::Type]), Query::only);
         let [groups, uses] = scan.run([query, uses]);
         Self {
             objects: Some((object_at, ObjectUse::by_name(scan.recordings, &uses, uses.ids()))),

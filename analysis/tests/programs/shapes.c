@@ -121,6 +121,15 @@ KEEP long by_case(order *orders, long count, int which) {
     return sum;
 }
 
+struct slab { long used; char bytes[]; };
+
+// An array of bytes is only the storage for what the code puts there.
+// accesses: point.y slab.bytes?
+KEEP double in_slab(struct slab *slab, long i) {
+    point *stored = (point *)slab->bytes;
+    return stored[i].y;
+}
+
 // An interpreter, in which every handler can follow every other.
 #define FOUR(each, n) each(n##0) each(n##1) each(n##2) each(n##3)
 #define SIXTEEN(each, n) FOUR(each, n##0) FOUR(each, n##1) FOUR(each, n##2) FOUR(each, n##3)

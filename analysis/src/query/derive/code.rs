@@ -201,8 +201,9 @@ impl<'a> CodeColumns<'a> {
     #[inline]
     fn writes(&mut self, code: u64, access: Access) -> bool {
         let Code { location, writes, .. } = &mut self.known[code as usize];
-        // Every source reports `add %rax,(%rdi)` as a load.
-        let modifies = || self.recording.instruction((*location)?)?.operand.as_ref().map(|operand| operand.writes);
+        // Every source reports `add %rax,(%rdi)` as a load, and of a separate load and store it is the load that waits.
+        let modifies =
+            || self.recording.instruction((*location)?)?.operand.as_ref().map(|it| it.writes || it.is_written_back);
         access.is_locked()
             || matches!(access.op(), Some(Op::Store | Op::Atomic))
             || access.op() == Some(Op::Load) && *writes.get_or_insert_with(|| modifies() == Some(true))

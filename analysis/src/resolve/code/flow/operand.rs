@@ -14,7 +14,7 @@ use super::symbolic::{Origin, Symbolic};
 use crate::model::ids::{LINE_BYTES, PAGE_BYTES};
 use crate::model::instruction::{Advance, InstructionInfo, Motion, OperandFlow, Runs};
 use crate::resolve::code::function::Function;
-use crate::resolve::code::step::{is_prefetch, repeats};
+use crate::resolve::code::step::{Step, is_prefetch, repeats};
 
 /// How many streams are listed as an address's feeders, and how many symbols are looked at to find them.
 const MAX_FEEDERS: usize = 6;
@@ -82,6 +82,13 @@ impl Flow {
         outwards.map(|index| (index, self.evolution(index).of(address))).find(|&(_, change)| change != Change::NONE)
     }
 
+    fn is_written_back(&self, step: usize) -> bool {
+        let Some(loaded) = self.function.steps[step].loads else { return false };
+        let rest = &self.function.steps[step..self.function.blocks[self.function.block_of(step)].steps.end];
+        let keeps_address = |later: &Step| !later.written.slots().any(|slot| loaded.registers().contains(slot));
+        rest.iter().take_while_inclusive(|later| keeps_address(later)).skip(1).any(|later| later.stores == Some(loaded))
+    }
+
     fn operand(&self, step: usize, position: &dyn Fn(usize) -> u64) -> Option<OperandFlow> {
         let own = &self.function.steps[step];
         let bytes = own.operand().map(|operand| operand.bytes.max(own.instruction.memory_size().size()) as u64)?;
@@ -90,6 +97,7 @@ impl Flow {
             bytes,
             value_bytes: self.value_bytes(step).unwrap_or(bytes),
             writes: own.stores.is_some(),
+            is_written_back: self.is_written_back(step),
             stream: position(step),
             ..OperandFlow::default()
         };

@@ -182,7 +182,9 @@ impl Claim {
             return Some(Fit { paths: paths_in(element, distance.constant, &strides)?, is_beside: true, is_in_array });
         }
         // Past a lone record there is more likely the rest of a derived class, or of the record that it is a member of.
-        if is_beside && !is_in_array && !is_scalar {
+        // Only a plain pointer to numbers is taken to have neighbours, as in `vector[2]`.
+        let has_neighbours = matches!(element.kind, Kind::Scalar(_)) && self.address.constant == 0;
+        if is_beside && !is_in_array && !has_neighbours {
             return None;
         }
         Some(Fit {

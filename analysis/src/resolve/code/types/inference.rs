@@ -282,8 +282,12 @@ impl<'f, 'a> Inference<'f, 'a> {
             Some(Candidate { fit, standing, extent: claim.extent })
         };
         let mut candidates = claims.filter_map(candidate).collect_vec();
-        // Any pointer may be cast to one to bytes.
-        let rank = |it: &Candidate| (it.fit.paths[0].is_byte(), it.fit.is_beside, it.standing);
+        // Any pointer may be cast to one to bytes, and an array of bytes may be the storage for anything.
+        let is_wide = width.is_none_or(|width| width.bytes > 1);
+        let rank = |it: &Candidate| {
+            let path = &it.fit.paths[0];
+            (path.is_byte(), is_wide && path.ends_in_bytes(), it.fit.is_beside, it.standing)
+        };
         let breadth = |it: &Candidate| {
             let element = &it.fit.paths[0].element().ty;
             (element.size, it.fit.paths[0].with_bases().count(), it.extent != Extent::Single, it.fit.is_in_array)

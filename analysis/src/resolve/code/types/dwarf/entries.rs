@@ -137,7 +137,9 @@ impl<'a> Entries<'a> {
         let begun = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
         let holder = begun.last().filter(|(range, _)| range.contains(&address));
         let Some(unit) = holder.and_then(|&(_, number)| self.unit(number)) else { return Vec::new() };
-        let functions = self.index(&unit).functions.iter().filter(|(range, _)| range.contains(&address));
+        let functions = &self.index(&unit).functions;
+        let begun = &functions[..functions.partition_point(|(range, _)| range.start <= address)];
+        let functions = begun.iter().rev().take_while(|(range, _)| range.contains(&address));
         functions.filter_map(|&(_, offset)| self.get(EntryId { unit: unit.number, offset })).collect()
     }
 

@@ -17,7 +17,7 @@ struct Scope {
 pub struct UnitIndex<'a> {
     /// In the order of their entries.
     scopes: Vec<Scope>,
-    /// The code of each function. One with a cold part has two ranges.
+    /// The code of each function, by address. One with a cold part has two ranges.
     pub functions: Vec<(Range<u64>, UnitOffset)>,
     /// The variables that have a fixed address.
     pub globals: Vec<(u64, UnitOffset)>,
@@ -30,6 +30,7 @@ impl<'a> UnitIndex<'a> {
     pub fn new(unit: UnitRef<Reader<'a>>) -> Self {
         let mut index = Self::default();
         let _ = index.read(unit);
+        index.functions.sort_by_key(|(range, _)| range.start);
         index
     }
 
