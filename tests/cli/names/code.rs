@@ -4,7 +4,7 @@ use memlat_fixtures::{Format, Machine, Sample, source};
 use serde_json::{Value, json};
 
 use super::{RECORDING, record, shell};
-use crate::support::{Sandbox, may_sample, project};
+use crate::support::{MEMLAT, Sandbox, may_sample, project, succeeded};
 
 /// The function, line and object of the 200 faults in code.c.
 #[track_caller]
@@ -82,6 +82,64 @@ fn a_debug_file_supplies_names_after_the_recording() {
 }
 
 #[test]
+fn a_debug_file_alone_adds_lines_to_a_binary_that_had_only_symbols() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("code.c", &["-O2", "-g", "-Wl,--build-id"]);
+    shell(&sandbox, "objcopy --only-keep-debug code later.debug; strip --strip-debug code");
+    record(&sandbox, &[&program]);
+    std::fs::remove_file(program).unwrap();
+    let symbols_only = json!(["outer", null, "table"]);
+    assert_eq!(names(&sandbox, &[]), symbols_only);
+    assert_eq!(names(&sandbox, &["--symbols", "later.debug"]), all_names());
+    assert_eq!(names(&sandbox, &["--symbols", RECORDING]), symbols_only);
+}
+
+#[test]
+#[ignore = "needs xz"]
+fn a_stripped_binary_has_the_functions_of_its_gnu_debugdata() {
+    let script = "objcopy --only-keep-debug code mini; objcopy -S --keep-symbol=outer mini; xz mini
+        strip code; objcopy --add-section .gnu_debugdata=mini.xz code";
+    assert_eq!(names_when_built(&[], script), json!(["outer", null, null]));
+}
+
+#[test]
+#[ignore = "needs debuginfod"]
+fn debuginfod_is_asked_by_a_report_but_not_by_the_recorder() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("code.c", &["-O2", "-g", "-Wl,--build-id"]);
+    shell(&sandbox, "mkdir served; objcopy --only-keep-debug code served/code.debug; strip code");
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let script = format!(
+        "debuginfod -d index -p {port} -F served 2>log & trap \"kill $!\" EXIT
+        export DEBUGINFOD_URLS=http://127.0.0.1:{port} DEBUGINFOD_CACHE_PATH=$PWD/cache no_proxy=127.0.0.1
+        until DEBUGINFOD_CACHE_PATH=$PWD/probe debuginfod-find debuginfo $PWD/code; do rm -rf probe; sleep 0.1; kill -0 $!; done
+        {MEMLAT} record --source faults {program}
+        test ! -e cache
+        {MEMLAT} report --by function,source-line,object > first
+        rm served/code.debug
+        {MEMLAT} report --by function,source-line,object | cmp - first"
+    );
+    succeeded(sandbox.command("timeout").args(["120", "sh", "-ec", &script]).env_remove("DEBUGINFOD_URLS").output().unwrap());
+    let table = std::fs::read_to_string(sandbox.path("first")).unwrap();
+    assert!(["inner", "code.c:7", "table"].iter().all(|name| table.contains(name)), "{table}");
+}
+
+#[test]
+fn a_program_that_runs_from_a_memfd_is_no_generated_code() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    // It waits at its end, since a file in memory can be opened only while a process has it.
+    std::fs::write(sandbox.path("wait.c"), "#include <unistd.h>\n__attribute__((destructor)) void linger(void) { sleep(1); }").unwrap();
+    record(&sandbox, &[&sandbox.compile("from_memory.c", &[]), &sandbox.compile("code.c", &["-O2", "-g", "wait.c"])]);
+    assert_eq!(names(&sandbox, &[]), all_names());
+}
+
+#[test]
 fn a_report_is_the_same_after_the_binary_is_rebuilt_or_deleted() {
     if !may_sample() {
         return;
@@ -111,6 +169,21 @@ fn call_stacks_name_callers_and_inlined_functions() {
     sandbox.text(&["export", RECORDING, "-o", "stacks.folded"]);
     let stacks = std::fs::read_to_string(sandbox.path("stacks.folded")).unwrap();
     assert!(stacks.contains(";main;outer;inner 200\n"), "{stacks}");
+}
+
+#[test]
+fn call_stacks_need_no_frame_pointers() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    // A period of a page fault or two would get a small copy of the stack, and a signal's frame is large.
+    record(&sandbox, &["-g", "-c", "100", &sandbox.compile("callers.c", &["-O2", "-fomit-frame-pointer"])]);
+    sandbox.text(&["export", RECORDING, "-o", "stacks.folded"]);
+    let stacks = std::fs::read_to_string(sandbox.path("stacks.folded")).unwrap();
+    let stack = stacks.lines().find(|stack| stack.contains(";handler ")).unwrap_or_default();
+    let own = Vec::from_iter(stack.split([';', ' ']).filter(|name| ["main", "compare", "aligned", "handler"].contains(name)));
+    assert_eq!(own, ["main", "compare", "aligned", "handler"], "{stacks}");
 }
 
 #[test]
@@ -176,6 +249,12 @@ fn generated_code_is_named_from_its_map_but_not_through_a_symbolic_link() {
         let found = generated_function(&sandbox, &arguments);
         shell(&sandbox, "rm /tmp/perf-$(cat pid).map");
         assert_eq!(found, expected);
+    }
+    // The user can vouch for the map afterwards, but not for another process's.
+    shell(&sandbox, "mkdir maps; cp names maps/perf-$(cat pid).map; cp names jvm.map; cp names perf-0.map");
+    for (path, expected) in [("maps", json!("int Grid.fill(int)")), ("jvm.map", json!("int Grid.fill(int)")), ("perf-0.map", json!(null))] {
+        let rows = sandbox.rows(&["report", "--by", "function", "--where", "module=[jit]", "--symbols", path]);
+        assert_eq!(rows[0]["function"], expected, "{path}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! `record --heap`.
 
 use super::{RECORDING, objects, only_object, record, shell};
-use crate::support::{MEMLAT, Sandbox, may_sample, project, stderr, stdout, succeeded};
+use crate::support::{MEMLAT, Sandbox, may_sample, project, skip, stderr, stdout, succeeded};
 
 /// `use_SITE` must have been sampled this often, and only in the blocks of `make_SITE`.
 #[track_caller]
@@ -29,6 +29,7 @@ fn c_sites_are_told_apart_across_reuse_threads_and_fork() {
 
     record(&sandbox, &["--heap-min", "300k", &program]);
     check_sites(&sandbox, "", &[("grown", 32)]);
+    // One small block is too few to name anything.
     assert!(objects(&sandbox, RECORDING, "use_zeroed").keys().all(|name| !name.contains("allocated")));
 }
 
@@ -73,6 +74,79 @@ fn programs_run_undisturbed_even_once_the_recorder_has_gone() {
         let output = sandbox.run(&["record", "--source", "faults", "--heap", &program, strain]);
         assert_eq!(stdout(&output), "done\n", "{strain}: {}", stderr(&output));
         assert!(stderr(&output).lines().all(|line| line.starts_with("memlat: ")), "{strain}: {}", stderr(&output));
+    }
+}
+
+#[test]
+fn programs_survive_their_own_seccomp_filter_and_mlockall() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("confined.c", &["-O2"]);
+    for restriction in ["filter", "thread", "lock", "future"] {
+        let bare = sandbox.command(&program).arg(restriction).output().unwrap();
+        if !bare.status.success() {
+            skip(&format!("this machine does not allow the restriction {restriction:?}"));
+            continue;
+        }
+        let output = succeeded(sandbox.run(&["record", "--source", "faults", "--heap", &program, restriction]));
+        assert_eq!(stdout(&output), "done\n", "{restriction}");
+        assert_eq!(stderr(&output).contains("mlockall"), restriction == "lock", "{}", stderr(&output));
+    }
+}
+
+#[test]
+fn the_library_needs_no_symbol_version_and_no_later_process_has_its_path() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    record(&sandbox, &["--heap", "sh", "-ec", "cat $LD_PRELOAD > library; printf $LD_PRELOAD > path"]);
+    let library = std::fs::read(sandbox.path("library")).unwrap();
+    assert!(library.starts_with(b"\x7fELF") && !library.windows(6).any(|letters| letters == b"GLIBC_"));
+    // Whatever a process with the recorder's id has open, it takes a folder with this very name in it.
+    let path = std::fs::read_to_string(sandbox.path("path")).unwrap();
+    record(&sandbox, &["--heap", "sh", "-ec", &format!("test ! -e $(dirname $LD_PRELOAD)/$(basename {path})")]);
+}
+
+#[test]
+fn large_blocks_from_one_wrapper_are_separate_objects() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    record(&sandbox, &["--heap", &sandbox.compile("blocks.c", &["-O2"]), "wrapped"]);
+    let names = ["prices", "weights", "index"].map(|array| only_object(&sandbox, &format!("use_{array}")));
+    let expected = ["load_columns", "load_columns #2", "wrapped"];
+    assert_eq!(names, expected.map(|via| format!("[heap] allocated by make_array from {via}")));
+}
+
+#[test]
+fn small_blocks_are_named_by_sampling_and_memlats_own_work_is_left_out() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    record(&sandbox, &["--heap-min", "16k", &sandbox.compile("blocks.c", &["-O2"]), "small"]);
+    assert_eq!(objects(&sandbox, RECORDING, "use_nodes"), [("[heap] allocated by make_node".to_owned(), 3000)].into());
+    assert!(objects(&sandbox, RECORDING, "use_either").keys().all(|name| !name.contains("allocated")));
+    let table = sandbox.text(&["report", "--by", "module,object", "--format", "csv"]);
+    assert!(!table.contains("memlat_heap_events") && !table.contains("\nmemfd:memlat_heap"), "{table}");
+}
+
+#[test]
+fn a_block_that_a_deeply_bound_library_replaces_loses_its_name() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    std::fs::rename(sandbox.compile("blocks.c", &["-O2", "-shared", "-fPIC"]), sandbox.path("plug-in.so")).unwrap();
+    let program = sandbox.compile("blocks.c", &["-O2"]);
+    for bytes in ["65536", "67108864"] {
+        record(&sandbox, &["--heap", &program, "bypassed", bytes]);
+        assert!(!only_object(&sandbox, "use_replaced").contains("allocated"), "{bytes}");
+        assert_eq!(only_object(&sandbox, "use_kept"), "[heap] allocated by make_kept");
     }
 }
 

@@ -3,6 +3,7 @@
 mod code;
 mod data;
 mod heap;
+mod runtimes;
 
 use std::collections::BTreeMap;
 
