@@ -32,6 +32,9 @@ pub struct Selection {
     /// The step of the key `time`
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     interval: Option<Duration>,
+    /// The step of the key `offset` [default: 4KiB]
+    #[arg(long = "step", value_name = "BYTES", value_parser = positive_size)]
+    offset_step: Option<u64>,
     /// Take names from PATH too: a binary, a debug file, a perf-PID.map, or a folder of them
     #[arg(long, value_name = "PATH")]
     symbols: Vec<PathBuf>,
@@ -61,6 +64,10 @@ impl LimitArgs {
 
 fn positive_time(text: &str) -> Result<Duration> {
     Some(quantity::parse_time(text)?).filter(|time| !time.is_zero()).context("it must be more than 0")
+}
+
+fn positive_size(text: &str) -> Result<u64> {
+    Some(quantity::parse_size(text)?).filter(|&bytes| bytes > 0).context("it must be more than 0")
 }
 
 /// The help text of a `--by` option.
@@ -152,6 +159,7 @@ impl Selection {
         let dataset = Dataset::new(recordings)?;
         let mut scan = Scan { filter: self.filter(), ..Scan::new(&dataset) };
         scan.interval = self.step().unwrap_or(scan.interval);
+        scan.offset_step = self.offset_step.unwrap_or(scan.offset_step);
         let result = command(&scan);
         for (path, recording) in files.iter().zip(dataset.recordings()) {
             recording

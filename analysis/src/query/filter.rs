@@ -98,6 +98,10 @@ impl Pattern {
                 Self::Between(quantity::parse_count(first)?, quantity::parse_count(last)?)
             }
             Key::PageSize => Self::Exactly(quantity::parse_size(text)?.into()),
+            Key::Offset => {
+                let (first, last) = text.split_once('-').unwrap_or((text, text));
+                Self::Between(quantity::parse_size(first)?, quantity::parse_size(last)?)
+            }
             Key::Page => unit(PAGE_BYTES)?,
             Key::Line => unit(LINE_BYTES)?,
             Key::Time => Self::Exactly((quantity::parse_time(text)?.as_nanos() as f64 / 1e9).into()),

@@ -43,6 +43,7 @@ pub enum Key {
     Time,
     Host,
     Rank,
+    Offset,
 }
 
 /// The word for a value of a column that holds a `T`.
@@ -54,6 +55,7 @@ where
 }
 
 const TYPE: Part = Part::new("type", Column::Type, Shape::Name);
+const OBJECT: Part = Part::new("object", Column::ObjectName, Shape::Name);
 const PROCESS: Part = Part::new("process", Column::Process, Shape::HighId);
 const PROCESS_NAME: Part = Part::new("process_name", Column::Process, Shape::Name);
 
@@ -113,7 +115,8 @@ impl Key {
                 Part::new("start", Column::MappingStart, Shape::Address),
                 Part::new("end", Column::MappingEnd, Shape::Address)
             ],
-            Self::Object => parts![Part::new("object", Column::ObjectName, Shape::Name)],
+            Self::Object => parts![OBJECT],
+            Self::Offset => parts![Part::new("offset", Column::Offset, Shape::Id), OBJECT],
             Self::Type => parts![TYPE, Part::new("type_size", Column::Type, Shape::HighId).in_unit(Unit::Bytes)],
             Self::Field => parts![
                 Part::new("field", Column::Field, Shape::Name),

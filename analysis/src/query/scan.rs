@@ -12,7 +12,7 @@ use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
 use crate::format::store::ChunkReader;
 use crate::model::header::Source;
-use crate::model::ids::Nanos;
+use crate::model::ids::{Nanos, PAGE_BYTES};
 use crate::model::limits;
 use crate::model::name::Names;
 use crate::model::sample::{Batch, Column, Columns, Op};
@@ -29,6 +29,8 @@ pub struct Scan<'a> {
     pub filter: Filter,
     /// The step of [`Column::Interval`].
     pub interval: Nanos,
+    /// The step of [`Column::Offset`], in bytes.
+    pub offset_step: u64,
 }
 
 /// A recording and one of its chunks.
@@ -47,7 +49,8 @@ impl<'a> Worker<'a> {
         let recording = &self.scan.recordings[index];
         self.current.take_if(|(current, ..)| *current != index);
         let (_, reader, deriver) = self.current.get_or_insert_with(|| {
-            (index, recording.store.reader(), Deriver::new(recording, index, self.columns, self.scan.interval))
+            let deriver = Deriver::new(recording, index, self.columns, self.scan.interval);
+            (index, recording.store.reader(), deriver.with_offset_step(self.scan.offset_step))
         });
         let read = reader.read(chunk, deriver.columns, &mut |batch| {
             deriver.derive(batch);
@@ -71,7 +74,7 @@ impl<'a> Scan<'a> {
     }
 
     fn over(recordings: &'a [Recording], names: &'a Names) -> Self {
-        Self { recordings, names, filter: Filter::default(), interval: 1_000_000_000 }
+        Self { recordings, names, filter: Filter::default(), interval: 1_000_000_000, offset_step: PAGE_BYTES }
     }
 
     /// What took the samples.

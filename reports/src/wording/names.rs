@@ -87,7 +87,9 @@ pub fn hint(Unnamed { module, gap }: &Unnamed, about: &About) -> String {
             "run jcmd PID Compiler.perfmap while that JVM is still running, which needs no restart, and add \
              --symbols /tmp/perf-PID.map; or start it with -XX:+UnlockDiagnosticVMOptions {DUMP_PERF_MAP}"
         ),
-        NamingGap::PerfMap(_) if about.from_perf => "add --symbols with the perf-PID.map that its runtime wrote".to_owned(),
+        NamingGap::PerfMap(_) if about.from_perf => {
+            "add --symbols with the perf-PID.map that its runtime wrote".to_owned()
+        }
         NamingGap::PerfMap(_) => {
             "its runtime must write /tmp/perf-PID.map, as Node.js does with --perf-basic-prof".to_owned()
         }

@@ -14,7 +14,7 @@ use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 /// Enough for the standard library's frames in unoptimised Rust, and makes a slot 2 KiB.
 pub const STACK_BYTES: usize = 1976;
 /// On average one small block in this many is sampled, unless the recorder [thins](Channel::thinning) them further.
-pub const SMALL_PERIOD: u32 = 64;
+pub const SMALL_PERIOD: u32 = 32;
 pub const SIZE_CLASSES: usize = 64;
 const EMPTY: u32 = 0;
 const WRITING: u32 = 1;
@@ -169,6 +169,10 @@ pub struct Reader<'a, T, const SLOTS: usize>(&'a Queue<T, SLOTS>);
 impl<T, const SLOTS: usize> Reader<'_, T, SLOTS> {
     pub fn turns(&self) -> u64 {
         self.0.turns.load(Acquire)
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.0.dropped.load(Acquire)
     }
 
     /// The slot of this turn, if it is full.

@@ -47,6 +47,8 @@ pub struct Inbox<'a> {
     large: Cursor<'a, Allocation, LARGE_SLOTS>,
     small: Cursor<'a, Allocation, SMALL_SLOTS>,
     notices: Cursor<'a, Notice, NOTICE_SLOTS>,
+    /// How many small blocks had found no slot by the last round.
+    small_dropped: u64,
 }
 
 impl<'a> Inbox<'a> {
@@ -55,6 +57,7 @@ impl<'a> Inbox<'a> {
             large: Cursor::new(&channel.large)?,
             small: Cursor::new(&channel.small)?,
             notices: Cursor::new(&channel.notices)?,
+            small_dropped: 0,
         })
     }
 
@@ -62,10 +65,18 @@ impl<'a> Inbox<'a> {
     pub fn take(&mut self, horizon: Nanos) -> impl Iterator<Item = (Nanos, Pid, Step)> {
         let is_due = move |allocation: &Allocation| allocation.time < horizon;
         let large = self.large.take(is_due).map(|(turn, allocation)| (StackSlot::Large(turn), allocation));
+        // After a burst that filled the queue, the small blocks in it also stand for those that found no room.
+        let dropped = self.small.reader.dropped();
+        let in_burst = dropped.wrapping_sub(std::mem::replace(&mut self.small_dropped, dropped));
         let small = self.small.take(is_due).map(|(turn, allocation)| (StackSlot::Small(turn), allocation));
-        let allocations = large.chain(small).map(|(slot, &Allocation { time, pid, address, size, weight, .. })| {
-            (time, pid, Step::Allocate { addresses: address..address.saturating_add(size.max(1)), weight, slot })
-        });
+        let allocations =
+            large.chain(small).map(move |(slot, &Allocation { time, pid, address, size, weight, .. })| {
+                let weight = match slot {
+                    StackSlot::Large(_) => weight,
+                    StackSlot::Small(_) => (f64::from(weight) * (1.0 + in_burst as f64 / SMALL_SLOTS as f64)) as u32,
+                };
+                (time, pid, Step::Allocate { addresses: address..address.saturating_add(size.max(1)), weight, slot })
+            });
         let notices = self.notices.take(move |notice| notice.time < horizon).filter_map(|(_, notice)| {
             let step = match notice.kind {
                 Notice::FREE => Step::Free { address: notice.address },

@@ -122,7 +122,9 @@ fn debuginfod_is_asked_by_a_report_but_not_by_the_recorder() {
         rm served/code.debug
         {MEMLAT} report --by function,source-line,object | cmp - first"
     );
-    succeeded(sandbox.command("timeout").args(["120", "sh", "-ec", &script]).env_remove("DEBUGINFOD_URLS").output().unwrap());
+    succeeded(
+        sandbox.command("timeout").args(["120", "sh", "-ec", &script]).env_remove("DEBUGINFOD_URLS").output().unwrap(),
+    );
     let table = std::fs::read_to_string(sandbox.path("first")).unwrap();
     assert!(["inner", "code.c:7", "table"].iter().all(|name| table.contains(name)), "{table}");
 }
@@ -134,7 +136,11 @@ fn a_program_that_runs_from_a_memfd_is_no_generated_code() {
     }
     let sandbox = Sandbox::new();
     // It waits at its end, since a file in memory can be opened only while a process has it.
-    std::fs::write(sandbox.path("wait.c"), "#include <unistd.h>\n__attribute__((destructor)) void linger(void) { sleep(1); }").unwrap();
+    std::fs::write(
+        sandbox.path("wait.c"),
+        "#include <unistd.h>\n__attribute__((destructor)) void linger(void) { sleep(1); }",
+    )
+    .unwrap();
     record(&sandbox, &[&sandbox.compile("from_memory.c", &[]), &sandbox.compile("code.c", &["-O2", "-g", "wait.c"])]);
     assert_eq!(names(&sandbox, &[]), all_names());
 }
@@ -182,7 +188,8 @@ fn call_stacks_need_no_frame_pointers() {
     sandbox.text(&["export", RECORDING, "-o", "stacks.folded"]);
     let stacks = std::fs::read_to_string(sandbox.path("stacks.folded")).unwrap();
     let stack = stacks.lines().find(|stack| stack.contains(";handler ")).unwrap_or_default();
-    let own = Vec::from_iter(stack.split([';', ' ']).filter(|name| ["main", "compare", "aligned", "handler"].contains(name)));
+    let own =
+        Vec::from_iter(stack.split([';', ' ']).filter(|name| ["main", "compare", "aligned", "handler"].contains(name)));
     assert_eq!(own, ["main", "compare", "aligned", "handler"], "{stacks}");
 }
 
@@ -252,7 +259,9 @@ fn generated_code_is_named_from_its_map_but_not_through_a_symbolic_link() {
     }
     // The user can vouch for the map afterwards, but not for another process's.
     shell(&sandbox, "mkdir maps; cp names maps/perf-$(cat pid).map; cp names jvm.map; cp names perf-0.map");
-    for (path, expected) in [("maps", json!("int Grid.fill(int)")), ("jvm.map", json!("int Grid.fill(int)")), ("perf-0.map", json!(null))] {
+    for (path, expected) in
+        [("maps", json!("int Grid.fill(int)")), ("jvm.map", json!("int Grid.fill(int)")), ("perf-0.map", json!(null))]
+    {
         let rows = sandbox.rows(&["report", "--by", "function", "--where", "module=[jit]", "--symbols", path]);
         assert_eq!(rows[0]["function"], expected, "{path}");
     }

@@ -49,6 +49,27 @@ fn each_kind_of_data_has_its_name() {
     }
 }
 
+#[test]
+fn offsets_count_from_the_start_of_a_variable_or_a_block() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let offsets = |options: &[&str]| {
+        let rows = sandbox.rows(&[&["report", "--by", "offset"], options].concat());
+        BTreeSet::from_iter(rows.iter().map(|row| (row["offset"].as_u64().unwrap(), row["samples"].as_u64().unwrap())))
+    };
+    record(&sandbox, &[&sandbox.compile("code.c", &["-O2"])]);
+    let of_outer =
+        |options: &[&str]| offsets(&[&["--where", "object=table", "--where", "function=outer"], options].concat());
+    assert_eq!(of_outer(&["--step", "512k"]), [(0, 127), (512 << 10, 73)].into());
+    assert_eq!(of_outer(&["--where", "offset=8k-12k"]), [(8192, 1), (12288, 1)].into());
+    // glibc maps a large block 16 bytes into a page, and the program uses the next page.
+    record(&sandbox, &["--heap", &sandbox.compile("blocks.c", &["-O2"]), "wrapped"]);
+    assert_eq!(offsets(&["--where", "function=use_index", "--step", "1"]), [(4080, 1)].into());
+    sandbox.refuses(&["report", "--by", "offset", "--step", "0"], 2, "--step");
+}
+
 /// The arrays that fill.c rewrites after its fork must each have their filler's name, and no other.
 #[track_caller]
 fn check_fillers(sandbox: &Sandbox, file: &str, fillers: &[&str]) {

@@ -16,7 +16,8 @@ fn user_of(sandbox: &Sandbox, object: &str) -> Value {
 #[ignore = "needs gfortran"]
 fn fortran_has_the_names_of_its_source() {
     let source = project("fixtures/programs/regions.f90");
-    let cases = [("-g", "winds::west", "mesh::relax [OpenMP region at line 11]"), ("", "winds", "mesh::relax [OpenMP region]")];
+    let cases =
+        [("-g", "winds::west", "mesh::relax [OpenMP region at line 11]"), ("", "winds", "mesh::relax [OpenMP region]")];
     for (flag, common, region) in cases {
         let sandbox = Sandbox::new();
         shell(&sandbox, &format!("gfortran -O1 -fno-inline -fopenmp {flag} '{}' -o regions", source.display()));

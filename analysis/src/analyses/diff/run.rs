@@ -18,6 +18,7 @@ use crate::model::topology::Locality;
 use crate::query::{GroupKey, Groups, Query, Scan, Spread, Steps, Sums};
 use crate::recording::Recording;
 use crate::resolve::objects::Identity;
+use crate::resolve::symbols::stable_function_name;
 
 const BLOCKS: u64 = 32;
 
@@ -121,7 +122,8 @@ impl Run {
         run.identities = identities;
         run.add(scan, &levels, |key: LevelKey| Subject::Level(key.level));
         run.add(scan, &functions, |key: CodeKey| {
-            Subject::Function(text(key.function).map(Code::Function).or(text(key.module).map(Code::Unnamed)))
+            let function = text(key.function).map(|name| Code::Function(stable_function_name(&name).into()));
+            Subject::Function(function.or(text(key.module).map(Code::Unnamed)))
         });
         run.add(scan, &fields, |key: FieldKey| Subject::Field(text(key.type_name).zip(text(key.field))));
         if is_time {

@@ -108,6 +108,8 @@ pub enum Column {
     Object,
     /// The object's name.
     ObjectName,
+    /// Where in its object the data lies, rounded down to a step, plus 1.
+    Offset,
     /// Who can see the data: one address space, the users of one shared file, or the kernel.
     Owner,
     /// The data's cache line within [`Self::Owner`].

@@ -43,6 +43,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Mapping => &[Space, Address],
         MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
         ObjectName => &[Object],
+        Offset => &[Object, Access],
         LineBucket => &[Access, Mapping],
         Reach if source.measures_cpu_time() => &DATA_SAMPLE_COLUMNS,
         Reach => &[Level, Latency],
@@ -75,6 +76,7 @@ pub(super) struct Deriver<'a> {
     recording: &'a Recording,
     index: usize,
     interval: Nanos,
+    offset_step: u64,
     /// Those that were asked for, and all that they need.
     pub columns: Columns,
     /// By the value of [`Column::Cpu`].
@@ -104,12 +106,17 @@ impl<'a> Deriver<'a> {
             recording,
             index,
             interval: interval.max(1),
+            offset_step: 1,
             columns,
             cpu_nodes,
             localities: Memo::default(),
             object_names: Memo::default(),
             code: CodeColumns::new(recording),
         }
+    }
+
+    pub fn with_offset_step(self, bytes: u64) -> Self {
+        Self { offset_step: bytes.max(1), ..self }
     }
 
     pub fn derive(&mut self, batch: &mut Batch) {
@@ -201,6 +208,7 @@ impl<'a> Deriver<'a> {
             Column::CodeLocation | Column::Type | Column::Field | Column::FieldSize | Column::Writes => {
                 self.code.compute(column, batch, out)
             }
+            Column::Offset => places::offsets(recording, batch, self.offset_step, out),
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);
                 out.clear();

@@ -86,6 +86,26 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
     }
 }
 
+/// Values of [`Column::Offset`].
+pub fn offsets(recording: &Recording, batch: &Batch, step: u64, out: &mut Vec<u64>) {
+    let (objects, resolvers) = (recording.objects(), (recording.timeline(), recording.symbols()));
+    // Each answer is the object's origin plus 1.
+    questions(batch, [Column::Space, Column::Mapping], Column::Address).answer(
+        out,
+        |[space, id], address, time, window| {
+            let found =
+                objects.find(resolvers, (SpaceId(space as u32), to_id(id).map(MappingId)), address, time, window);
+            found.map_or(0, |found| found.origin.wrapping_add(1))
+        },
+    );
+    let [addresses, accesses, ids] = [Column::Address, Column::Access, Column::Object].map(|column| &batch[column]);
+    for (value, &address, &access, &object) in izip!(out, addresses, accesses, ids) {
+        let offset = address.wrapping_sub(value.wrapping_sub(1));
+        let is_known = *value != 0 && !Access(access).is_base_only() && objects.has_origin(object);
+        *value = if is_known { (offset - offset % step).wrapping_add(1) } else { 0 };
+    }
+}
+
 /// A look-up that takes no address can be given any column for it.
 pub fn questions<const KEYS: usize>(batch: &Batch, keys: [Column; KEYS], address: Column) -> Questions<'_, KEYS> {
     Questions { keys: keys.map(|key| &*batch[key]), addresses: &batch[address], times: &batch[Column::Time] }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::model::ids::Tid;
 use crate::model::name::{Name, Names};
+use crate::resolve::symbols::stable_function_name;
 
 /// A longer number in the name of a file is taken for a process id or the like.
 const LONGEST_KEPT_NUMBER: usize = 3;
@@ -158,8 +159,10 @@ impl CodeSite {
     }
 
     fn stable_text(self, names: &Names) -> String {
-        let (Self::Named { function: name, .. } | Self::Stripped { module: name, .. }) = self;
-        names.text(name).to_string()
+        match self {
+            Self::Named { function, .. } => stable_function_name(&names.text(function)),
+            Self::Stripped { module, .. } => names.text(module).to_string(),
+        }
     }
 }
 

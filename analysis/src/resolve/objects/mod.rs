@@ -16,7 +16,7 @@ mod tests;
 
 pub(crate) use caller::Evidence;
 pub(crate) use first_touch::Placed;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use heap::Heaps;
 pub use label::{Base, CodeSite, Creator, Identity, Label, ObjectKind, Runtime};
 use list::List;
@@ -49,6 +49,7 @@ pub(crate) struct Objects {
     heaps: Heaps,
     /// By space and instruction: the object of the small blocks that it uses.
     small_blocks: HashMap<(SpaceId, u64), ObjectId>,
+    small_block_objects: HashSet<ObjectId>,
     /// The sampled faults that placed a page.
     pub placed: Vec<Placed>,
 }
@@ -67,7 +68,13 @@ impl Objects {
         let regions = regions::name(evidence.timeline, fillings, &occupancy, &mut list);
         let heaps = Heaps::new(evidence, &occupancy, &mut list);
         let small_blocks = small_blocks::by_instruction(evidence, &mut list);
-        Self { list, kernel, whole, regions, heaps, small_blocks, placed }
+        let small_block_objects = small_blocks.values().copied().collect();
+        Self { list, kernel, whole, regions, heaps, small_blocks, small_block_objects, placed }
+    }
+
+    /// Whether [`Found::origin`] is the start of this object. That of a small block is unknown.
+    pub fn has_origin(&self, object: ObjectId) -> bool {
+        object != 0 && object != self.kernel && !self.small_block_objects.contains(&object)
     }
 
     /// Whether [`Self::used_by`] changes any object.

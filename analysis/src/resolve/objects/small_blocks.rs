@@ -17,7 +17,7 @@ use crate::resolve::spaces::SpaceId;
 const MIN_BLOCKS: u64 = 6;
 /// The known blocks must account for at least one in this many of the instruction's samples. Otherwise it mostly uses
 /// other memory.
-const MAX_SHORTFALL: u64 = 2;
+const MAX_SHORTFALL: u64 = 3;
 
 type BytesByStack<'a> = HashMap<&'a [u64], u64>;
 
