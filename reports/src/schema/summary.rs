@@ -69,7 +69,7 @@ impl<'a> FindingJson<'a> {
             summary: words.summary,
             evidence: words.evidence,
             change: match wording::findings::command(finding, summary) {
-                Some(command) => format!("{} To measure it: {command}", words.change),
+                Some(command) => format!("{}. To measure it: {command}", words.change.trim_end_matches('.')),
                 None => words.change,
             },
             saving: finding.saving,

@@ -114,6 +114,6 @@ fn before_linux_6_2_root_samples_whole_cpus() {
         let (plan, _) = choose(-1, Subject::Everything);
         assert!(plan.design.source == Source::Ibs && !plan.design.samples_whole_cpus);
         assert!(choose(-1, Subject::Cgroup(3)).1.unwrap().cause.contains("cannot follow a cgroup"));
-        assert!(choose(1, WORKLOAD).1.unwrap().to_string().contains("perf_event_paranoid=0"));
+        assert!(choose(1, WORKLOAD).1.unwrap().to_string().contains("EACCES"));
     }
 }
