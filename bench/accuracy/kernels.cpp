@@ -1,32 +1,11 @@
-// Small workloads. Arguments: name, size, seconds.
+// The workloads on which the constants were set. Arguments: name, size, seconds.
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <ctime>
 #include <map>
 #include <random>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
-static double cpu_seconds() {
-    timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec + now.tv_nsec / 1e9;
-}
-
-// Waits for the recorder, repeats `batch`, and prints the CPU time of one of its operations.
-template <class Batch> static void measure(double seconds, double operations, Batch batch) {
-    puts("ready");
-    fflush(stdout);
-    getchar();
-    double start = cpu_seconds(), done = 0;
-    for (; cpu_seconds() - start < seconds; done += operations) {
-        volatile auto sink = batch();
-        (void)sink;
-    }
-    printf("%g\n", (cpu_seconds() - start) / done);
-}
+#include "measure.h"
 
 template <class Map> static void look_up(size_t size, double seconds) {
     Map map;
@@ -91,7 +70,7 @@ static void scatter(size_t size, double seconds) {
 static void multiply(size_t size, double seconds) {
     std::vector<double> a(size * size, 0.1), b(a), c(a);
     size_t blocks = size / 64, done = 0;
-    measure(seconds, 1, [&] {
+    measure(seconds, 64 * 64 * 64, [&] {
         size_t row = done / blocks / blocks % blocks * 64, column = done / blocks % blocks * 64, inner = done % blocks * 64;
         for (size_t i = row; i < row + 64; i++)
             for (size_t k = inner; k < inner + 64; k++)
@@ -111,6 +90,5 @@ int main(int count, char **arguments) {
         {"scatter", scatter},
         {"multiply", multiply},
     };
-    if (count != 4 || !kernels.count(arguments[1])) return 2;
-    kernels.at(arguments[1])(atol(arguments[2]), atof(arguments[3]));
+    return run(kernels, count, arguments);
 }

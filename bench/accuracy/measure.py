@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the timer source on workloads whose answers are known, and prints the tables of the docs.
 
-    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [controls] [slowdown] ...
+    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [unseen] [controls] ...
 
-It needs cc, c++, rustc, java and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
+It needs cc, c++, rustc, java, numpy and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
 except in walks.rs.
 """
 
@@ -198,6 +198,24 @@ def loops(runs: int) -> None:
     compare("Loop", workloads, runs)
 
 
+def unseen(runs: int) -> None:
+    plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
+    numpy = [sys.executable, str(HERE / "numpy_calls.py")]
+    workloads = [
+        ("Shuffled `std::list`", [plain, "list"], 1 << 20, 1 << 10),
+        ("Open-addressing hash table", [plain, "open-addressing"], 1 << 23, 1 << 14),
+        ("One field of 160-byte structs", [plain, "one-field"], 1 << 21, 1 << 11),
+        ("Transposing a matrix", [plain, "transpose"], 3000, 150),
+        ("Five-point stencil", [plain, "stencil"], 4000, 150),
+        ("The same, vectorised", [vectorised, "stencil"], 4000, 150),
+        ("Sparse matrix times vector", [plain, "sparse-product"], 1 << 21, 1 << 11),
+        ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
+        ("`numpy.take`", [*numpy, "take"], 1 << 24, 1 << 14),
+        ("`numpy.add`", [*numpy, "add"], 1 << 24, 1 << 15),
+    ]
+    compare("Not used in calibration", workloads, runs)
+
+
 def controls(runs: int) -> None:
     words = random.Random(1).choices([f"{number**3:x}" for number in range(3000)], k=200_000)
     Path("small.txt").write_text(" ".join(words), encoding="utf-8")
@@ -240,7 +258,7 @@ def interruptions(runs: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (walks, ratio, lookups, loops, controls, slowdown, interruptions)}
+    parts = {part.__name__: part for part in (walks, ratio, lookups, loops, unseen, controls, slowdown, interruptions)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")
     parser.add_argument("--runs", type=int, default=3)

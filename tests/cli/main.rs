@@ -13,6 +13,7 @@ mod inputs;
 mod install;
 mod limits;
 mod names;
+mod patterns;
 mod plot;
 mod probe;
 mod ranks;

@@ -271,6 +271,6 @@ fn has_long_runs(stream: &Stream, runs: Runs) -> bool {
     match runs {
         Runs::Nested => true,
         Runs::Counted => short <= 2 * long || stream.is_in_busy_loop,
-        Runs::Searching => long > short,
+        Runs::Searching => stream.is_in_busy_loop,
     }
 }

@@ -24,6 +24,8 @@ use crate::model::sample::Op;
 /// A loop waits for none of its time at the first share of the bandwidth, and for all of it at the second.
 const UNHURRIED_SHARE: f64 = 0.15;
 const HURRIED_SHARE: f64 = 0.5;
+/// At this share it does, wherever in the lines its samples land.
+const SATURATED_SHARE: f64 = 0.9;
 /// What a fast core does with cached data: four instructions a cycle but only one turn, at 3.5 GHz, with its
 /// second-level cache some four times as fast as memory.
 const INSTRUCTIONS_PER_SECOND: f64 = 14e9;
@@ -74,7 +76,7 @@ fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> O
         else {
             continue;
         };
-        let fetched = shape.used_bytes.unwrap_or(1).next_multiple_of(LINE_BYTES) as f64;
+        let fetched = shape.used_bytes.unwrap_or(1).div_ceil(LINE_BYTES) as f64 * LINE_BYTES as f64;
         let skipping = shape.stride.filter(|_| shape.kind == Kind::SkipsLines);
         let lines = rate * skipping.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
         // A stencil reads one array at several places, and the later ones find it cached.
@@ -112,14 +114,18 @@ fn threads_together(stream: &Stream) -> f64 {
 }
 
 pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Waiting {
-    let ramp = |share: f64| ((share - UNHURRIED_SHARE) / (HURRIED_SHARE - UNHURRIED_SHARE)).clamp(0.0, 1.0);
-    let by_bandwidth = traffic.and_then(|traffic| traffic.bandwidth_share).map(ramp);
-    let (low, high) = match (at_line_starts(stream, shape).or(by_bandwidth), traffic) {
-        (Some(share), _) => (share, share),
-        (None, Some(Traffic { per_thread, .. })) => {
-            (ramp(per_thread / HIGHEST_BYTES_PER_SECOND), ramp(per_thread / LOWEST_BYTES_PER_SECOND))
+    let ramp = |share: f64, from: f64, to: f64| ((share - from) / (to - from)).clamp(0.0, 1.0);
+    let (least_share, most_share) = match traffic {
+        Some(&Traffic { bandwidth_share: Some(share), .. }) => (share, share),
+        Some(Traffic { per_thread, .. }) => {
+            (per_thread / HIGHEST_BYTES_PER_SECOND, per_thread / LOWEST_BYTES_PER_SECOND)
         }
-        (None, None) => (0.0, 1.0),
+        None => (0.0, 1.0),
+    };
+    let [low, high] = match at_line_starts(stream, shape) {
+        // Once the memory is saturated, a full queue holds up the other accesses too.
+        Some(share) => [share.max(ramp(least_share, HURRIED_SHARE, SATURATED_SHARE)); 2],
+        None => [least_share, most_share].map(|share| ramp(share, UNHURRIED_SHARE, HURRIED_SHARE)),
     };
     let most = 1.0 - traffic.map_or(0.0, |traffic| traffic.busy_share);
     Waiting { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
