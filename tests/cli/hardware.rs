@@ -20,14 +20,16 @@ fn rows_by_level(cpuid: &str) -> Vec<Value> {
     }
     file.finish();
     sandbox.text(&["export", "perf.data", "-o", "converted.mlat"]);
-    let [direct, converted] = ["perf.data", "converted.mlat"].map(|file| sandbox.rows(&["report", file, "--by", "level"]));
+    let [direct, converted] =
+        ["perf.data", "converted.mlat"].map(|file| sandbox.rows(&["report", file, "--by", "level"]));
     assert_eq!(direct, converted);
     direct
 }
 
 #[test]
 fn the_instructions_latency_is_shown_where_the_processor_has_two() {
-    let means: Vec<_> = rows_by_level(SAPPHIRE_RAPIDS).iter().map(|row| row["instruction_latency_mean"].as_f64()).collect();
+    let means: Vec<_> =
+        rows_by_level(SAPPHIRE_RAPIDS).iter().map(|row| row["instruction_latency_mean"].as_f64()).collect();
     assert_eq!(means, [Some(89.0), Some(209.0)]);
     assert!(rows_by_level(SKYLAKE)[0].get("instruction_latency_mean").is_none());
 }

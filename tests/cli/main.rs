@@ -8,6 +8,7 @@ mod export;
 mod findings;
 mod formats;
 mod guest;
+mod hardware;
 mod html;
 mod inputs;
 mod install;
