@@ -114,11 +114,11 @@ fn failure(gate: &Gate, diff: &Diff) -> Option<String> {
     match gate.judge(diff) {
         Verdict::Passed => None,
         Verdict::Unclear(change) => {
-            let sentence = wording::diff::change(change);
+            let sentence = text::diff::sentence(change);
             say(format_args!("memlat: '{gate}' passes: {sentence}, but identical runs can differ by as much"));
             None
         }
-        Verdict::Failed(change) => Some(format!("'{gate}' fails: {}", wording::diff::change(change))),
+        Verdict::Failed(change) => Some(format!("'{gate}' fails: {}", text::diff::sentence(change))),
         Verdict::Unknown(obstacle) => {
             Some(format!("'{gate}' cannot be checked: {}", wording::diff::obstacle(obstacle)))
         }

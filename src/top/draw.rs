@@ -1,6 +1,7 @@
 //! Lays one screen out. It uses no colours, so it reads the same on any terminal.
 
 use itertools::Itertools;
+use memlat_reports::text::shortened;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
@@ -59,7 +60,9 @@ pub fn draw(frame: &mut Frame, screen: &Screen, navigation: &Navigation, message
     let [name, sampling] = Layout::horizontal([Fill(1), Length(state.len() as u16)]).areas(title);
     frame.render_widget(Line::from(format!(" memlat top: {}", overview.target)).reversed(), name);
     frame.render_widget(Line::from(state).reversed(), sampling);
-    let steps = navigation.path.iter().map(|row| format!("{} {}", row.key, row.label)).join(" > ");
+    let step_width = (usize::from(path.width) / navigation.path.len().max(1)).saturating_sub(5);
+    let steps =
+        navigation.path.iter().map(|row| shortened(&format!("{} {}", row.key, row.label), step_width)).join(" > ");
     frame.render_widget(Line::from(format!("Only {steps}")).bold(), path);
     if let Some(share) = overview.memory_bound {
         let filled = "|".repeat((share * BAR_WIDTH as f64).round() as usize);
@@ -103,8 +106,15 @@ fn draw_table(frame: &mut Frame, Screen { overview, table }: &Screen, navigation
         Line::from(format!("{mark}{}", figure.head())).right_aligned()
     });
     let head = Row::new(heads.chain([format!(" {}", table.key).into()])).bold();
+    // Each column has a space after it, the cursor takes one more, and so does the gap before the name.
+    let name_width = usize::from(grid.width).saturating_sub(table.figures.len() * usize::from(FIGURE_WIDTH + 1) + 2);
     let rows = table.rows.iter().zip(&table.cells).map(|(row, cells)| {
-        Row::new(cells.iter().map(|text| right_aligned(text)).chain([format!(" {}", row.label).into()]))
+        Row::new(
+            cells
+                .iter()
+                .map(|text| right_aligned(text))
+                .chain([format!(" {}", shortened(&row.label, name_width)).into()]),
+        )
     });
     let widths = table.figures.iter().map(|_| Length(FIGURE_WIDTH)).chain([Fill(1)]);
     let widget = widgets::Table::new(rows, widths).header(head).row_highlight_style(Style::new().reversed());
@@ -112,6 +122,7 @@ fn draw_table(frame: &mut Frame, Screen { overview, table }: &Screen, navigation
     frame.render_stateful_widget(widget.highlight_symbol(">"), grid, &mut state);
 
     let title = match overview.findings.len() {
+        0 if !navigation.path.is_empty() => "No findings in this selection".to_owned(),
         0 => "No findings in this window".to_owned(),
         count => format!("Findings: {count} (f shows what to change)"),
     };

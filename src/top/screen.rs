@@ -40,8 +40,8 @@ pub struct Overview {
 
 pub struct Advice {
     pub headline: String,
-    /// What is wrong, how that is known, and what to change.
-    pub paragraphs: [String; 3],
+    /// What is wrong, how that is known, what to change, and what that could save.
+    pub paragraphs: [String; 4],
 }
 
 /// The sentences are those of the reports, where `--where` is what narrows.
@@ -55,9 +55,10 @@ impl Overview {
         let lost = if about.lost > 0 { format!(", {} lost", count(about.lost)) } else { String::new() };
         let advice = |finding| {
             let words = findings::words(finding, summary);
+            let saving = format!("It could save {}.", findings::saving(finding, summary));
             Advice {
-                headline: plain(&format!("{}: {}", findings::headline(finding), findings::saving(finding, summary))),
-                paragraphs: [words.summary, words.evidence, words.change].map(|text| plain(&text)),
+                headline: plain(&format!("up to {:.0}%: {}", finding.saving * 100.0, findings::headline(finding))),
+                paragraphs: [words.summary, words.evidence, words.change, saving].map(|text| plain(&text)),
             }
         };
         Self {

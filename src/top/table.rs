@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::model::quantity::percent;
-use memlat_analysis::model::sample::{Column, Op};
+use memlat_analysis::model::sample::{Column, Op, Wait};
 use memlat_analysis::model::topology::Locality;
 use memlat_analysis::query::table::{Unit, Value};
 use memlat_analysis::query::{Breakdown, Condition, FromColumn, Groups, Key, Query, Scan, Spread, Sums};
@@ -143,7 +143,7 @@ fn tallies(scan: &Scan, summary: &Summary, key: Key) -> (BTreeMap<String, (RowId
     let is_remote = |raw| Option::<Locality>::from_column(raw).is_some_and(Locality::is_remote);
     let [all, waiting, placed, remote] = scan.run([
         all.clone(),
-        all.only(Condition::known(Column::HomeMatters)),
+        all.only(Condition::one_of(Column::Wait, [Wait::Yes as u64])),
         far.clone().only(Condition::known(Column::Locality)),
         far.only(Condition::satisfying(Column::Locality, is_remote)),
     ]);

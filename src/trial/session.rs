@@ -98,7 +98,7 @@ fn announce(config: &Config, runner: &Runner) {
     let Budget { runs, time } = config.budget;
     say("memlat: this runs the command many times, so it must be safe to repeat");
     let limit = time.map(|time| format!(", or after {} s and {} runs", time.as_secs_f64(), MIN_ROUNDS.min(runs)));
-    say(format_args!("memlat: each change stops when it is clear, after {runs} runs{}", limit.unwrap_or_default()));
+    say(format_args!("memlat: each change stops when it is clear, or after {runs} runs{}", limit.unwrap_or_default()));
     let input = if runner.has_input() { "reads its input from the start" } else { "has no input" };
     say(format_args!("memlat: each run {input}, and its output is discarded"));
 }

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use memlat_analysis::analyses::diff::{Basis, Change, Diff, Figure, Status, SubjectKind};
 use memlat_analysis::model::quantity::counted;
-use memlat_analysis::query::table::Unit;
+use memlat_analysis::query::table::{Unit, Value};
 
-use super::{Page, printable};
+use super::{Page, cell, printable};
 use crate::wording::{self, captions, diff as words};
 
 /// A part that is a smaller share of its table on both sides is worth a line only if it changed clearly.
@@ -131,8 +131,8 @@ fn cells(name: String, change: &Change, base: Option<f64>) -> Vec<String> {
     };
     vec![
         name,
-        words::value(change.figure, change.before),
-        words::value(change.figure, change.after),
+        value(change.figure, change.before),
+        value(change.figure, change.after),
         change.difference().map_or("-".to_owned(), signed),
         change.interval.map_or("-".to_owned(), |(low, high)| format!("{} to {}", signed(low), signed(high))),
         if change.is_clear() { CLEAR } else { "" }.to_owned(),
@@ -141,8 +141,23 @@ fn cells(name: String, change: &Change, base: Option<f64>) -> Vec<String> {
 
 /// `80.0% → 12.5% *`.
 fn briefly(change: &Change) -> String {
-    let [before, after] = [change.before, change.after].map(|value| words::value(change.figure, value));
+    let [before, after] = [change.before, change.after].map(|number| value(change.figure, number));
     format!("{before} → {after} {}", if change.is_clear() { CLEAR } else { " " })
+}
+
+/// A figure's value for people.
+fn value(figure: Figure, value: Option<f64>) -> String {
+    match (figure, value) {
+        (Figure::LatencyCycles, Some(cycles)) => format!("{cycles:.2e}"),
+        (Figure::Faults, Some(faults)) => cell(&Value::Int(faults.round() as u64), Unit::Number),
+        _ => cell(&value.into(), figure.unit()),
+    }
+}
+
+/// `remote_share went from 1.0% to 50.0%`.
+pub fn sentence(change: &Change) -> String {
+    let [before, after] = [change.before, change.after].map(|figure| value(change.figure, figure));
+    format!("{} went from {before} to {after}", change.figure)
 }
 
 /// A difference, in points for a share.

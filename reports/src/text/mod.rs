@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use memlat_analysis::model::quantity;
 use memlat_analysis::query::table::{Unit, Value};
 pub use page::Page;
-pub(crate) use page::shortened;
+pub use page::shortened;
 
 /// Whether a terminal would act on a character instead of showing it.
 pub(crate) fn is_hidden(c: char) -> bool {

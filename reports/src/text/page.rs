@@ -137,10 +137,13 @@ impl Page {
 }
 
 /// Cuts the middle out, since both ends of a path or a qualified name tell the most.
-pub(crate) fn shortened(text: &str, width: usize) -> String {
+pub fn shortened(text: &str, width: usize) -> String {
     let characters = text.chars().collect_vec();
     if characters.len() <= width {
         return text.to_owned();
+    }
+    if width == 0 {
+        return String::new();
     }
     let head = (width - 1) / 2;
     let tail = characters.len() - (width - 1 - head);

@@ -1,11 +1,10 @@
 //! The words of a comparison.
 
-use memlat_analysis::analyses::diff::{Basis, Change, Code, Diff, Figure, Obstacle, Subject};
+use memlat_analysis::analyses::diff::{Basis, Code, Diff, Figure, Obstacle, Subject};
 use memlat_analysis::model::quantity::counted;
-use memlat_analysis::query::table::{Unit, Value};
+use memlat_analysis::query::table::Value;
 
 use super::cpu_time;
-use crate::text::cell;
 
 /// The first line.
 pub fn result(diff: &Diff, mark: &str) -> String {
@@ -73,21 +72,6 @@ pub fn subject(subject: &Subject) -> String {
         Subject::Overall => "all".to_owned(),
         _ => Value::Null.to_string(),
     }
-}
-
-/// A figure's value for people.
-pub fn value(figure: Figure, value: Option<f64>) -> String {
-    match (figure, value) {
-        (Figure::LatencyCycles, Some(cycles)) => format!("{cycles:.2e}"),
-        (Figure::Faults, Some(faults)) => cell(&Value::Int(faults.round() as u64), Unit::Number),
-        _ => cell(&value.into(), figure.unit()),
-    }
-}
-
-/// `remote_share went from 1.0% to 50.0%`.
-pub fn change(change: &Change) -> String {
-    let [before, after] = [change.before, change.after].map(|figure| value(change.figure, figure));
-    format!("{} went from {before} to {after}", change.figure)
 }
 
 /// Why a rule cannot be checked.
