@@ -93,8 +93,8 @@ pub struct Advance {
 pub enum Runs {
     /// The loop around it starts each run at a regular place, as in a matrix or a blocked loop.
     Nested,
-    /// A run starts anywhere, and a counter ends it.
+    /// A run starts anywhere, and only a counter ends it.
     Counted,
-    /// A run starts anywhere, and the data ends it, as in `strlen`.
+    /// A run starts anywhere, and the data can end it, as in `strlen` or `memcmp`.
     Searching,
 }

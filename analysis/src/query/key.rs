@@ -90,7 +90,7 @@ impl Key {
             Self::Reach => parts![Part::new("reach", Column::Reach, Shape::Word(word::<Reach>))],
             Self::Pattern => parts![
                 Part::new("pattern", Column::Pattern, Shape::Word(word::<Pattern>)),
-                Part::new("stride", Column::Stride, Shape::Number).in_unit(Unit::Bytes)
+                Part::new("stride", Column::Stride, Shape::Number).in_unit(Unit::Number)
             ],
             Self::Op => parts![Part::new("op", Column::Op, Shape::Word(word::<Op>))],
             Self::Snoop => parts![Part::new("snoop", Column::Snoop, Shape::Word(word::<Snoop>))],

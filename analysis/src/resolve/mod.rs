@@ -2,6 +2,7 @@
 
 pub mod code;
 pub(crate) mod footprint;
+pub(crate) mod instructions;
 pub mod objects;
 pub mod patterns;
 pub mod spaces;

@@ -5,7 +5,6 @@
 
 mod flow;
 mod function;
-mod instructions;
 mod listing;
 pub mod sampled;
 mod step;
@@ -16,7 +15,6 @@ pub(crate) mod types;
 
 pub use flow::Flow;
 pub use function::{Block, Function, Loop};
-pub(crate) use instructions::Instructions;
 pub use listing::{Code, FAR, NEAR};
 pub use step::{Operand, RegisterSet, Step, jump_target, slot};
 pub use text::Text;

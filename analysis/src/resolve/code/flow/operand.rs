@@ -244,12 +244,13 @@ impl Flow {
         }
         let is_regular = |&input: &SymbolId| self.evolution(index).of_symbol(input) != Change::Irregular;
         let leaves = |&&block: &&usize| self.function.blocks[block].successors.iter().any(|&to| !body.contains(to));
-        let mut tests = body.blocks.iter().filter(leaves).flat_map(|&block| self.symbolic.flags[block].symbols());
-        let is_counted = tests.any(|flags| match &self.symbolic.symbols[flags].origin {
+        let tests = body.blocks.iter().filter(leaves).flat_map(|&block| self.symbolic.flags[block].symbols());
+        let is_count = |flags: SymbolId| match &self.symbolic.symbols[flags].origin {
             Origin::Computed(inputs) => inputs.iter().all(is_regular),
             _ => false,
-        });
-        if is_counted { Runs::Counted } else { Runs::Searching }
+        };
+        // A limit on a search, as `memcmp` has, says little about where it ends.
+        if tests.map(is_count).dedup().eq([true]) { Runs::Counted } else { Runs::Searching }
     }
 
     /// The loads that an address depends on, the nearest first.

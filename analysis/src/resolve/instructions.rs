@@ -5,10 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::flow::Flow;
-use super::text::Text;
 use crate::model::instruction::{InstructionInfo, ModuleInstructions};
 use crate::model::sideband::{FileId, Sideband};
+use crate::resolve::code::{Flow, Text};
 use crate::resolve::symbols::{Location, Module, ModuleId, Symbols};
 
 /// Analysed functions are kept for their other instructions, up to this many steps in all: some 20 MB.
