@@ -41,7 +41,7 @@ pub struct MachinePart {
 /// How far a value can be trusted. Of several, the greatest is the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Status {
+pub enum Exactness {
     /// Every event behind it was counted all the time.
     Exact,
     /// Exact counts from different runs of the command were combined.
@@ -83,7 +83,7 @@ pub struct Count {
     /// What the value is in.
     pub unit: CountUnit,
     /// How far the value can be trusted.
-    pub status: Status,
+    pub status: Exactness,
     /// The share of the time in which its least-counted event was counted.
     pub coverage: Option<f64>,
     /// It includes what other programs did.
@@ -104,7 +104,7 @@ impl Count {
 
     /// Whether the value is a count and not an estimate.
     pub fn is_exact(&self) -> bool {
-        self.status == Status::Exact
+        self.status == Exactness::Exact
     }
 }
 
@@ -224,7 +224,7 @@ mod tests {
             place: MachinePart::default(),
             value: value.into(),
             unit: CountUnit::Count,
-            status: if value.is_some() { Status::Exact } else { Status::NotCounted },
+            status: if value.is_some() { Exactness::Exact } else { Exactness::NotCounted },
             coverage: Some(1.0),
             is_machine_wide: false,
             spread: None,
@@ -241,6 +241,6 @@ mod tests {
     #[test]
     fn a_run_that_was_not_counted_is_not_a_zero() {
         let mean = &mean_of_runs(&[run(Some(10)), run(None)])[0];
-        assert_eq!((mean.number(), mean.status), (None, Status::NotCounted));
+        assert_eq!((mean.number(), mean.status), (None, Exactness::NotCounted));
     }
 }

@@ -1,9 +1,9 @@
 //! What a reader must know about the counts.
 
 use itertools::Itertools;
-use memlat_reports::counts::{Count, Status};
+use memlat_reports::counts::{Count, Exactness};
 
-use super::Plan;
+use super::CountPlan;
 use crate::events::builtin::{BACKEND_BOUND, BANDWIDTH, MEMORY_BOUND, NUMA, TOPDOWN};
 use crate::problem::Problem;
 
@@ -22,7 +22,7 @@ pub fn is_memory_bound(counts: &[Count]) -> bool {
 }
 
 /// What is missing or doubtful among these counts, and what the figures include.
-pub fn notes(plan: &Plan, counts: &[Count]) -> Vec<Problem> {
+pub fn notes(plan: &CountPlan, counts: &[Count]) -> Vec<Problem> {
     let mut notes = Vec::new();
     for cause in plan.skipped.iter().map(|(_, problem)| &problem.cause).unique() {
         let skipped = plan.skipped.iter().filter(|(_, problem)| problem.cause == *cause).collect_vec();
@@ -47,7 +47,7 @@ pub fn notes(plan: &Plan, counts: &[Count]) -> Vec<Problem> {
     };
     let doubts = [
         (
-            Status::NotCounted,
+            Exactness::NotCounted,
             "Not counted all the time, so without a value",
             if plan.passes() > 1 {
                 "A pass did not run, or another tool took the counters."
@@ -56,17 +56,17 @@ pub fn notes(plan: &Plan, counts: &[Count]) -> Vec<Problem> {
             },
         ),
         (
-            Status::Invalid,
+            Exactness::Invalid,
             "Invalid",
             "The shares are out of range or do not add up, as happens in guests and very short runs.",
         ),
-        (Status::Incomplete, "Perhaps incomplete", "Threads kept starting while the counters were being attached."),
+        (Exactness::Incomplete, "Perhaps incomplete", "Threads kept starting while the counters were being attached."),
         (
-            Status::Unconfirmed,
+            Exactness::Unconfirmed,
             "Unconfirmed",
             "A counter stayed at 0. In a virtual machine that can also mean that the hypervisor filters its event.",
         ),
-        (Status::AcrossPasses, "Combined from different runs", "This is only as good as the command is repeatable."),
+        (Exactness::AcrossPasses, "Combined from different runs", "This is only as good as the command is repeatable."),
     ];
     for (status, label, explanation) in doubts {
         notes.extend(

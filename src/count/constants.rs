@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use memlat_reports::counts::{MachinePart, Per};
 
-use super::Options;
+use super::CountOptions;
 use crate::machine::{Machine, field};
 
 pub(super) const NAMES: &str = "#smt_on, #core_wide, #any_thread, #has_pmem, #system_tsc_freq, #num_cpus, \
@@ -25,7 +25,7 @@ pub(super) enum Constant {
     Extent(Extent),
 }
 
-pub(super) fn find(name: &str, machine: &Machine, options: Options) -> Option<Constant> {
+pub(super) fn find(name: &str, machine: &Machine, options: CountOptions) -> Option<Constant> {
     let flag = |holds: bool| Constant::Fixed(holds.into());
     Some(match name {
         "smt_on" => flag(has_smt(machine)),

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::events::{Placed, Resolved, Source};
+use crate::events::{CountSource, PmuEvent, Resolved};
 use crate::kernel::Encoding;
 use crate::kernel::intel::{self, SLOTS};
 
@@ -10,7 +10,7 @@ use crate::kernel::intel::{self, SLOTS};
 #[derive(Clone, Debug)]
 pub(super) struct Counter {
     pub name: String,
-    pub source: Source,
+    pub source: CountSource,
     pub exclude_user: bool,
     pub exclude_kernel: bool,
 }
@@ -22,7 +22,7 @@ pub(super) type CounterId = usize;
 pub(super) struct CounterSet(pub Vec<Counter>);
 
 /// Whether this is `slots` or one of the shares that are read through it.
-pub(super) fn is_of_slots_group(placed: &Placed) -> bool {
+pub(super) fn is_of_slots_group(placed: &PmuEvent) -> bool {
     let config = placed.encoding.config[0];
     (intel::is_topdown_share(config) || config == SLOTS) && placed.pmu.alias("slots").is_ok_and(|slots| slots.is_some())
 }
@@ -41,10 +41,11 @@ impl CounterSet {
     /// A counter of its own for this event. A TopDown share brings `slots` with it.
     pub fn add(&mut self, event: &Resolved) -> CounterId {
         let shares = event.source.placed().iter().filter(|on| on.encoding.config[0] != SLOTS && is_of_slots_group(on));
-        let leaders =
-            shares.map(|on| Placed { pmu: on.pmu.clone(), encoding: Encoding::new(on.pmu.kind, SLOTS) }).collect_vec();
+        let leaders = shares
+            .map(|on| PmuEvent { pmu: on.pmu.clone(), encoding: Encoding::new(on.pmu.kind, SLOTS) })
+            .collect_vec();
         if !leaders.is_empty() {
-            self.share(&Resolved { name: "slots".to_owned(), source: Source::Pmus(leaders), ..event.clone() });
+            self.share(&Resolved { name: "slots".to_owned(), source: CountSource::Pmus(leaders), ..event.clone() });
         }
         self.0.push(Counter {
             name: event.name.clone(),

@@ -9,9 +9,9 @@ use memlat_analysis::model::ids::{CpuId, Pid, Tid};
 use memlat_reports::counts::Per;
 use nix::errno::Errno;
 
-use super::trial::{Group, HEADER_WORDS, Member, TIME_ENABLED, TIME_RUNNING};
-use super::{CounterId, Overflow, Plan};
-use crate::events::{Source, is_core, is_uncore};
+use super::trial::{CounterGroup, GroupMember, HEADER_WORDS, TIME_ENABLED, TIME_RUNNING};
+use super::{CountPlan, CounterId, Overflow};
+use crate::events::{CountSource, is_core, is_uncore};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
 use crate::machine::pmu::Pmu;
 use crate::machine::{field, vmstat};
@@ -35,7 +35,7 @@ const REPROGRAMMING: f64 = 1e-4;
 
 /// One counter on one PMU and CPU, or for one thread, over one interval.
 #[derive(Clone, Debug)]
-pub(super) struct Part {
+pub(super) struct CounterPart {
     pub pmu: Option<Arc<Pmu>>,
     pub cpu: Option<CpuId>,
     pub count: u64,
@@ -51,7 +51,7 @@ pub(super) struct Part {
 /// One counter between two reads.
 #[derive(Clone, Debug)]
 pub(super) struct Interval {
-    pub parts: Vec<Part>,
+    pub parts: Vec<CounterPart>,
     pub pass: usize,
     pub seconds: f64,
 }
@@ -73,8 +73,8 @@ impl Readout {
     }
 }
 
-struct Open<E> {
-    group: Arc<Group>,
+struct OpenCounters<E> {
+    group: Arc<CounterGroup>,
     scope: Scope,
     events: Vec<E>,
     /// The words of the last read.
@@ -98,8 +98,8 @@ struct ClockReading {
 pub struct Counters<E> {
     /// A pinned group that loses its counters in a child stops without a trace, and one that is bound to a CPU cannot
     /// tell how long its thread was there. So a software event with the same scope says how long each should have run.
-    clocks: Vec<Open<E>>,
-    groups: Vec<Open<E>>,
+    clocks: Vec<OpenCounters<E>>,
+    groups: Vec<OpenCounters<E>>,
     vmstat: Vec<(CounterId, &'static str, Option<u64>)>,
     durations: Vec<CounterId>,
     pass: usize,
@@ -116,7 +116,12 @@ fn threads_below(pids: &[Pid]) -> BTreeSet<Tid> {
 
 impl<E: Event> Counters<E> {
     /// Opens one pass of the plan. Nothing counts until [`Self::start`].
-    pub fn open<K: Kernel<Event = E>>(kernel: &K, plan: &Plan, pass: usize, target: &Found) -> Result<Self, Problem> {
+    pub fn open<K: Kernel<Event = E>>(
+        kernel: &K,
+        plan: &CountPlan,
+        pass: usize,
+        target: &Found,
+    ) -> Result<Self, Problem> {
         let open =
             |subjects: &[Subject]| Self::open_on(kernel, plan, pass, subjects, matches!(target, Found::Command(_)));
         let Found::Processes(pids) = target else { return open(&[target.subject()]) };
@@ -134,7 +139,7 @@ impl<E: Event> Counters<E> {
 
     fn open_on<K: Kernel<Event = E>>(
         kernel: &K,
-        plan: &Plan,
+        plan: &CountPlan,
         pass: usize,
         subjects: &[Subject],
         starts_at_exec: bool,
@@ -152,23 +157,25 @@ impl<E: Event> Counters<E> {
             may_miss_threads: false,
             last_read: Instant::now(),
         };
-        let mut groups = plan.sets(pass).iter().flat_map(|set| Group::per_pmu(&plan.counters, set)).collect_vec();
+        let mut groups =
+            plan.sets(pass).iter().flat_map(|set| CounterGroup::per_pmu(&plan.counters, set)).collect_vec();
         for &id in plan.sets(pass).iter().flatten() {
             match plan.counters[id].source {
-                Source::Software(encoding) => {
-                    groups.push(Group { pmu: None, members: vec![Member::new(id, &plan.counters[id], encoding)] })
-                }
-                Source::Vmstat(name) => counters.vmstat.push((id, name, None)),
-                Source::Duration => counters.durations.push(id),
-                Source::Pmus(_) => {}
+                CountSource::Software(encoding) => groups.push(CounterGroup {
+                    pmu: None,
+                    members: vec![GroupMember::new(id, &plan.counters[id], encoding)],
+                }),
+                CountSource::Vmstat(name) => counters.vmstat.push((id, name, None)),
+                CountSource::Duration => counters.durations.push(id),
+                CountSource::Pmus(_) => {}
             }
         }
-        let open = |group: &Arc<Group>, scope: Scope| {
+        let open = |group: &Arc<CounterGroup>, scope: Scope| {
             let of_thread = matches!(scope.subject, Subject::Thread(_));
             let like =
                 Attr { pinned, inherit: of_thread, enable_on_exec: of_thread && starts_at_exec, ..Attr::default() };
             match group.open(kernel, scope, &like) {
-                Ok(events) => Ok(Some(Open {
+                Ok(events) => Ok(Some(OpenCounters {
                     group: group.clone(),
                     scope,
                     last: vec![0; HEADER_WORDS + events.len()],
@@ -180,7 +187,7 @@ impl<E: Event> Counters<E> {
                 Err((_, refusal)) => Err(refusal.explain(plan.machine)),
             }
         };
-        let (clock, mut clock_of) = (Arc::new(Group::clock(plan.is_user_only)), BTreeMap::new());
+        let (clock, mut clock_of) = (Arc::new(CounterGroup::clock(plan.is_user_only)), BTreeMap::new());
         for group in groups.into_iter().map(Arc::new) {
             for scope in scopes(plan, group.pmu.as_deref(), subjects) {
                 let Some(mut opened) = open(&group, scope)? else { continue };
@@ -224,7 +231,7 @@ impl<E: Event> Counters<E> {
             reading.intervals.entry(id).or_insert(Interval { parts: Vec::new(), pass, seconds }).parts.push(part)
         };
         let switch_drift = if self.is_in_guest { GUEST_SWITCH_DRIFT } else { 0.0 };
-        let read_clock = |clock: &mut Open<E>| {
+        let read_clock = |clock: &mut OpenCounters<E>| {
             let grown = clock.read()?;
             let drift = grown[TIME_RUNNING] as f64 * CLOCK_DRIFT + grown[HEADER_WORDS] as f64 * switch_drift;
             Some(ClockReading { recently: grown[TIME_RUNNING], in_all: clock.last[TIME_RUNNING], drift })
@@ -252,14 +259,17 @@ impl<E: Event> Counters<E> {
                 let count = grown.as_ref().map_or(0, |grown| grown[HEADER_WORDS + index]);
                 let (pmu, is_whole) = (open.group.pmu.clone(), is_whole && grown.is_some());
                 let has_counted = open.last[HEADER_WORDS + index] > 0;
-                add(member.counter, Part { pmu, cpu: open.scope.cpu, count, running, expected, is_whole, has_counted });
+                add(
+                    member.counter,
+                    CounterPart { pmu, cpu: open.scope.cpu, count, running, expected, is_whole, has_counted },
+                );
             }
         }
         let nanoseconds = self.durations.iter().map(|&id| (id, Some((seconds * 1e9) as u64))).collect_vec();
         for (id, count) in self.read_vmstat().into_iter().chain(nanoseconds) {
             add(
                 id,
-                Part {
+                CounterPart {
                     pmu: None,
                     cpu: None,
                     count: count.unwrap_or(0),
@@ -284,7 +294,7 @@ impl<E: Event> Counters<E> {
     }
 }
 
-impl<E: Event> Open<E> {
+impl<E: Event> OpenCounters<E> {
     /// How much each word has grown, or `None` if the group has lost its counters.
     fn read(&mut self) -> Option<Vec<u64>> {
         let mut words = vec![0; self.last.len()];
@@ -307,7 +317,7 @@ impl<E: Event> Open<E> {
 }
 
 /// Where a group is opened.
-fn scopes(plan: &Plan, pmu: Option<&Pmu>, subjects: &[Subject]) -> Vec<Scope> {
+fn scopes(plan: &CountPlan, pmu: Option<&Pmu>, subjects: &[Subject]) -> Vec<Scope> {
     // On any other CPU than those of its cpumask, an uncore event would count the same socket again.
     let subjects = if pmu.is_some_and(is_uncore) { &[Subject::Everything] } else { subjects };
     let is_split = plan.options.per.is_some_and(|per| per != Per::Box);

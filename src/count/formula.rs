@@ -6,10 +6,10 @@ use memlat_analysis::model::limits;
 
 use super::constants::{self, Constant, Extent};
 use super::counter_set::CounterSet;
-use super::{CounterId, Options};
-use crate::events::expression::{Expr, Name};
+use super::{CountOptions, CounterId};
+use crate::events::expression::{Expr, Reference};
 use crate::events::syntax::parse_event;
-use crate::events::{Catalog, Lookup, Metric, Origin, Resolved, Source, is_processor};
+use crate::events::{Catalog, CountSource, Lookup, Metric, MetricOrigin, Resolved, is_processor};
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +26,7 @@ pub(super) type Formula = Expr<Operand>;
 
 pub(super) struct Binder<'s, 'a> {
     catalog: &'a Catalog<'a>,
-    options: Options,
+    options: CountOptions,
     /// Those that the user defined.
     own_metrics: &'s [Metric],
     counters: &'s mut CounterSet,
@@ -40,7 +40,7 @@ pub(super) struct Binder<'s, 'a> {
 impl<'s, 'a> Binder<'s, 'a> {
     pub fn new(
         catalog: &'a Catalog<'a>,
-        options: Options,
+        options: CountOptions,
         own_metrics: &'s [Metric],
         counters: &'s mut CounterSet,
     ) -> Self {
@@ -61,7 +61,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         formula
     }
 
-    fn expression(&mut self, expression: &Expr<Name>, within: &Metric, depth: usize) -> Result<Formula, Problem> {
+    fn expression(&mut self, expression: &Expr<Reference>, within: &Metric, depth: usize) -> Result<Formula, Problem> {
         self.operands += 1;
         if depth > limits::EXPRESSION_DEPTH || self.operands > limits::EXPRESSION_OPERANDS {
             let (name, deepest, most) = (&self.path[0].name, limits::EXPRESSION_DEPTH, limits::EXPRESSION_OPERANDS);
@@ -89,11 +89,11 @@ impl<'s, 'a> Binder<'s, 'a> {
         }
     }
 
-    fn name(&mut self, name: &Name, within: &Metric, depth: usize) -> Result<Formula, Problem> {
+    fn name(&mut self, name: &Reference, within: &Metric, depth: usize) -> Result<Formula, Problem> {
         let machine = self.catalog.machine;
         match name {
-            Name::Plain(name) => self.metric_or_event(name, within, depth),
-            Name::Constant(name) => {
+            Reference::Plain(name) => self.metric_or_event(name, within, depth),
+            Reference::Constant(name) => {
                 match constants::find(name, machine, self.options) {
                     Some(Constant::Fixed(number)) => Ok(Expr::Number(number)),
                     Some(Constant::Extent(extent)) => Ok(Expr::Operand(Operand::Extent(extent))),
@@ -101,12 +101,12 @@ impl<'s, 'a> Binder<'s, 'a> {
                         .seen(format!("there are {}", constants::NAMES))),
                 }
             }
-            Name::HasEvent(name) => Ok(Expr::Number(self.resolve(name, within).is_ok().into())),
-            Name::SourceCount(name) => {
+            Reference::HasEvent(name) => Ok(Expr::Number(self.resolve(name, within).is_ok().into())),
+            Reference::SourceCount(name) => {
                 let event = self.resolve(name, within)?;
                 Ok(Expr::Operand(Operand::Boxes(self.counters.share(&event))))
             }
-            Name::IsProcessor(pattern) => {
+            Reference::IsProcessor(pattern) => {
                 Ok(Expr::Number(is_processor(pattern, &machine.processor).unwrap_or(false).into()))
             }
         }
@@ -121,9 +121,9 @@ impl<'s, 'a> Binder<'s, 'a> {
         };
         let built_in = || catalog.built_in.metrics.iter().collect();
         let metric = match within.origin {
-            Origin::BuiltIn => named(built_in()),
-            Origin::List(_) => named(catalog.listed_metrics()?),
-            Origin::User => named(self.own_metrics.iter().collect()).or_else(|| named(built_in())),
+            MetricOrigin::BuiltIn => named(built_in()),
+            MetricOrigin::List(_) => named(catalog.listed_metrics()?),
+            MetricOrigin::User => named(self.own_metrics.iter().collect()).or_else(|| named(built_in())),
         };
         if let Some(metric) = metric {
             return self.metric(&metric, depth);
@@ -133,15 +133,15 @@ impl<'s, 'a> Binder<'s, 'a> {
         }
         let event = match self.resolve(name, within) {
             Ok(event) => event,
-            Err(problem) if within.origin == Origin::User => {
+            Err(problem) if within.origin == MetricOrigin::User => {
                 return self.metric(&named(catalog.listed_metrics()?).ok_or(problem)?, depth);
             }
             Err(problem) => return Err(problem),
         };
         // The lists are written for perf, which gives an expression the count without its scale.
-        let factor = if matches!(within.origin, Origin::List(_)) { 1.0 } else { event.scale.factor };
+        let factor = if matches!(within.origin, MetricOrigin::List(_)) { 1.0 } else { event.scale.factor };
         let operand = match event.source {
-            Source::Duration => Operand::Seconds,
+            CountSource::Duration => Operand::Seconds,
             _ => Operand::Count(self.counters.share(&event), factor),
         };
         if within.origin == self.path[0].origin {
@@ -151,7 +151,7 @@ impl<'s, 'a> Binder<'s, 'a> {
     }
 
     fn resolve(&self, name: &str, within: &Metric) -> Result<Resolved, Problem> {
-        let lookup = Lookup { core_pmu: within.pmu.as_deref(), ignores_lists: within.origin == Origin::BuiltIn };
+        let lookup = Lookup { core_pmu: within.pmu.as_deref(), ignores_lists: within.origin == MetricOrigin::BuiltIn };
         self.catalog.resolve(&parse_event(name)?, lookup)
     }
 }

@@ -2,7 +2,7 @@
 
 use memlat_reports::counts::Count;
 
-use super::{Counters, Options, Plan, Selection};
+use super::{CountOptions, CountPlan, CountSelection, Counters};
 use crate::events::{Catalog, EventsDir, builtin};
 use crate::kernel::{Encoding, Event, Kernel};
 use crate::machine::Machine;
@@ -11,7 +11,7 @@ use crate::target::Found;
 
 /// Metrics that are counted beside a recording. They leave the sampler its counters.
 pub struct Meter<'a, E> {
-    plan: Plan<'a>,
+    plan: CountPlan<'a>,
     counters: Counters<E>,
 }
 
@@ -25,12 +25,12 @@ impl<'a, E: Event> Meter<'a, E> {
         target: &Found,
         sampled: Vec<Encoding>,
     ) -> Result<Self, Problem> {
-        let options = Options::new(kernel, machine, matches!(target, Found::Machine));
-        let plan = Plan::beside(
+        let options = CountOptions::new(kernel, machine, matches!(target, Found::Machine));
+        let plan = CountPlan::beside(
             sampled,
             kernel,
             machine,
-            Selection::new(&Catalog::new(machine, dir)?, options, &[], metrics)?,
+            CountSelection::new(&Catalog::new(machine, dir)?, options, &[], metrics)?,
         )?;
         Ok(Self { counters: Counters::open(kernel, &plan, 0, target)?, plan })
     }
@@ -56,9 +56,9 @@ impl<'a, E: Event> Meter<'a, E> {
 pub fn availability<K: Kernel>(kernel: Option<&K>, machine: &Machine) -> [(&'static str, Result<(), Problem>); 3] {
     let check = |group: &str| {
         let catalog = Catalog::new(machine, &EventsDir::default())?;
-        let options = kernel.map(|kernel| Options::new(kernel, machine, false)).unwrap_or_default();
-        let selection = Selection::new(&catalog, options, &[], &[group.to_owned()])?;
-        kernel.map_or(Ok(()), |kernel| Plan::new(kernel, machine, selection).map(drop))
+        let options = kernel.map(|kernel| CountOptions::new(kernel, machine, false)).unwrap_or_default();
+        let selection = CountSelection::new(&catalog, options, &[], &[group.to_owned()])?;
+        kernel.map_or(Ok(()), |kernel| CountPlan::new(kernel, machine, selection).map(drop))
     };
     builtin::GROUPS.map(|group| (group, check(group)))
 }

@@ -1,5 +1,5 @@
-//! Counting, in four steps: a [`Selection`] says what is wanted, a [`Plan`] finds counters for it, [`Counters`] are
-//! opened and read, and [`Plan::counts`] sums a reading into results. [`Meter`] does all four for one pass.
+//! Counting, in four steps: a [`CountSelection`] says what is wanted, a [`CountPlan`] finds counters for it, [`Counters`] are
+//! opened and read, and [`CountPlan::counts`] sums a reading into results. [`Meter`] does all four for one pass.
 
 mod advice;
 mod constants;
@@ -19,8 +19,8 @@ use counter_set::{Counter, CounterId};
 pub use counters::{Counters, Readout};
 use memlat_reports::counts::Per;
 pub use meter::{Meter, availability};
-pub use plan::Plan;
-pub use selection::Selection;
+pub use plan::CountPlan;
+pub use selection::CountSelection;
 
 use crate::kernel::Kernel;
 use crate::kernel::refusal::Rights;
@@ -38,7 +38,7 @@ pub enum Overflow {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
+pub struct CountOptions {
     pub per: Option<Per>,
     pub overflow: Overflow,
     /// Every CPU is counted, whatever runs on it.
@@ -47,7 +47,7 @@ pub struct Options {
     pub sees_siblings: bool,
 }
 
-impl Options {
+impl CountOptions {
     pub fn new<K: Kernel>(kernel: &K, machine: &Machine, is_machine_wide: bool) -> Self {
         let rights = Rights::read(machine);
         let has_rights = rights.privileged || rights.paranoid.is_some_and(|level| level <= 0);

@@ -3,19 +3,19 @@
 use itertools::Itertools;
 
 use super::counter_set::is_of_slots_group;
-use super::selection::{Item, Need, Request};
-use super::trial::{Group, Member, may_count_kernel};
-use super::{Counter, CounterId, Options, Overflow, Selection};
-use crate::events::{Source, happens_in_kernel, is_core};
+use super::selection::{Demand, Item, Need};
+use super::trial::{CounterGroup, GroupMember, may_count_kernel};
+use super::{CountOptions, CountSelection, Counter, CounterId, Overflow};
+use crate::events::{CountSource, happens_in_kernel, is_core};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Encoding, Kernel, Scope, Subject, intel};
 use crate::machine::{Machine, field, vmstat};
 use crate::problem::Problem;
 
 #[derive(Debug)]
-pub struct Plan<'a> {
+pub struct CountPlan<'a> {
     pub(super) machine: &'a Machine,
-    pub(super) options: Options,
+    pub(super) options: CountOptions,
     pub(super) counters: Vec<Counter>,
     pub(super) items: Vec<Item>,
     /// Counters that fit at the same time. The first set also has all that take no hardware counter.
@@ -28,8 +28,8 @@ pub struct Plan<'a> {
     pub is_user_only: bool,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new<K: Kernel>(kernel: &K, machine: &'a Machine, selection: Selection) -> Result<Self, Problem> {
+impl<'a> CountPlan<'a> {
+    pub fn new<K: Kernel>(kernel: &K, machine: &'a Machine, selection: CountSelection) -> Result<Self, Problem> {
         Self::beside(Vec::new(), kernel, machine, selection)
     }
 
@@ -37,9 +37,9 @@ impl<'a> Plan<'a> {
         sampled: Vec<Encoding>,
         kernel: &K,
         machine: &'a Machine,
-        selection: Selection,
+        selection: CountSelection,
     ) -> Result<Self, Problem> {
-        let Selection { options, counters, items, mut requests, skipped, .. } = selection;
+        let CountSelection { options, counters, items, mut requests, skipped, .. } = selection;
         let is_user_only = !may_count_kernel(kernel).map_err(|refusal| refusal.explain(machine))?;
         let mut plan = Self {
             machine,
@@ -53,7 +53,7 @@ impl<'a> Plan<'a> {
         };
         for counter in plan.counters.iter_mut().filter(|counter| is_user_only && !counter.exclude_user) {
             counter.exclude_kernel |= match &counter.source {
-                Source::Software(encoding) => !happens_in_kernel(*encoding),
+                CountSource::Software(encoding) => !happens_in_kernel(*encoding),
                 source => source.placed().iter().any(|on| is_core(&on.pmu)),
             };
         }
@@ -85,10 +85,10 @@ impl<'a> Plan<'a> {
         self.sets.iter().any(|set| set.contains(&counter))
     }
 
-    fn place<K: Kernel>(&mut self, kernel: &K, request: &Request) -> Result<(), Problem> {
+    fn place<K: Kernel>(&mut self, kernel: &K, request: &Demand) -> Result<(), Problem> {
         let wanted = request.counters.iter().copied().filter(|&id| !self.is_planned(id));
         let (hardware, free): (Vec<_>, Vec<_>) =
-            wanted.partition(|&id| matches!(self.counters[id].source, Source::Pmus(_)));
+            wanted.partition(|&id| matches!(self.counters[id].source, CountSource::Pmus(_)));
         for id in free {
             self.check_free(id)?;
             self.sets[0].push(id);
@@ -125,12 +125,12 @@ impl<'a> Plan<'a> {
     fn check_free(&self, id: CounterId) -> Result<(), Problem> {
         let counter = &self.counters[id];
         match counter.source {
-            Source::Software(encoding) if self.is_user_only && !counter.exclude_kernel => {
+            CountSource::Software(encoding) if self.is_user_only && !counter.exclude_kernel => {
                 let scope = Scope { subject: Subject::Thread(std::process::id()), cpu: None };
-                let (event, attr) = (counter.name.clone(), Member::new(id, counter, encoding).attr);
+                let (event, attr) = (counter.name.clone(), GroupMember::new(id, counter, encoding).attr);
                 Err(Refusal { event, attr, scope, errno: nix::errno::Errno::EACCES }.explain(self.machine))
             }
-            Source::Vmstat(name) if field(&vmstat(), name).is_none() => {
+            CountSource::Vmstat(name) if field(&vmstat(), name).is_none() => {
                 Err(Problem::new("this kernel does not keep every NUMA counter")
                     .seen(format!("/proc/vmstat has no {name}")))
             }
@@ -164,14 +164,14 @@ impl<'a> Plan<'a> {
 
     /// Whether `all` fit at once. Only the PMUs of the `new` ones among them need to be asked.
     fn fit<K: Kernel>(&self, kernel: &K, all: &[CounterId], new: &[CounterId]) -> Result<bool, Problem> {
-        for mut group in Group::per_pmu(&self.counters, all) {
+        for mut group in CounterGroup::per_pmu(&self.counters, all) {
             if !group.members.iter().any(|member| new.contains(&member.counter)) {
                 continue;
             }
             let kind = group.pmu.as_ref().map(|pmu| pmu.kind);
             for &encoding in self.sampled.iter().filter(|encoding| Some(encoding.kind) == kind) {
                 let first = group.members[0].counter;
-                group.members.push(Member::new(first, &self.counters[first], encoding));
+                group.members.push(GroupMember::new(first, &self.counters[first], encoding));
             }
             if !group.fits(kernel, self.machine).map_err(|refusal| refusal.explain(self.machine))? {
                 return Ok(false);
@@ -180,10 +180,10 @@ impl<'a> Plan<'a> {
         Ok(true)
     }
 
-    fn overfull(&self, request: &Request, ids: &[CounterId]) -> Problem {
+    fn overfull(&self, request: &Demand, ids: &[CounterId]) -> Problem {
         let is_group = request.need == Need::Together && self.options.overflow != Overflow::Refuse;
         let rivals = if is_group { ids.to_vec() } else { [&self.sets[0], ids].concat() };
-        let groups = Group::per_pmu(&self.counters, &rivals);
+        let groups = CounterGroup::per_pmu(&self.counters, &rivals);
         let affected = groups.iter().filter(|group| group.members.iter().any(|member| ids.contains(&member.counter)));
         let members = affected.max_by_key(|group| group.members.len()).map_or(&[][..], |group| &group.members);
         let mut problem = Problem::new("the events do not all fit the counters at once").seen(format!(

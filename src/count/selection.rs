@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::counter_set::{CounterSet, is_of_slots_group};
 use super::formula::{Binder, Formula, Operand};
-use super::{CounterId, Options};
+use super::{CountOptions, CounterId};
 use crate::events::builtin::{self, BuiltIn};
 use crate::events::expression::{Expr, split_metrics};
-use crate::events::syntax::{Group, parse_events};
-use crate::events::{self, Catalog, Lookup, Metric, Origin, Scale};
+use crate::events::syntax::{EventGroup, parse_events};
+use crate::events::{self, Catalog, Lookup, Metric, MetricOrigin, Scale};
 use crate::kernel::refusal;
 use crate::problem::Problem;
 
@@ -42,26 +42,31 @@ pub(super) enum Need {
 
 /// Counters that are worth having only as a set.
 #[derive(Clone, Debug)]
-pub(super) struct Request {
+pub(super) struct Demand {
     pub label: String,
     pub counters: Vec<CounterId>,
     pub need: Need,
 }
 
-pub struct Selection<'a> {
+pub struct CountSelection<'a> {
     catalog: &'a Catalog<'a>,
-    pub(super) options: Options,
+    pub(super) options: CountOptions,
     own_metrics: Vec<Metric>,
     pub(super) counters: CounterSet,
     pub(super) items: Vec<Item>,
-    pub(super) requests: Vec<Request>,
+    pub(super) requests: Vec<Demand>,
     /// What was optional and cannot be had.
     pub(super) skipped: Vec<(String, Problem)>,
 }
 
-impl<'a> Selection<'a> {
+impl<'a> CountSelection<'a> {
     /// The events of each `-e` and the metrics of each `-m`. With neither, whatever this machine can measure.
-    pub fn new(catalog: &'a Catalog, options: Options, events: &[String], metrics: &[String]) -> Result<Self, Problem> {
+    pub fn new(
+        catalog: &'a Catalog,
+        options: CountOptions,
+        events: &[String],
+        metrics: &[String],
+    ) -> Result<Self, Problem> {
         let mut selection = Self {
             catalog,
             options,
@@ -116,7 +121,7 @@ impl<'a> Selection<'a> {
         parse_events(text)?.iter().try_for_each(|group| self.add_group(group, need))
     }
 
-    fn add_group(&mut self, group: &Group, need: Need) -> Result<(), Problem> {
+    fn add_group(&mut self, group: &EventGroup, need: Need) -> Result<(), Problem> {
         let need = if group.len() > 1 { Need::Together } else { need };
         let mut counters = Vec::new();
         for spec in group.iter().map(events::expand_tracepoints).flatten_ok() {
@@ -129,7 +134,7 @@ impl<'a> Selection<'a> {
             self.items.push(Item { name, scale, formula, checks: Vec::new(), counters: vec![counter], group: None });
             counters.push(counter);
         }
-        self.requests.push(Request { label: group.iter().map(|spec| &spec.label).join(", "), counters, need });
+        self.requests.push(Demand { label: group.iter().map(|spec| &spec.label).join(", "), counters, need });
         Ok(())
     }
 
@@ -186,7 +191,7 @@ impl<'a> Selection<'a> {
     fn add_metrics(&mut self, label: &str, metrics: &[&Metric], need: Need) -> Result<(), Problem> {
         let items: Vec<Item> = metrics.iter().map(|metric| self.item(metric)).try_collect()?;
         let counters = items.iter().flat_map(|item| item.counters.iter().copied()).unique().collect();
-        self.requests.push(Request { label: label.to_owned(), counters, need });
+        self.requests.push(Demand { label: label.to_owned(), counters, need });
         for item in items {
             if !self.items.iter().any(|known| known.name == item.name && known.formula == item.formula) {
                 self.items.push(item);
@@ -196,7 +201,7 @@ impl<'a> Selection<'a> {
     }
 
     fn item(&mut self, metric: &Metric) -> Result<Item, Problem> {
-        let is_built_in = metric.origin == Origin::BuiltIn;
+        let is_built_in = metric.origin == MetricOrigin::BuiltIn;
         let within = |problem: Problem| {
             if is_built_in { problem } else { problem.seen(format!("in the metric {}", metric.name)) }
         };
@@ -244,7 +249,7 @@ fn own_metric(text: &str) -> Result<Metric, Problem> {
         scale: Scale::unit(""),
         description: String::new(),
         pmu: None,
-        origin: Origin::User,
+        origin: MetricOrigin::User,
         is_extra: false,
         checks: &[],
     })

@@ -5,24 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use memlat_analysis::query::table::Value;
-use memlat_reports::counts::{Count, CountUnit, MachinePart, Per, Status};
+use memlat_reports::counts::{Count, CountUnit, Exactness, MachinePart, Per};
 
-use super::counters::{Interval, Part, Readout};
+use super::counters::{CounterPart, Interval, Readout};
 use super::formula::Operand;
 use super::selection::Item;
-use super::{CounterId, Overflow, Plan};
+use super::{CountPlan, CounterId, Overflow};
 use crate::events::expression::Expr;
-use crate::events::{Source, is_core, is_uncore};
+use crate::events::{CountSource, is_core, is_uncore};
 
 /// How far a share may leave the range from 0 to 1 by rounding and by the method's own error.
 const TOLERANCE: f64 = 0.05;
 
 /// The parts of one counter in one place.
 #[derive(Default)]
-struct Sum<'a>(Vec<&'a Part>);
+struct PartSum<'a>(Vec<&'a CounterPart>);
 
-impl Sum<'_> {
-    fn total(&self, of: impl Fn(&Part) -> u64) -> u64 {
+impl PartSum<'_> {
+    fn total(&self, of: impl Fn(&CounterPart) -> u64) -> u64 {
         self.0.iter().map(|part| of(part)).fold(0, u64::saturating_add)
     }
 
@@ -37,8 +37,8 @@ impl Sum<'_> {
 
     /// Each part is scaled by its own time. One that never ran is taken to be like the others.
     fn estimate(&self) -> Option<f64> {
-        let ran = Sum(self.0.iter().copied().filter(|part| part.running > 0).collect());
-        let scaled = |part: &&Part| {
+        let ran = PartSum(self.0.iter().copied().filter(|part| part.running > 0).collect());
+        let scaled = |part: &&CounterPart| {
             part.count as f64 * if part.is_whole { 1.0 } else { part.expected as f64 / part.running as f64 }
         };
         let estimate = ran.0.iter().map(scaled).sum::<f64>() * self.total(|part| part.expected) as f64
@@ -57,13 +57,13 @@ impl Sum<'_> {
     }
 }
 
-type Sums<'a> = BTreeMap<CounterId, BTreeMap<MachinePart, Sum<'a>>>;
+type PartSums<'a> = BTreeMap<CounterId, BTreeMap<MachinePart, PartSum<'a>>>;
 
-impl Plan<'_> {
+impl CountPlan<'_> {
     /// One count for each event and metric in each of its places.
     pub fn counts(&self, reading: &Readout) -> Vec<Count> {
-        let sum_by = |place_of: &dyn Fn(&Part) -> MachinePart| {
-            let mut sums = Sums::new();
+        let sum_by = |place_of: &dyn Fn(&CounterPart) -> MachinePart| {
+            let mut sums = PartSums::new();
             for (&id, interval) in &reading.intervals {
                 for part in &interval.parts {
                     sums.entry(id).or_default().entry(place_of(part)).or_default().0.push(part);
@@ -84,7 +84,7 @@ impl Plan<'_> {
         counts
     }
 
-    fn place_of(&self, part: &Part) -> MachinePart {
+    fn place_of(&self, part: &CounterPart) -> MachinePart {
         let topology = &self.machine.topology;
         let (socket, node) =
             (part.cpu.and_then(|cpu| topology.socket_of(cpu)), part.cpu.and_then(|cpu| topology.node_of(cpu)));
@@ -111,10 +111,12 @@ impl Plan<'_> {
         }
     }
 
-    fn count(&self, item: &Item, place: &MachinePart, sums: &Sums, reading: &Readout) -> Count {
+    fn count(&self, item: &Item, place: &MachinePart, sums: &PartSums, reading: &Readout) -> Count {
         let sum = |id: &CounterId| sums.get(id)?.get(place);
         let number = |id: &CounterId| match sum(id)? {
-            sum if self.counters[*id].source == Source::Duration => Some(sum.total(|part| part.count) as f64 / 1e9),
+            sum if self.counters[*id].source == CountSource::Duration => {
+                Some(sum.total(|part| part.count) as f64 / 1e9)
+            }
             sum if sum.is_whole() => Some(sum.total(|part| part.count) as f64),
             sum if self.options.overflow == Overflow::Scale => sum.estimate(),
             _ => None,
@@ -134,9 +136,9 @@ impl Plan<'_> {
         };
 
         let sees_machine = |id: &CounterId| {
-            matches!(self.counters[*id].source, Source::Vmstat(_)) || self.counters[*id].source.is_uncore()
+            matches!(self.counters[*id].source, CountSource::Vmstat(_)) || self.counters[*id].source.is_uncore()
         };
-        let follows_threads = |id: &CounterId| !sees_machine(id) && self.counters[*id].source != Source::Duration;
+        let follows_threads = |id: &CounterId| !sees_machine(id) && self.counters[*id].source != CountSource::Duration;
         let value = item.formula.evaluate(&operand).map(|value| value * item.scale.factor);
         let mut checks = item.checks.iter().filter_map(|check| check.evaluate(&operand));
         let may_be_filtered = |interval: &Interval| {
@@ -145,16 +147,16 @@ impl Plan<'_> {
             self.machine.is_virtual && is_of_core && !interval.parts.iter().any(|part| part.has_counted)
         };
         let doubts = [
-            (Status::NotCounted, item.counters.iter().any(|id| number(id).is_none())),
-            (Status::Invalid, checks.any(|share| !(-TOLERANCE..=1.0 + TOLERANCE).contains(&share))),
-            (Status::Undefined, value.is_none()),
-            (Status::Incomplete, reading.may_miss_threads && item.counters.iter().any(follows_threads)),
-            (Status::Unconfirmed, intervals.clone().any(may_be_filtered)),
-            (Status::Estimate, item.counters.iter().filter_map(sum).any(|sum| !sum.is_whole())),
-            (Status::AcrossPasses, !intervals.map(|interval| interval.pass).all_equal()),
+            (Exactness::NotCounted, item.counters.iter().any(|id| number(id).is_none())),
+            (Exactness::Invalid, checks.any(|share| !(-TOLERANCE..=1.0 + TOLERANCE).contains(&share))),
+            (Exactness::Undefined, value.is_none()),
+            (Exactness::Incomplete, reading.may_miss_threads && item.counters.iter().any(follows_threads)),
+            (Exactness::Unconfirmed, intervals.clone().any(may_be_filtered)),
+            (Exactness::Estimate, item.counters.iter().filter_map(sum).any(|sum| !sum.is_whole())),
+            (Exactness::AcrossPasses, !intervals.map(|interval| interval.pass).all_equal()),
         ];
-        let status = doubts.into_iter().find(|doubt| doubt.1).map_or(Status::Exact, |doubt| doubt.0);
-        let value = match (value.filter(|_| status < Status::Undefined), &item.formula) {
+        let status = doubts.into_iter().find(|doubt| doubt.1).map_or(Exactness::Exact, |doubt| doubt.0);
+        let value = match (value.filter(|_| status < Exactness::Undefined), &item.formula) {
             (None, _) => Value::Null,
             (Some(share), _) if !item.checks.is_empty() => share.clamp(0.0, 1.0).into(),
             // A count above 2^53 would not survive as a float.
@@ -174,7 +176,12 @@ impl Plan<'_> {
             value,
             unit: item.scale.unit.clone(),
             status,
-            coverage: item.counters.iter().map(|id| sum(id).map_or(0.0, Sum::coverage)).reduce(f64::min).or(Some(1.0)),
+            coverage: item
+                .counters
+                .iter()
+                .map(|id| sum(id).map_or(0.0, PartSum::coverage))
+                .reduce(f64::min)
+                .or(Some(1.0)),
             is_machine_wide: self.options.is_machine_wide || item.counters.iter().any(sees_machine),
             spread: None,
         }

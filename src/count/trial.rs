@@ -10,7 +10,7 @@ use memlat_analysis::model::ids::CpuId;
 use nix::errno::Errno;
 
 use super::{Counter, CounterId};
-use crate::events::{Placed, is_uncore};
+use crate::events::{PmuEvent, is_uncore};
 use crate::kernel::intel::{ANY_THREAD, CYCLES, SLOTS};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
@@ -25,7 +25,7 @@ pub(super) const TIME_RUNNING: usize = 2;
 const THIS_THREAD: Scope = Scope { subject: Subject::Thread(0), cpu: None };
 
 #[derive(Clone, Debug)]
-pub(super) struct Member {
+pub(super) struct GroupMember {
     pub counter: CounterId,
     pub name: String,
     pub attr: Attr,
@@ -33,13 +33,13 @@ pub(super) struct Member {
 
 /// Events that the kernel starts and stops as one. The first leads.
 #[derive(Clone, Debug)]
-pub(super) struct Group {
+pub(super) struct CounterGroup {
     /// `None` for a software event.
     pub pmu: Option<Arc<Pmu>>,
-    pub members: Vec<Member>,
+    pub members: Vec<GroupMember>,
 }
 
-impl Member {
+impl GroupMember {
     pub fn new(id: CounterId, counter: &Counter, encoding: Encoding) -> Self {
         let attr = Attr {
             encoding,
@@ -53,13 +53,13 @@ impl Member {
     }
 }
 
-impl Group {
+impl CounterGroup {
     /// One group for each PMU that these counters use.
     pub fn per_pmu(counters: &[Counter], ids: &[CounterId]) -> Vec<Self> {
         let mut groups: Vec<Self> = Vec::new();
         for &id in ids {
-            for Placed { pmu, encoding } in counters[id].source.placed() {
-                let member = Member::new(id, &counters[id], *encoding);
+            for PmuEvent { pmu, encoding } in counters[id].source.placed() {
+                let member = GroupMember::new(id, &counters[id], *encoding);
                 match groups.iter_mut().find(|group| group.pmu.as_ref().is_some_and(|own| own.name == pmu.name)) {
                     Some(group) if encoding.config[0] == SLOTS => group.members.insert(0, member),
                     Some(group) => group.members.push(member),
@@ -73,9 +73,9 @@ impl Group {
     /// A software event that keeps time. It counts context switches, or nothing if it must leave the kernel out.
     pub fn clock(exclude_kernel: bool) -> Self {
         let encoding = Encoding::software(perf_event_open_sys::bindings::PERF_COUNT_SW_CONTEXT_SWITCHES);
-        let source = crate::events::Source::Software(encoding);
+        let source = crate::events::CountSource::Software(encoding);
         let counter = Counter { name: "a software event".to_owned(), source, exclude_user: false, exclude_kernel };
-        Self { pmu: None, members: vec![Member::new(CounterId::MAX, &counter, encoding)] }
+        Self { pmu: None, members: vec![GroupMember::new(CounterId::MAX, &counter, encoding)] }
     }
 
     /// Opens the members, disabled. `like` gives the leader's `pinned`, `inherit` and `enable_on_exec`.
@@ -134,7 +134,7 @@ impl Group {
 
 /// Whether the kernel lets this user count what happens inside it. An error if it lets them count nothing.
 pub(super) fn may_count_kernel<K: Kernel>(kernel: &K) -> Result<bool, Box<Refusal>> {
-    let open = |exclude_kernel| Group::clock(exclude_kernel).open(kernel, THIS_THREAD, &Attr::default());
+    let open = |exclude_kernel| CounterGroup::clock(exclude_kernel).open(kernel, THIS_THREAD, &Attr::default());
     if open(false).is_ok() { Ok(true) } else { open(true).map(|_| false).map_err(|(_, refusal)| refusal) }
 }
 

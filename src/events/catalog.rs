@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::builtin::BuiltIn;
 use super::generic::{self, Meaning};
-use super::lists::{Contents, Half, ListFiles};
-use super::syntax::{EventSpec, MODIFIERS, Term};
-use super::{Definition, EventsDir, Metric, Placed, Resolved, Scale, Source};
+use super::lists::{Half, ListContents, ListFiles};
+use super::syntax::{EventSpec, EventTerm, MODIFIERS};
+use super::{CountSource, Definition, EventsDir, Metric, PmuEvent, Resolved, Scale};
 use super::{family, is_core, suggestions, tracepoint};
 use crate::kernel::{Encoding, refusal};
 use crate::machine::Machine;
@@ -25,7 +25,7 @@ pub struct Catalog<'a> {
     pub built_in: BuiltIn,
     files: ListFiles,
     /// Read only when a name is found nowhere else, since most runs need no list.
-    lists: [OnceCell<Contents>; 2],
+    lists: [OnceCell<ListContents>; 2],
     pub(super) pmu_names: Vec<String>,
     pmus: RefCell<BTreeMap<String, Option<Arc<Pmu>>>>,
 }
@@ -38,7 +38,7 @@ pub struct Lookup<'a> {
     pub ignores_lists: bool,
 }
 
-type Found = (Vec<Placed>, Scale);
+type ScaledEvents = (Vec<PmuEvent>, Scale);
 
 impl From<EncodingError> for Problem {
     fn from(error: EncodingError) -> Self {
@@ -59,7 +59,7 @@ impl<'a> Catalog<'a> {
         })
     }
 
-    fn list(&self, half: Half) -> Result<&Contents, Problem> {
+    fn list(&self, half: Half) -> Result<&ListContents, Problem> {
         if let Some(list) = self.lists[half as usize].get() {
             return Ok(list);
         }
@@ -67,7 +67,7 @@ impl<'a> Catalog<'a> {
         Ok(self.lists[half as usize].get_or_init(|| list))
     }
 
-    fn lists_read_so_far(&self) -> impl Iterator<Item = &Contents> {
+    fn lists_read_so_far(&self) -> impl Iterator<Item = &ListContents> {
         self.lists.iter().filter_map(OnceCell::get)
     }
 
@@ -110,7 +110,7 @@ impl<'a> Catalog<'a> {
             None => self.by_name(&spec.head, lookup)?,
             Some(terms) => self.with_terms(&spec.head, terms, lookup)?,
         };
-        let sees_modes = matches!(source, Source::Software(encoding) if !generic::is_clock(encoding))
+        let sees_modes = matches!(source, CountSource::Software(encoding) if !generic::is_clock(encoding))
             || source.placed().iter().any(|on| is_core(&on.pmu));
         if !sees_modes && spec.modifiers.user != spec.modifiers.kernel {
             return Err(Problem::new(format!("{} cannot tell user from kernel", spec.head)).remedy("drop :u and :k"));
@@ -118,10 +118,10 @@ impl<'a> Catalog<'a> {
         Ok(Resolved { name: spec.label.clone(), source, scale, modifiers: spec.modifiers })
     }
 
-    fn by_name(&self, name: &str, lookup: Lookup) -> Result<(Source, Scale), Problem> {
+    fn by_name(&self, name: &str, lookup: Lookup) -> Result<(CountSource, Scale), Problem> {
         let on_cores = |encode: &dyn Fn(&Pmu) -> Encoding| {
-            let placed = self.core_pmus(lookup)?.into_iter().map(|pmu| Placed { encoding: encode(&pmu), pmu });
-            Ok((Source::Pmus(placed.collect()), Scale::count()))
+            let placed = self.core_pmus(lookup)?.into_iter().map(|pmu| PmuEvent { encoding: encode(&pmu), pmu });
+            Ok((CountSource::Pmus(placed.collect()), Scale::count()))
         };
         match generic::find(name).map(|generic| &generic.meaning) {
             Some(Meaning::Ready(source, scale)) => return Ok((source.clone(), scale.clone())),
@@ -135,16 +135,16 @@ impl<'a> Catalog<'a> {
             if self.by_name(event, lookup).is_ok() {
                 return Err(Problem::new(format!("unknown modifier :{letters} on {event}")).remedy(MODIFIERS));
             }
-            return Ok((Source::Software(tracepoint::find(name)?), Scale::count()));
+            return Ok((CountSource::Software(tracepoint::find(name)?), Scale::count()));
         }
         let found = match self.sysfs_alias(name, lookup)? {
             Some(found) => found,
             None => self.defined(name, lookup)?,
         };
-        Ok((Source::Pmus(found.0), found.1))
+        Ok((CountSource::Pmus(found.0), found.1))
     }
 
-    fn sysfs_alias(&self, name: &str, lookup: Lookup) -> Result<Option<Found>, Problem> {
+    fn sysfs_alias(&self, name: &str, lookup: Lookup) -> Result<Option<ScaledEvents>, Problem> {
         let (folder, lower) = (self.machine.pmus(), name.to_ascii_lowercase());
         let has_it = |pmu: &&String| {
             [name, &lower].iter().any(|name| folder.join(pmu).join("events").join(name).path().is_file())
@@ -178,7 +178,7 @@ impl<'a> Catalog<'a> {
         Ok(named.unique_by(|event| &event.pmu).collect())
     }
 
-    fn defined(&self, name: &str, lookup: Lookup) -> Result<Found, Problem> {
+    fn defined(&self, name: &str, lookup: Lookup) -> Result<ScaledEvents, Problem> {
         let definitions = self.definitions(name, lookup)?;
         let Some(first) = definitions.first() else { return Err(self.unknown_event(name, lookup)) };
         let mut placed = Vec::new();
@@ -194,17 +194,18 @@ impl<'a> Catalog<'a> {
     }
 
     /// `PMU/terms/`, or `EVENT/terms/`. Terms replace what the named event set, wherever they stand.
-    fn with_terms(&self, head: &str, terms: &[Term], lookup: Lookup) -> Result<(Source, Scale), Problem> {
+    fn with_terms(&self, head: &str, terms: &[EventTerm], lookup: Lookup) -> Result<(CountSource, Scale), Problem> {
         let mut pmus = self.pmus(head);
         if pmus.is_empty() && head.eq_ignore_ascii_case("cpu") {
             pmus = self.core_pmus(lookup)?;
         }
-        let is_field =
-            |term: &&Term| term.value.is_some() || pmus.iter().all(|pmu| pmu.has_term(&term.name.to_ascii_lowercase()));
-        let (fields, names): (Vec<&Term>, Vec<&Term>) = terms.iter().partition(is_field);
+        let is_field = |term: &&EventTerm| {
+            term.value.is_some() || pmus.iter().all(|pmu| pmu.has_term(&term.name.to_ascii_lowercase()))
+        };
+        let (fields, names): (Vec<&EventTerm>, Vec<&EventTerm>) = terms.iter().partition(is_field);
         let (mut placed, scale) = match names[..] {
             _ if pmus.is_empty() => self.named_head(head, lookup)?,
-            [] => (pmus.into_iter().map(|pmu| Placed { encoding: pmu.blank(), pmu }).collect(), Scale::count()),
+            [] => (pmus.into_iter().map(|pmu| PmuEvent { encoding: pmu.blank(), pmu }).collect(), Scale::count()),
             [name] => self.named_on(&pmus, &name.name, lookup)?,
             _ => {
                 let names = names.iter().map(|term| &term.name).join(", ");
@@ -219,10 +220,10 @@ impl<'a> Catalog<'a> {
             }
             apply(on, fields.iter().copied())?;
         }
-        Ok((Source::Pmus(placed), scale))
+        Ok((CountSource::Pmus(placed), scale))
     }
 
-    fn named_head(&self, head: &str, lookup: Lookup) -> Result<Found, Problem> {
+    fn named_head(&self, head: &str, lookup: Lookup) -> Result<ScaledEvents, Problem> {
         if generic::find(head).is_none()
             && self.definitions(head, lookup)?.is_empty()
             && self.sysfs_alias(head, lookup)?.is_none()
@@ -230,16 +231,16 @@ impl<'a> Catalog<'a> {
             return Err(self.no_such_pmu(head));
         }
         match self.by_name(head, lookup)? {
-            (Source::Pmus(placed), scale) => Ok((placed, scale)),
+            (CountSource::Pmus(placed), scale) => Ok((placed, scale)),
             _ => Err(Problem::new(format!("{head} takes no terms"))),
         }
     }
 
     /// The named event on those of the PMUs that have it.
-    fn named_on(&self, pmus: &[Arc<Pmu>], name: &str, lookup: Lookup) -> Result<Found, Problem> {
+    fn named_on(&self, pmus: &[Arc<Pmu>], name: &str, lookup: Lookup) -> Result<ScaledEvents, Problem> {
         let (mut placed, mut scale) = (Vec::new(), Scale::count());
         for pmu in pmus {
-            let encoded = |encoding| Placed { pmu: pmu.clone(), encoding };
+            let encoded = |encoding| PmuEvent { pmu: pmu.clone(), encoding };
             if let Some((on, own_scale)) = alias(pmu, name)? {
                 placed.push(on);
                 scale = own_scale;
@@ -344,26 +345,26 @@ fn raw_config(name: &str) -> Option<u64> {
     u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), 16).ok()
 }
 
-pub(super) fn alias(pmu: &Arc<Pmu>, name: &str) -> Result<Option<(Placed, Scale)>, Problem> {
+pub(super) fn alias(pmu: &Arc<Pmu>, name: &str) -> Result<Option<(PmuEvent, Scale)>, Problem> {
     for name in [name, &name.to_ascii_lowercase()] {
         if let Some(encoding) = pmu.alias(name)? {
             let events = pmu.folder.join("events");
             let unit = events.text(&format!("{name}.unit")).map_or(Scale::count().unit, |unit| unit.as_str().into());
             let scale = Scale { factor: events.number(&format!("{name}.scale")).unwrap_or(1.0), unit };
-            return Ok(Some((Placed { pmu: pmu.clone(), encoding }, scale)));
+            return Ok(Some((PmuEvent { pmu: pmu.clone(), encoding }, scale)));
         }
     }
     Ok(None)
 }
 
-pub(super) fn place(pmu: &Arc<Pmu>, definition: &Definition) -> Result<Placed, Problem> {
-    let mut placed = Placed { pmu: pmu.clone(), encoding: pmu.blank() };
+pub(super) fn place(pmu: &Arc<Pmu>, definition: &Definition) -> Result<PmuEvent, Problem> {
+    let mut placed = PmuEvent { pmu: pmu.clone(), encoding: pmu.blank() };
     apply(&mut placed, &definition.terms)
         .map_err(|problem| problem.seen(format!("in the definition of {}", definition.name)))?;
     Ok(placed)
 }
 
-fn apply<'t>(placed: &mut Placed, terms: impl IntoIterator<Item = &'t Term>) -> Result<(), Problem> {
+fn apply<'t>(placed: &mut PmuEvent, terms: impl IntoIterator<Item = &'t EventTerm>) -> Result<(), Problem> {
     for term in terms {
         placed.pmu.set(&mut placed.encoding, &term.name.to_ascii_lowercase(), term.value.unwrap_or(1))?;
     }

@@ -16,7 +16,7 @@ pub enum Expr<T> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Name {
+pub enum Reference {
     /// An event in the syntax of `-e`, or another metric.
     Plain(String),
     /// `#smt_on`, in lower case and without its sign.
@@ -106,7 +106,7 @@ impl<T> Expr<T> {
 }
 
 /// Parses an expression that nests at most [`limits::EXPRESSION_DEPTH`] deep.
-pub fn parse_expression(text: &str) -> Result<Expr<Name>, SyntaxError> {
+pub fn parse_expression(text: &str) -> Result<Expr<Reference>, SyntaxError> {
     let mut cursor = Cursor::new(text);
     let expression = choice(&mut cursor, 0)?;
     if cursor.rest.is_empty() { Ok(expression) } else { Err(cursor.error("expected an operator")) }
@@ -127,7 +127,7 @@ pub fn split_metrics(text: &str) -> impl Iterator<Item = &str> {
     text.split(separates).map(str::trim).filter(|part| !part.is_empty())
 }
 
-fn choice(cursor: &mut Cursor, depth: usize) -> Result<Expr<Name>, SyntaxError> {
+fn choice(cursor: &mut Cursor, depth: usize) -> Result<Expr<Reference>, SyntaxError> {
     let value = chain(cursor, 0, depth)?;
     if !keyword(cursor, "if") {
         return Ok(value);
@@ -145,7 +145,7 @@ fn keyword(cursor: &mut Cursor, word: &str) -> bool {
 }
 
 /// Operands joined by operators of `lowest` level or higher.
-fn chain(cursor: &mut Cursor, lowest: u8, depth: usize) -> Result<Expr<Name>, SyntaxError> {
+fn chain(cursor: &mut Cursor, lowest: u8, depth: usize) -> Result<Expr<Reference>, SyntaxError> {
     if depth > limits::EXPRESSION_DEPTH {
         return Err(cursor.error(format!("more than {} levels of nesting", limits::EXPRESSION_DEPTH)));
     }
@@ -157,7 +157,7 @@ fn chain(cursor: &mut Cursor, lowest: u8, depth: usize) -> Result<Expr<Name>, Sy
     Ok(if rest.is_empty() { first } else { Expr::Chain(Box::new(first), rest) })
 }
 
-fn operand(cursor: &mut Cursor, depth: usize) -> Result<Expr<Name>, SyntaxError> {
+fn operand(cursor: &mut Cursor, depth: usize) -> Result<Expr<Reference>, SyntaxError> {
     if cursor.eat('-') {
         let negated = chain(cursor, TIGHTEST, depth + 1)?;
         return Ok(Expr::Chain(Box::new(Expr::Number(0.0)), vec![(Operator::Subtract, negated)]));
@@ -167,7 +167,7 @@ fn operand(cursor: &mut Cursor, depth: usize) -> Result<Expr<Name>, SyntaxError>
         return cursor.expect(')').map(|()| inner);
     }
     if cursor.eat('#') {
-        return Ok(Expr::Operand(Name::Constant(name(cursor)?.to_ascii_lowercase())));
+        return Ok(Expr::Operand(Reference::Constant(name(cursor)?.to_ascii_lowercase())));
     }
     if let Some(number) = number(cursor) {
         return Ok(Expr::Number(number));
@@ -175,22 +175,22 @@ fn operand(cursor: &mut Cursor, depth: usize) -> Result<Expr<Name>, SyntaxError>
     let start = Cursor { ..*cursor };
     let word = name(cursor)?;
     if !cursor.eat('(') {
-        return Ok(if word == "NaN" { Expr::Number(f64::NAN) } else { Expr::Operand(Name::Plain(word)) });
+        return Ok(if word == "NaN" { Expr::Number(f64::NAN) } else { Expr::Operand(Reference::Plain(word)) });
     }
     let call = match &*word.to_ascii_lowercase() {
         "min" => pair(cursor, Operator::Min, depth)?,
         "max" => pair(cursor, Operator::Max, depth)?,
         // perf gives 0 for a zero divisor, which would pass for a measurement.
         "d_ratio" => pair(cursor, Operator::Divide, depth)?,
-        "has_event" => Expr::Operand(Name::HasEvent(name(cursor)?)),
-        "source_count" => Expr::Operand(Name::SourceCount(name(cursor)?)),
-        "strcmp_cpuid_str" => Expr::Operand(Name::IsProcessor(name(cursor)?)),
+        "has_event" => Expr::Operand(Reference::HasEvent(name(cursor)?)),
+        "source_count" => Expr::Operand(Reference::SourceCount(name(cursor)?)),
+        "strcmp_cpuid_str" => Expr::Operand(Reference::IsProcessor(name(cursor)?)),
         _ => return Err(start.error("expected min, max, d_ratio, has_event or source_count")),
     };
     cursor.expect(')').map(|()| call)
 }
 
-fn pair(cursor: &mut Cursor, operator: Operator, depth: usize) -> Result<Expr<Name>, SyntaxError> {
+fn pair(cursor: &mut Cursor, operator: Operator, depth: usize) -> Result<Expr<Reference>, SyntaxError> {
     let left = choice(cursor, depth + 1)?;
     cursor.expect(',')?;
     Ok(Expr::Chain(Box::new(left), vec![(operator, choice(cursor, depth + 1)?)]))
@@ -267,7 +267,7 @@ mod tests {
         parse_expression(text).unwrap().visit(&mut |name| names.push(name.clone()));
         let expected =
             ["page-faults", "cycles:u", "cpu/X.Y,cmask=1/k", "cpu/event=1,edge/", "a-b", "A.1_B", "topdown-fe-bound"];
-        assert_eq!(names, expected.map(|name| Name::Plain(name.to_owned())));
+        assert_eq!(names, expected.map(|name| Reference::Plain(name.to_owned())));
         assert!(split_metrics("numa, x=max(a,b),y=cpu@a,b@").eq(["numa", "x=max(a,b)", "y=cpu@a,b@"]));
     }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use itertools::iproduct;
 use perf_event_open_sys::bindings as sys;
 
-use super::{Scale, Source};
+use super::{CountSource, Scale};
 use crate::kernel::Encoding;
 
 pub const DURATION: &str = "duration_time";
@@ -71,7 +71,7 @@ const WELL_KNOWN_ALIASES: [&str; 10] = [
 ];
 
 pub(super) enum Meaning {
-    Ready(Source, Scale),
+    Ready(CountSource, Scale),
     /// The kernel translates it for each core PMU.
     Hardware(Encoding),
 }
@@ -88,13 +88,14 @@ pub(super) static ALL: LazyLock<Vec<Generic>> = LazyLock::new(|| {
         meaning,
         description,
     };
-    let mut all = vec![generic(&[DURATION], Meaning::Ready(Source::Duration, Scale::unit("s")), "Time that passed")];
+    let mut all =
+        vec![generic(&[DURATION], Meaning::Ready(CountSource::Duration, Scale::unit("s")), "Time that passed")];
     for &(names, number, description) in SOFTWARE {
         let scale = if names[0].ends_with("clock") { Scale::unit("ns") } else { Scale::count() };
-        all.push(generic(names, Meaning::Ready(Source::Software(Encoding::software(number)), scale), description));
+        all.push(generic(names, Meaning::Ready(CountSource::Software(Encoding::software(number)), scale), description));
     }
     for (name, description) in KERNEL_NUMA_COUNTERS {
-        all.push(generic(&[name], Meaning::Ready(Source::Vmstat(name), Scale::count()), description));
+        all.push(generic(&[name], Meaning::Ready(CountSource::Vmstat(name), Scale::count()), description));
     }
     for &(names, number, description) in HARDWARE {
         all.push(generic(names, Meaning::Hardware(Encoding::new(sys::PERF_TYPE_HARDWARE, number.into())), description));

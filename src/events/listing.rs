@@ -6,7 +6,7 @@ use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use super::catalog::{alias, generic_on, place};
 use super::generic::{self, Meaning};
 use super::syntax::parse_event;
-use super::{Catalog, Lookup, Metric, Source, family, fits_pattern, tracepoint};
+use super::{Catalog, CountSource, Lookup, Metric, family, fits_pattern, tracepoint};
 use crate::kernel::Encoding;
 use crate::problem::Problem;
 
@@ -25,19 +25,19 @@ fn event(name: &str, pmu: &str, encoding: Option<Encoding>, description: &str) -
     Entry { name, pmu: Some(family(pmu).to_owned()), encoding, description, metric: None }
 }
 
-fn from_source(name: &str, source: &Source, description: &str) -> Vec<Entry> {
+fn from_source(name: &str, source: &CountSource, description: &str) -> Vec<Entry> {
     let one = |pmu, encoding| vec![event(name, pmu, encoding, description)];
     match source {
-        Source::Pmus(placed) => {
+        CountSource::Pmus(placed) => {
             let kinds = placed.iter().unique_by(|on| family(&on.pmu.name));
             kinds.map(|on| event(name, &on.pmu.name, Some(on.encoding), description)).collect()
         }
-        Source::Software(encoding) => one(
+        CountSource::Software(encoding) => one(
             if *encoding == Encoding::software(encoding.config[0] as u32) { "software" } else { "tracepoint" },
             Some(*encoding),
         ),
-        Source::Vmstat(_) => one("vmstat", None),
-        Source::Duration => one("clock", None),
+        CountSource::Vmstat(_) => one("vmstat", None),
+        CountSource::Duration => one("clock", None),
     }
 }
 

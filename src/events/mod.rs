@@ -22,13 +22,13 @@ use std::sync::Arc;
 
 pub use catalog::{Catalog, Lookup};
 use cursor::{Cursor, SyntaxError};
-use expression::{Expr, Name};
+use expression::{Expr, Reference};
 pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
 pub use lists::is_processor;
 use memlat_reports::counts::CountUnit;
 pub use sampling::{SamplingEvent, sampling_events};
 pub use suggestions::is_unknown_name;
-use syntax::{Modifiers, Term};
+use syntax::{EventTerm, Modifiers};
 pub use tracepoint::expand_tracepoints;
 use wildmatch::WildMatch;
 
@@ -77,13 +77,13 @@ pub struct Definition {
     pub name: String,
     /// The PMU's name, without the number of a box.
     pub pmu: String,
-    pub terms: Vec<Term>,
+    pub terms: Vec<EventTerm>,
     pub scale: Option<Scale>,
     pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum MetricOrigin {
     BuiltIn,
     List(Arc<PathBuf>),
     User,
@@ -99,7 +99,7 @@ pub struct Metric {
     pub description: String,
     /// The core type whose events it means, on a hybrid processor.
     pub pmu: Option<String>,
-    pub origin: Origin,
+    pub origin: MetricOrigin,
     /// Its group is worth having without it.
     pub is_extra: bool,
     /// Expressions that lie between 0 and 1 unless the counts are nonsense.
@@ -107,10 +107,13 @@ pub struct Metric {
 }
 
 impl Metric {
-    pub fn parse(&self) -> Result<Expr<Name>, Problem> {
+    pub fn parse(&self) -> Result<Expr<Reference>, Problem> {
         expression::parse_expression(&self.expression).map_err(|error| {
-            let file =
-                if let Origin::List(file) = &self.origin { format!(" of {}", file.display()) } else { String::new() };
+            let file = if let MetricOrigin::List(file) = &self.origin {
+                format!(" of {}", file.display())
+            } else {
+                String::new()
+            };
             Problem::new(format!("cannot read the metric {}{file}: {error}", self.name))
         })
     }
@@ -118,12 +121,12 @@ impl Metric {
 
 /// An event as one PMU takes it.
 #[derive(Clone, Debug)]
-pub struct Placed {
+pub struct PmuEvent {
     pub pmu: Arc<Pmu>,
     pub encoding: Encoding,
 }
 
-impl PartialEq for Placed {
+impl PartialEq for PmuEvent {
     fn eq(&self, other: &Self) -> bool {
         self.pmu.name == other.pmu.name && self.encoding == other.encoding
     }
@@ -131,9 +134,9 @@ impl PartialEq for Placed {
 
 /// Where a count comes from.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub enum CountSource {
     /// The sum over these PMUs: each core type, or each box of an uncore unit.
-    Pmus(Vec<Placed>),
+    Pmus(Vec<PmuEvent>),
     /// A software event or a tracepoint, which takes no counter.
     Software(Encoding),
     /// A line of /proc/vmstat.
@@ -142,8 +145,8 @@ pub enum Source {
     Duration,
 }
 
-impl Source {
-    pub fn placed(&self) -> &[Placed] {
+impl CountSource {
+    pub fn placed(&self) -> &[PmuEvent] {
         if let Self::Pmus(placed) = self { placed } else { &[] }
     }
 
@@ -156,7 +159,7 @@ impl Source {
 #[derive(Clone, Debug)]
 pub struct Resolved {
     pub name: String,
-    pub source: Source,
+    pub source: CountSource,
     pub scale: Scale,
     pub modifiers: Modifiers,
 }

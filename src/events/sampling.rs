@@ -1,7 +1,7 @@
 //! The event that `record -e` samples.
 
 use super::syntax::{Precision, parse_event};
-use super::{Catalog, EventsDir, Lookup, Placed, is_core};
+use super::{Catalog, EventsDir, Lookup, PmuEvent, is_core};
 use crate::kernel::Encoding;
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
@@ -21,7 +21,7 @@ pub struct SamplingEvent {
 /// The event that `text` names, once for each core PMU that has it. The list is never empty.
 pub fn sampling_events(machine: &Machine, dir: &EventsDir, text: &str) -> Result<Vec<SamplingEvent>, Problem> {
     let event = Catalog::new(machine, dir)?.resolve(&parse_event(text)?, Lookup::default())?;
-    let on_core = |Placed { pmu, encoding }: &Placed| SamplingEvent {
+    let on_core = |PmuEvent { pmu, encoding }: &PmuEvent| SamplingEvent {
         pmu: Pmu::clone(pmu),
         encoding: *encoding,
         exclude_user: event.modifiers.excludes_user(),

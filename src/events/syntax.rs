@@ -7,7 +7,7 @@ use memlat_analysis::model::quantity;
 use super::{Cursor, SyntaxError};
 
 /// Events that must be counted at the same time. One without braces is a group of its own.
-pub type Group = Vec<EventSpec>;
+pub type EventGroup = Vec<EventSpec>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EventSpec {
@@ -16,13 +16,13 @@ pub struct EventSpec {
     /// An event's name, or before terms a PMU's.
     pub head: String,
     /// What stands between the slashes.
-    pub terms: Option<Vec<Term>>,
+    pub terms: Option<Vec<EventTerm>>,
     pub modifiers: Modifiers,
 }
 
 /// `umask=1`. Without a value it is a flag or an event's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Term {
+pub struct EventTerm {
     pub name: Cow<'static, str>,
     pub value: Option<u64>,
 }
@@ -74,7 +74,7 @@ impl Modifiers {
 }
 
 /// A comma-separated list of events and groups. Groups do not nest, so this does not recurse.
-pub fn parse_events(text: &str) -> Result<Vec<Group>, SyntaxError> {
+pub fn parse_events(text: &str) -> Result<Vec<EventGroup>, SyntaxError> {
     let mut cursor = Cursor::new(text);
     let mut groups = Vec::new();
     loop {
@@ -94,7 +94,7 @@ pub fn parse_event(text: &str) -> Result<EventSpec, SyntaxError> {
 }
 
 /// `event=0xd3,umask=1`.
-pub(super) fn parse_terms(text: &str) -> Result<Vec<Term>, SyntaxError> {
+pub(super) fn parse_terms(text: &str) -> Result<Vec<EventTerm>, SyntaxError> {
     whole(text, |cursor| terms(cursor, &mut None))
 }
 
@@ -117,7 +117,7 @@ fn modifiers<'a>(cursor: &mut Cursor<'a>) -> Result<&'a str, SyntaxError> {
     known.ok_or_else(|| misplaced.error(format!("expected the modifiers {MODIFIERS}")))
 }
 
-fn group(cursor: &mut Cursor) -> Result<Group, SyntaxError> {
+fn group(cursor: &mut Cursor) -> Result<EventGroup, SyntaxError> {
     let mut members = vec![event(cursor)?];
     while cursor.eat(',') {
         members.push(event(cursor)?);
@@ -150,19 +150,19 @@ fn event(cursor: &mut Cursor) -> Result<EventSpec, SyntaxError> {
     Ok(EventSpec { label, head, terms: listed, modifiers: Modifiers::default().with(letters).unwrap_or_default() })
 }
 
-fn terms<'a>(cursor: &mut Cursor<'a>, label: &mut Option<&'a str>) -> Result<Vec<Term>, SyntaxError> {
+fn terms<'a>(cursor: &mut Cursor<'a>, label: &mut Option<&'a str>) -> Result<Vec<EventTerm>, SyntaxError> {
     let mut terms = Vec::new();
     loop {
         let name = word(cursor, "a term such as event=0xd3")?;
         if !cursor.eat('=') {
-            terms.push(Term { name: name.to_owned().into(), value: None });
+            terms.push(EventTerm { name: name.to_owned().into(), value: None });
         } else if name.eq_ignore_ascii_case("name") {
             *label = Some(if cursor.eat('\'') { quoted(cursor)? } else { word(cursor, "a name")? });
         } else {
             let misplaced = Cursor { ..*cursor };
             let value = quantity::parse_count(word(cursor, "a number")?);
             let value = value.map_err(|_| misplaced.error("expected a number of at most 64 bits"))?;
-            terms.push(Term { name: name.to_ascii_lowercase().into(), value: Some(value) });
+            terms.push(EventTerm { name: name.to_ascii_lowercase().into(), value: Some(value) });
         }
         if !cursor.eat(',') {
             return Ok(terms);

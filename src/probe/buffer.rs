@@ -15,7 +15,7 @@ use crate::pinned;
 /// One page in this many is looked up.
 const CHECKED_PAGE_STEP: usize = 64;
 
-pub struct Buffer {
+pub struct NodeBuffer {
     pub region: Region,
     pub huge_page_share: Option<f64>,
     node: NodeId,
@@ -23,7 +23,7 @@ pub struct Buffer {
     refusal: Option<Errno>,
 }
 
-impl Buffer {
+impl NodeBuffer {
     /// Writes every page from `cpu`, so that a CPU of the node places them there even where binding is forbidden.
     pub fn place(allowance: &Allowance, node: NodeId, bytes: usize, cpu: CpuId) -> Result<Self> {
         let mut region = Region::new(bytes, Pages::Huge)

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use memlat_analysis::model::ids::LINE_BYTES;
 use memlat_reports::probe::{CHAIN_LOADS, Latencies};
 
-use super::bandwidth::{self, Window};
+use super::bandwidth::{self, TimeWindow};
 use super::stopwatch::Stopwatch;
 
 const WORD_BYTES: usize = size_of::<u64>();
@@ -93,7 +93,7 @@ pub fn memory_latency(words: &[u64], time: Duration) -> Option<Latencies> {
 }
 
 /// The latency while the window is open.
-pub fn memory_latency_within(words: &[u64], window: Window) -> Option<Latencies> {
+pub fn memory_latency_within(words: &[u64], window: TimeWindow) -> Option<Latencies> {
     std::thread::sleep(window.start.saturating_duration_since(Instant::now()));
     follow_cycle(words, |_| Instant::now() < window.end)
 }

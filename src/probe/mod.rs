@@ -9,8 +9,8 @@ use std::time::Duration;
 pub(crate) use stopwatch::thread_cpu_time;
 
 use anyhow::{Context, Result, ensure};
-use bandwidth::Window;
-use buffer::Buffer;
+use bandwidth::TimeWindow;
+use buffer::NodeBuffer;
 use itertools::{Itertools, izip};
 use memlat_analysis::model::ids::{CpuId, NodeId};
 use memlat_analysis::model::quantity;
@@ -78,7 +78,7 @@ pub fn measure(
     let topology = described.unwrap_or(&allowance.machine.topology);
     let readers = topology.cpu_nodes().map(|node| (node.id, usable_cpus(&allowance, node))).collect_vec();
     let pair_count = (readers.len() * topology.memory_nodes().count()).max(1) as u32;
-    let mut run = Run {
+    let mut run = Prober {
         cache_bytes: readers.iter().flat_map(|reader| &reader.1).map(|cpus| cache_bytes(&allowance, cpus)).max(),
         per_pair: (effort.all_pairs / pair_count).clamp(effort.per_pair.0, effort.per_pair.1),
         readers: readers.iter().filter_map(|(node, cpus)| Some((*node, cpus.as_ref().ok()?.clone()))).collect(),
@@ -142,7 +142,7 @@ fn cache_bytes(allowance: &Allowance, cpus: &[CpuId]) -> u64 {
     each * cpus.iter().map(sharers).unique().count() as u64
 }
 
-struct Run<'a> {
+struct Prober<'a> {
     allowance: &'a Allowance,
     effort: Effort,
     /// The nodes that have usable CPUs, with those CPUs.
@@ -154,7 +154,7 @@ struct Run<'a> {
     sizes: Option<SizeCurve>,
 }
 
-impl Run<'_> {
+impl Prober<'_> {
     fn local_reader(&self, node: NodeId) -> Option<&(NodeId, Vec<CpuId>)> {
         self.readers.iter().find(|reader| reader.0 == node)
     }
@@ -163,7 +163,7 @@ impl Run<'_> {
     fn measure_node(&mut self, node: NodeId) -> Result<Vec<Measured>> {
         let (cpu_node, cpus) = self.local_reader(node).or(self.readers.first()).context("no CPU can be used")?;
         let (cpu_node, cpu) = (*cpu_node, quietest(cpus));
-        let mut buffer = Buffer::place(self.allowance, node, self.buffer_size(node)?, cpu)?;
+        let mut buffer = NodeBuffer::place(self.allowance, node, self.buffer_size(node)?, cpu)?;
         let (buffer_bytes, huge_page_share) = (buffer.region.bytes() as u64, buffer.huge_page_share);
         let words = buffer.region.words_mut();
         let curve = self.sizes.is_none().then(|| pinned::on(cpu, || size_curve(words, self.effort))).transpose()?;
@@ -175,11 +175,11 @@ impl Run<'_> {
         let loaded: Vec<_> = self.readers.iter().map(|(_, cpus)| self.under_load(words, cpus)).try_collect()?;
         let mut figures = Vec::new();
         for ((_, cpus), latencies, loaded) in izip!(&self.readers, latencies, loaded) {
-            let window = || Window::after_starting(cpus.len(), self.per_pair);
+            let window = || TimeWindow::after_starting(cpus.len(), self.per_pair);
             let read = bandwidth::of_reads(words, cpus, window())?;
             let write = bandwidth::of_writes(words, cpus, window())?;
             // Otherwise the next node's reads would find modified lines in these CPUs' caches.
-            bandwidth::of_reads(words, cpus, Window::after_starting(cpus.len(), self.per_pair / 2))?;
+            bandwidth::of_reads(words, cpus, TimeWindow::after_starting(cpus.len(), self.per_pair / 2))?;
             figures.push(Measured {
                 latencies: latencies.context("the clock is too coarse, or the CPU too busy, to time loads")?,
                 loaded,
@@ -204,7 +204,7 @@ impl Run<'_> {
         if others.is_empty() {
             return Ok(None);
         }
-        let window = Window::after_starting(cpus.len(), self.per_pair);
+        let window = TimeWindow::after_starting(cpus.len(), self.per_pair);
         std::thread::scope(|scope| {
             let chase = || pinned::on(chaser, || chase::memory_latency_within(words, window));
             let chasing = std::thread::Builder::new().spawn_scoped(scope, chase).context("cannot start a thread")?;

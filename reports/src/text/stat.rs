@@ -4,7 +4,7 @@ use memlat_analysis::model::quantity;
 use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell, printable};
-use crate::counts::{Count, CountUnit, OptionalColumns, Status};
+use crate::counts::{Count, CountUnit, Exactness, OptionalColumns};
 
 /// Wide enough for a hundred thousand million, so that the lines of successive intervals align.
 const INTERVAL_VALUE_WIDTH: usize = 15;
@@ -21,7 +21,7 @@ fn figure(value: &Value, unit: &CountUnit) -> String {
 
 fn verdict(count: &Count, everything_is_machine_wide: bool) -> String {
     let status = match (count.status, count.coverage) {
-        (Status::Estimate, Some(coverage)) => format!("estimate from {} of the time", quantity::percent(coverage)),
+        (Exactness::Estimate, Some(coverage)) => format!("estimate from {} of the time", quantity::percent(coverage)),
         (status, _) => <&str>::from(status).replace('-', " "),
     };
     if count.is_machine_wide && !everything_is_machine_wide { status + ", whole machine" } else { status }

@@ -17,7 +17,7 @@ use run::Runner;
 use strum::VariantArray;
 
 use crate::cli::is_closed_pipe;
-use crate::count::{Options, Overflow, Plan, Readout, Selection};
+use crate::count::{CountOptions, CountPlan, CountSelection, Overflow, Readout};
 use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
@@ -105,13 +105,13 @@ fn interval(text: &str) -> Result<Duration> {
 }
 
 impl Args {
-    fn options(&self, machine: &Machine) -> Options {
+    fn options(&self, machine: &Machine) -> CountOptions {
         let overflow = match (self.passes, self.scale) {
             (true, _) => Overflow::Passes,
             (_, true) => Overflow::Scale,
             _ => Overflow::Refuse,
         };
-        Options { per: self.per, overflow, ..Options::new(&Linux, machine, self.all) }
+        CountOptions { per: self.per, overflow, ..CountOptions::new(&Linux, machine, self.all) }
     }
 
     fn target(&self) -> Target {
@@ -132,8 +132,8 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
     let machine = &Machine::read(sysroot)?;
     raise_own_limits();
     let catalog = Catalog::new(machine, &args.events_dir)?;
-    let selection = Selection::new(&catalog, args.options(machine), &args.events, &args.metrics)?;
-    let plan = Plan::new(&Linux, machine, selection)?;
+    let selection = CountSelection::new(&catalog, args.options(machine), &args.events, &args.metrics)?;
+    let plan = CountPlan::new(&Linux, machine, selection)?;
     // Opening a FIFO waits for its reader, so it comes before signals are caught.
     let sink = args.sink()?;
     let mut runner = Runner::new(args, &plan)?;
@@ -160,7 +160,7 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
 }
 
 /// One reading for each repetition. The last run of the command may still be going.
-fn repeat(runner: &mut Runner, plan: &Plan, times: u32) -> Result<Vec<Readout>> {
+fn repeat(runner: &mut Runner, plan: &CountPlan, times: u32) -> Result<Vec<Readout>> {
     let mut readings: Vec<Readout> = Vec::new();
     for (time, pass) in itertools::iproduct!(0..times, 0..plan.passes()) {
         let is_last = (time + 1, pass + 1) == (times, plan.passes());

@@ -11,13 +11,13 @@ use memlat_reports::text::{Page, stat};
 use serde_json::json;
 
 use super::Args;
-use crate::count::{self, Plan};
+use crate::count::{self, CountPlan};
 use crate::output::{Format, Sink, say};
 use crate::target::Target;
 
 pub(super) struct Results<'a> {
     pub args: &'a Args,
-    pub plan: &'a Plan<'a>,
+    pub plan: &'a CountPlan<'a>,
 }
 
 impl Results<'_> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Args;
-use crate::count::{Counters, Plan, Readout};
+use crate::count::{CountPlan, Counters, Readout};
 use crate::kernel::{Linux, LinuxEvent};
 use crate::target::Found;
 use crate::workload::{Interrupt, Running, Signals, Status, Suspended};
@@ -15,7 +15,7 @@ const LIVENESS_CHECK: Duration = Duration::from_millis(20);
 
 pub(super) struct Runner<'a> {
     args: &'a Args,
-    plan: &'a Plan<'a>,
+    plan: &'a CountPlan<'a>,
     signals: Signals,
     found: Option<Found>,
     subject: String,
@@ -28,7 +28,7 @@ pub(super) struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(args: &'a Args, plan: &'a Plan) -> Result<Self> {
+    pub fn new(args: &'a Args, plan: &'a CountPlan) -> Result<Self> {
         Ok(Self {
             args,
             plan,

@@ -4,14 +4,14 @@ use super::*;
 
 fn refusal(platform: Platform, what: &str) -> String {
     let model = Model::of(platform);
-    plan(&TestKernel::new(&model), &model, Options::default(), what).unwrap_err().to_string()
+    plan(&TestKernel::new(&model), &model, CountOptions::default(), what).unwrap_err().to_string()
 }
 
 #[test]
 fn a_hybrid_model_without_e_cores_counts_on_its_p_cores() {
     let model = Model::of(Platform::named("alder-lake").without_e_cores());
-    let outcome = count(&model, Options::default(), "cycles,cpu/event=0x3c/", |_| 50);
-    assert_eq!(outcome.statuses(), [Status::Exact; 2]);
+    let outcome = count(&model, CountOptions::default(), "cycles,cpu/event=0x3c/", |_| 50);
+    assert_eq!(outcome.statuses(), [Exactness::Exact; 2]);
     assert_eq!(outcome.values("cycles"), [Some(100.0)]);
 }
 
@@ -46,7 +46,7 @@ fn clearwater_forest_counts_dram_by_offcore_response() {
         [0x04d3 | 0x08d3, 0, 0] => 20,
         _ => 0,
     };
-    let outcome = count(&Model::new("clearwater-forest"), Options::default(), "-m numa", script);
+    let outcome = count(&Model::new("clearwater-forest"), CountOptions::default(), "-m numa", script);
     assert_eq!([outcome.values("remote_share"), outcome.values("remote_cache_loads")], [[Some(0.25)], [Some(40.0)]]);
 }
 
@@ -56,7 +56,7 @@ fn root_in_a_guest_gets_topdown_without_counting_the_sibling() {
     for (platform, sees_siblings) in [(platform, true), (platform.in_guest(), false)] {
         let model = Model::of(platform).with(SMT, "1").with("proc/sys/kernel/perf_event_paranoid", "0");
         let kernel = TestKernel::new(&model);
-        let options = Options { overflow: Overflow::Scale, ..Options::new(&kernel, &model.machine, true) };
+        let options = CountOptions { overflow: Overflow::Scale, ..CountOptions::new(&kernel, &model.machine, true) };
         assert_eq!(options.sees_siblings, sees_siblings);
         assert!(plan(&kernel, &model, options, "-m topdown").is_ok());
     }
@@ -67,7 +67,7 @@ fn a_host_that_lends_its_pmu_to_a_guest_still_counts() {
     let model = Model::new("granite-rapids");
     let mut kernel = TestKernel::new(&model);
     kernel.hosts_mediated_guest = true;
-    let plan = plan(&kernel, &model, Options::default(), "cycles,cas_count_read_sch0").unwrap();
+    let plan = plan(&kernel, &model, CountOptions::default(), "cycles,cas_count_read_sch0").unwrap();
     assert!(Counters::open(&kernel, &plan, 0, &COMMAND).is_ok());
 }
 
@@ -75,11 +75,11 @@ fn a_host_that_lends_its_pmu_to_a_guest_still_counts() {
 fn a_counter_that_never_moves_in_a_guest_is_not_called_exact() {
     let script = [(0x1d1, 9), (0x2d1, 0)];
     let platform = Platform::named("skylake-sp");
-    let in_guest = count(&Model::of(platform.in_guest()), Options::default(), "r1d1,r2d1", by_config(&script));
-    assert_eq!(in_guest.statuses(), [Status::Exact, Status::Unconfirmed]);
+    let in_guest = count(&Model::of(platform.in_guest()), CountOptions::default(), "r1d1,r2d1", by_config(&script));
+    assert_eq!(in_guest.statuses(), [Exactness::Exact, Exactness::Unconfirmed]);
     assert!(in_guest.notes.contains("Unconfirmed: r2d1"), "{}", in_guest.notes);
-    let on_metal = count(&Model::of(platform), Options::default(), "r1d1,r2d1", by_config(&script));
-    assert_eq!(on_metal.statuses(), [Status::Exact; 2]);
+    let on_metal = count(&Model::of(platform), CountOptions::default(), "r1d1,r2d1", by_config(&script));
+    assert_eq!(on_metal.statuses(), [Exactness::Exact; 2]);
 }
 
 #[test]
@@ -88,11 +88,11 @@ fn a_guest_that_switches_often_may_lose_time_between_its_clocks() {
     let status_after = |switches: u64| {
         let kernel = TestKernel::new(&model);
         kernel.scheduler().hardware_clock_loss = 0.05;
-        let plan = plan(&kernel, &model, Options::default(), "cycles").unwrap();
+        let plan = plan(&kernel, &model, CountOptions::default(), "cycles").unwrap();
         let mut counters = Counters::open(&kernel, &plan, 0, &COMMAND).unwrap();
         counters.start().unwrap();
         kernel.scheduler().run(SECOND, |_| switches);
         plan.counts(&counters.read())[0].status
     };
-    assert_eq!([10_000, 10].map(status_after), [Status::Exact, Status::NotCounted]);
+    assert_eq!([10_000, 10].map(status_after), [Exactness::Exact, Exactness::NotCounted]);
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use memlat_fixtures::platform::Platform;
-use memlat_reports::counts::{Count, Status};
+use memlat_reports::counts::{Count, Exactness};
 
 use super::*;
 use crate::events::{Catalog, EventsDir};
@@ -24,11 +24,16 @@ const SMT: &str = "sys/devices/system/cpu/smt/active";
 const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
 
 /// `what` is a list of events, or after `-m` of metrics.
-fn plan<'a>(kernel: &TestKernel, model: &'a Model, options: Options, what: &str) -> Result<Plan<'a>, Problem> {
+fn plan<'a>(
+    kernel: &TestKernel,
+    model: &'a Model,
+    options: CountOptions,
+    what: &str,
+) -> Result<CountPlan<'a>, Problem> {
     let catalog = Catalog::new(&model.machine, &EventsDir::default())?;
     let (events, metrics) = what.split_once("-m ").unwrap_or((what, ""));
     let list = |text: &str| Vec::from_iter((!text.is_empty()).then(|| text.to_owned()));
-    Plan::new(kernel, &model.machine, Selection::new(&catalog, options, &list(events), &list(metrics))?)
+    CountPlan::new(kernel, &model.machine, CountSelection::new(&catalog, options, &list(events), &list(metrics))?)
 }
 
 /// The type and CPU of a group, and its members' configs.
@@ -42,7 +47,7 @@ struct Outcome {
 }
 
 /// Counts for two seconds, in which each event counts what `script` says.
-fn count(model: &Model, options: Options, what: &str, script: impl Fn(&Opened) -> u64) -> Outcome {
+fn count(model: &Model, options: CountOptions, what: &str, script: impl Fn(&Opened) -> u64) -> Outcome {
     let kernel = TestKernel::new(model);
     let plan = plan(&kernel, model, options, what).unwrap();
     let target = if options.is_machine_wide { Found::Machine } else { COMMAND };
@@ -83,7 +88,7 @@ impl Outcome {
         named.map(|count| count.number().map(|number| (number * 1e6).round() / 1e6)).collect()
     }
 
-    fn statuses(&self) -> Vec<Status> {
+    fn statuses(&self) -> Vec<Exactness> {
         self.counts.iter().map(|count| count.status).collect()
     }
 }
@@ -115,10 +120,13 @@ fn each_model_offers_what_it_has_the_counters_for() {
         );
 
         // With no arguments nothing is estimated, and whatever has no value is explained.
-        let outcome = count(&model, Options::default(), "", |_| 0);
-        assert!(!outcome.statuses().contains(&Status::Estimate), "{name}");
+        let outcome = count(&model, CountOptions::default(), "", |_| 0);
+        assert!(!outcome.statuses().contains(&Exactness::Estimate), "{name}");
         assert_eq!(outcome.values("page-faults"), [Some(0.0)], "{name}");
-        assert!(outcome.notes.contains("Not measured") || !outcome.statuses().contains(&Status::NotCounted), "{name}");
+        assert!(
+            outcome.notes.contains("Not measured") || !outcome.statuses().contains(&Exactness::NotCounted),
+            "{name}"
+        );
     }
 }
 
@@ -140,7 +148,7 @@ fn numa_splits_the_loads_by_who_served_them() {
         ("zen5", zen),
     ];
     for (name, script) in scripts {
-        let outcome = count(&Model::new(name), Options::default(), "-m NUMA", by_config(&script));
+        let outcome = count(&Model::new(name), CountOptions::default(), "-m NUMA", by_config(&script));
         let values = ["local_dram_loads", "remote_dram_loads", "remote_cache_loads", "remote_share"]
             .map(|name| outcome.values(name));
         assert_eq!(values.concat(), [750.0, 250.0, 40.0, 0.25].map(Some), "{name}");
@@ -152,10 +160,11 @@ fn numa_splits_the_loads_by_who_served_them() {
 fn a_hybrid_processor_counts_each_core_type_on_its_own_cpus() {
     let model = Model::new("alder-lake");
     let script = [(4 << 32, 700), (10 << 32, 300)];
-    let outcome = count(&model, Options::default(), "cycles", by_config(&script));
+    let outcome = count(&model, CountOptions::default(), "cycles", by_config(&script));
     assert_eq!(outcome.groups, [(0, Some(0), vec![4 << 32]), (0, Some(1), vec![10 << 32])]);
-    assert_eq!((outcome.values("cycles"), outcome.statuses()), (vec![Some(1000.0)], vec![Status::Exact]));
-    let per_box = count(&model, Options { per: Some(Per::Box), ..Options::default() }, "cycles", by_config(&script));
+    assert_eq!((outcome.values("cycles"), outcome.statuses()), (vec![Some(1000.0)], vec![Exactness::Exact]));
+    let per_box =
+        count(&model, CountOptions { per: Some(Per::Box), ..CountOptions::default() }, "cycles", by_config(&script));
     assert_eq!(per_box.values("cycles"), [Some(300.0), Some(700.0)]);
 }
 
@@ -187,7 +196,7 @@ fn a_meter_leaves_the_sampler_a_counter_and_reads_each_interval_afresh() {
 fn metrics_that_never_end_are_refused() {
     let model = Model::new("zen3");
     let refusal = |metrics: &str| {
-        plan(&TestKernel::new(&model), &model, Options::default(), &format!("-m {metrics}")).unwrap_err().cause
+        plan(&TestKernel::new(&model), &model, CountOptions::default(), &format!("-m {metrics}")).unwrap_err().cause
     };
     assert!(refusal("a=b+1,b=a").contains("defined by itself"));
     assert!(
@@ -205,7 +214,7 @@ fn every_listed_metric_binds_unless_the_model_lacks_its_pmu() {
         let catalog = Catalog::new(&model.machine, &crate::events::tests::shared_lists()).unwrap();
         let mut bound = 0;
         for metric in catalog.listed_metrics().unwrap() {
-            match Selection::new(&catalog, Options::default(), &[], std::slice::from_ref(&metric.name)) {
+            match CountSelection::new(&catalog, CountOptions::default(), &[], std::slice::from_ref(&metric.name)) {
                 Ok(_) => bound += 1,
                 // TSC is an event of the msr PMU.
                 Err(problem) => assert!(

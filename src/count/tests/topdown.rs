@@ -10,8 +10,8 @@ const FOUR_SLOTS: [(u64, u64); 3] = [(0x019c, 400), (0x010e, 1120), (0x02c2, 100
 /// (500 + 100) / (525 + 100 + 0.25 * 300 + 100) is three quarters.
 const SKYLAKE_STALLS: [(u64, u64); 4] = [(0x1400_14a3, 500), (0x0400_04a3, 525), (0x02a6, 100), (0x04a6, 300)];
 
-fn passes() -> Options {
-    Options { overflow: Overflow::Passes, ..Options::default() }
+fn passes() -> CountOptions {
+    CountOptions { overflow: Overflow::Passes, ..CountOptions::default() }
 }
 
 fn assert_shares(outcome: &Outcome, memory: Option<f64>) {
@@ -25,9 +25,9 @@ fn assert_shares(outcome: &Outcome, memory: Option<f64>) {
 fn skylake_splits_the_back_end_when_it_may_run_again() {
     let script = [&FOUR_SLOTS[..], &SKYLAKE_STALLS, &[(0x3c, 1000), (0x010d, 20), (0x40a6, 100)]].concat();
     let model = Model::new("skylake-sp");
-    let once = count(&model, Options::default(), "-m topdown", by_config(&script));
+    let once = count(&model, CountOptions::default(), "-m topdown", by_config(&script));
     assert_shares(&once, None);
-    assert_eq!(once.statuses()[..4], [Status::Exact; 4]);
+    assert_eq!(once.statuses()[..4], [Exactness::Exact; 4]);
     assert!(once.notes.starts_with("Not measured: memory_bound, core_bound") && once.notes.contains("--passes"));
     assert_shares(&count(&model, passes(), "-m topdown", by_config(&script)), Some(0.45));
 }
@@ -44,7 +44,7 @@ fn haswell_has_its_own_recovery_and_stall_events() {
 #[test]
 fn smt_halves_what_both_threads_count() {
     let model = Model::new("skylake-sp").with(SMT, "1").with(WATCHDOG, "0");
-    let machine_wide = Options { is_machine_wide: true, sees_siblings: true, ..Options::default() };
+    let machine_wide = CountOptions { is_machine_wide: true, sees_siblings: true, ..CountOptions::default() };
     let script = [&FOUR_SLOTS[..], &[(0x20_003c, 2000), (0x20_010d, 40)]].concat();
     let outcome = count(&model, machine_wide, "-m topdown", by_config(&script));
     assert_shares(&outcome, None);
@@ -71,13 +71,13 @@ fn slots_leads_its_group_from_ice_lake_on() {
         ("alder-lake", &golden_cove, Some(0)),
     ];
     for (name, script, cpu) in models {
-        let outcome = count(&Model::new(name), Options::default(), "-m topdown", by_config(script));
+        let outcome = count(&Model::new(name), CountOptions::default(), "-m topdown", by_config(script));
         assert_shares(&outcome, Some(0.45));
-        assert_eq!(outcome.statuses(), [Status::Exact; 6], "{name}");
+        assert_eq!(outcome.statuses(), [Exactness::Exact; 6], "{name}");
         let [(4, on, configs)] = &outcome.groups[..] else { panic!("{name}: {:?}", outcome.groups) };
         assert_eq!((*on, configs[0], configs.len()), (cpu, 0x400, script.len()), "{name}");
     }
-    let typed = count(&Model::new("icelake-sp"), Options::default(), "r1d1,topdown-retiring", |_| 1);
+    let typed = count(&Model::new("icelake-sp"), CountOptions::default(), "r1d1,topdown-retiring", |_| 1);
     assert_eq!(typed.groups, [(4, None, vec![0x400, 0x1d1, 0x8000])]);
 }
 
@@ -96,9 +96,9 @@ fn zen_has_six_or_eight_slots_and_a_share_for_the_sibling() {
             ]
         };
         let model = Model::new(name);
-        assert_shares(&count(&model, Options::default(), "-m topdown", by_config(&script(14_400))), None);
+        assert_shares(&count(&model, CountOptions::default(), "-m topdown", by_config(&script(14_400))), None);
         assert_shares(&count(&model, passes(), "-m topdown", by_config(&script(14_400))), Some(0.45));
-        let contended = count(&model, Options::default(), "-m topdown", by_config(&script(2400)));
+        let contended = count(&model, CountOptions::default(), "-m topdown", by_config(&script(2400)));
         assert_eq!(contended.values("smt_contention"), [Some(0.5)]);
         assert!(!is_memory_bound(&contended.counts));
     }
@@ -110,8 +110,8 @@ fn shares_out_of_range_are_invalid_together() {
     let half_the_slots =
         [(0x400, 20_000), (0x8000, 2500), (0x8100, 400), (0x8200, 1100), (0x8300, 6000), (0x10ad, 0), (0x8700, 1)];
     for (name, script) in [("skylake-sp", &too_few_cycles[..]), ("sapphire-rapids", &half_the_slots)] {
-        let outcome = count(&Model::new(name), Options::default(), "-m topdown", by_config(script));
-        assert_eq!(outcome.statuses()[..4], [Status::Invalid; 4], "{name}");
+        let outcome = count(&Model::new(name), CountOptions::default(), "-m topdown", by_config(script));
+        assert_eq!(outcome.statuses()[..4], [Exactness::Invalid; 4], "{name}");
         assert!(outcome.counts.iter().all(|count| count.number().is_none()) && outcome.notes.contains("Invalid"));
     }
 }

@@ -17,7 +17,7 @@ fn bandwidth_is_summed_over_the_boxes_of_each_socket() {
         ("granite-rapids", 12, &[0xcf05, 0xcf06], &[0xf005, 0xf006], (0x0f02, 9)),
     ];
     for (name, channels, reads, writes, (link, flits)) in models {
-        let outcome = count(&Model::new(name), Options::default(), "-m bandwidth", |event| {
+        let outcome = count(&Model::new(name), CountOptions::default(), "-m bandwidth", |event| {
             let config = event.attr.encoding.config[0];
             let per_line = if config == link {
                 5 * flits
@@ -45,7 +45,7 @@ fn bandwidth_is_summed_over_the_boxes_of_each_socket() {
 #[test]
 fn each_amd_controller_is_opened_on_its_own_socket() {
     for name in ["zen4", "zen5"] {
-        let outcome = count(&Model::new(name), Options::default(), "-m bandwidth", |event| {
+        let outcome = count(&Model::new(name), CountOptions::default(), "-m bandwidth", |event| {
             LINES_PER_MIB * u64::from(event.attr.encoding.kind)
         });
         assert_eq!(
@@ -60,26 +60,26 @@ fn each_amd_controller_is_opened_on_its_own_socket() {
 fn an_alias_has_its_scale_and_unit_and_can_be_shown_per_box() {
     let model = Model::new("granite-rapids");
     let script = |event: &Opened| LINES_PER_MIB * (u64::from(event.attr.encoding.kind - 20) + 100 * socket(event));
-    let summed = count(&model, Options::default(), "CAS_COUNT_READ_SCH0", script);
+    let summed = count(&model, CountOptions::default(), "CAS_COUNT_READ_SCH0", script);
     assert_eq!(summed.values("CAS_COUNT_READ_SCH0"), [Some(66.0), Some(1266.0)]);
     assert!(summed.counts.iter().all(|count| count.unit == "MiB".into() && count.is_machine_wide && count.is_exact()));
 
     let per_box = count(
         &model,
-        Options { per: Some(Per::Box), ..Options::default() },
+        CountOptions { per: Some(Per::Box), ..CountOptions::default() },
         "imc/cas_count_read_sch0,name=read/",
         script,
     );
     assert_eq!(per_box.values("read"), (0..12).chain(100..112).map(|value| Some(value.into())).collect_vec());
     assert_eq!(per_box.counts[10].place.pmu, Some((10, "uncore_imc_10".to_owned())));
-    assert_eq!(count(&model, Options::default(), "uncore_imc_1/event=1/", script).groups.len(), 2);
+    assert_eq!(count(&model, CountOptions::default(), "uncore_imc_1/event=1/", script).groups.len(), 2);
 }
 
 #[test]
 fn constants_follow_the_place_and_a_mixed_metric_is_a_total() {
     let metrics =
         "-m each=imc@event=1@ / source_count(imc@event=1@) / #num_packages,mixed=imc@event=1@ / cycles / #num_packages";
-    let outcome = count(&Model::new("skylake-sp"), Options::default(), metrics, |_| 10);
+    let outcome = count(&Model::new("skylake-sp"), CountOptions::default(), metrics, |_| 10);
     assert_eq!(outcome.values("each"), [Some(10.0); 2]);
     assert_eq!(outcome.values("mixed"), [Some(6.0)]);
 }
@@ -89,9 +89,9 @@ fn an_unknown_processor_gets_what_sysfs_names() {
     let model =
         Model::new("granite-rapids").with("proc/cpuinfo", "vendor_id: GenuineIntel\ncpu family: 19\nmodel: 1\n");
     assert_eq!(
-        count(&model, Options::default(), "-m bandwidth", |_| LINES_PER_MIB).values("dram_read"),
+        count(&model, CountOptions::default(), "-m bandwidth", |_| LINES_PER_MIB).values("dram_read"),
         [Some(12.0); 2]
     );
     let script = |event: &Opened| if event.attr.encoding.config[0] == 0x400 { 400 } else { 100 };
-    assert_eq!(count(&model, Options::default(), "-m topdown", script).values("retiring"), [Some(0.25)]);
+    assert_eq!(count(&model, CountOptions::default(), "-m topdown", script).values("retiring"), [Some(0.25)]);
 }

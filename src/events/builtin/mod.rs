@@ -9,7 +9,7 @@ use memlat_reports::counts::CountUnit;
 pub use metrics::{BACKEND_BOUND, MEMORY_BOUND};
 
 use super::syntax::parse_terms;
-use super::{Definition, Metric, Origin, Scale};
+use super::{Definition, Metric, MetricOrigin, Scale};
 use crate::machine::Machine;
 
 pub const TOPDOWN: &str = "topdown";
@@ -100,7 +100,7 @@ impl BuiltIn {
                 scale: Scale { factor: 1.0, unit: unit.clone() },
                 description: row.description.to_owned(),
                 pmu: p_cores.clone().filter(|_| row.group != Some(BANDWIDTH)),
-                origin: Origin::BuiltIn,
+                origin: MetricOrigin::BuiltIn,
                 is_extra: row.is_extra,
                 checks: if row.group == Some(TOPDOWN) && unit == CountUnit::Share {
                     metrics::TOPDOWN_CHECKS

@@ -9,8 +9,8 @@ use itertools::iproduct;
 use memlat_analysis::model::quantity;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
-use crate::events::syntax::{Term, parse_terms};
-use crate::events::{Definition, Metric, Origin, Scale};
+use crate::events::syntax::{EventTerm, parse_terms};
+use crate::events::{Definition, Metric, MetricOrigin, Scale};
 
 /// Fields that are a term under another name.
 const TERMS: [(&str, &str); 12] = [
@@ -95,8 +95,8 @@ impl<'a, 'de: 'a> Deserialize<'de> for Entry<'a> {
     }
 }
 
-fn term(name: &'static str, value: u64) -> Term {
-    Term { name: name.into(), value: Some(value) }
+fn term(name: &'static str, value: u64) -> EventTerm {
+    EventTerm { name: name.into(), value: Some(value) }
 }
 
 impl Entry<'_> {
@@ -198,7 +198,7 @@ impl Entry<'_> {
             scale: self.scale()?.unwrap_or(Scale::unit("")),
             description: self.description(),
             pmu: Some(self.pmu(core_pmu)).filter(|pmu| pmu.starts_with("cpu_")),
-            origin: Origin::List(file.clone()),
+            origin: MetricOrigin::List(file.clone()),
             is_extra: false,
             checks: &[],
         }))

@@ -42,7 +42,7 @@ pub(super) enum Half {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Contents {
+pub(super) struct ListContents {
     pub events: Vec<Definition>,
     pub metrics: Vec<Metric>,
 }
@@ -106,9 +106,9 @@ impl ListFiles {
         self.files.is_empty()
     }
 
-    pub fn read(&self, half: Half) -> Result<Contents, Problem> {
+    pub fn read(&self, half: Half) -> Result<ListContents, Problem> {
         let is_uncore = |path: &Path| path.file_name().is_some_and(|name| name.to_string_lossy().contains("uncore"));
-        let mut contents = Contents::default();
+        let mut contents = ListContents::default();
         let mut combinations = Vec::new();
         for (path, core_pmu) in self.files.iter().filter(|(path, _)| is_uncore(path) == (half == Half::Uncore)) {
             let text = read_text(path)?;

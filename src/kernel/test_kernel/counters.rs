@@ -18,14 +18,14 @@ const UNCORE_COUNTERS: usize = 4;
 pub const WATCHDOG: Encoding = Encoding::new(sys::PERF_TYPE_HARDWARE, sys::PERF_COUNT_HW_CPU_CYCLES as u64);
 
 #[derive(Clone, Debug)]
-pub struct Counters {
+pub struct Capacity {
     pub pmu: String,
     general: usize,
     is_intel_core: bool,
     offcore_masks: usize,
 }
 
-impl Counters {
+impl Capacity {
     pub fn of(pmu: &Pmu, platform: &Platform, machine: &Machine) -> Self {
         let core = platform.core_of(&pmu.name);
         let has_smt = machine.root.number("sys/devices/system/cpu/smt/active") == Some(1);

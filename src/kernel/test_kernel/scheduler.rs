@@ -6,16 +6,16 @@ use memlat_analysis::format::decode::bits;
 use memlat_fixtures::platform::Platform;
 use nix::errno::Errno;
 
-use super::counters::{Counters, WATCHDOG};
+use super::counters::{Capacity, WATCHDOG};
 use super::{Opened, require};
 use crate::kernel::{Encoding, Subject};
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
 
 #[derive(Debug, Default)]
-struct State {
+struct EventState {
     /// `None` for a software event.
-    counters: Option<Counters>,
+    counters: Option<Capacity>,
     is_closed: bool,
     is_enabled: bool,
     /// It is pinned and has been without its counters.
@@ -34,7 +34,7 @@ pub struct Scheduler {
     /// The share of the time that the hardware events' clock misses. Before Linux 6.2 it is not the software events'.
     pub hardware_clock_loss: f64,
     pub(super) opened: Vec<Opened>,
-    states: Vec<State>,
+    states: Vec<EventState>,
     machine: Machine,
     platform: Platform,
 }
@@ -86,14 +86,14 @@ impl Scheduler {
 
     /// The kernel checks a group against an idle PMU, so one that opens may still never run.
     pub(super) fn add(&mut self, event: Opened, pmu: Option<&Pmu>) -> Result<usize, Errno> {
-        let counters = pmu.map(|pmu| Counters::of(pmu, &self.platform, &self.machine));
+        let counters = pmu.map(|pmu| Capacity::of(pmu, &self.platform, &self.machine));
         if let Some(counters) = &counters {
             let others = event.leader.map(|leader| self.members(leader)).unwrap_or_default();
             let mut pmus = others.iter().filter_map(|&other| self.states[other].counters.as_ref());
             require(pmus.all(|other| other.pmu == counters.pmu), Errno::EINVAL)?;
             require(counters.fit(&[self.encodings(&others), vec![event.attr.encoding]].concat(), 0), Errno::EINVAL)?;
         }
-        self.states.push(State { counters, is_enabled: !event.attr.disabled, ..State::default() });
+        self.states.push(EventState { counters, is_enabled: !event.attr.disabled, ..EventState::default() });
         self.opened.push(event);
         Ok(self.opened.len() - 1)
     }

@@ -4,7 +4,7 @@
 //! the term `l3missonly` makes the hardware pass over the others without an interrupt. It still tags one operation per
 //! period, so the period remains each sample's weight. But it hides the cache hits, which show sharing and say how much
 //! of the latency is memory's. So by default there are two events, one with the term and one without. A core has one IBS
-//! unit, so the kernel makes them take turns, and [`Filter`] takes each kind of sample from only one of them.
+//! unit, so the kernel makes them take turns, and [`IbsFilter`] takes each kind of sample from only one of them.
 
 use std::ops::RangeInclusive;
 
@@ -29,13 +29,13 @@ const MISSES_EVENT: usize = 1;
 
 /// Which of the hardware's samples go into the recording.
 #[derive(Clone, Copy, Debug)]
-pub struct Filter {
+pub struct IbsFilter {
     ldlat: u64,
     keeps_stores: bool,
     takes_turns: bool,
 }
 
-impl Filter {
+impl IbsFilter {
     /// `event` is the index of the sample's event in the plan. `latency` includes the load's translation.
     pub fn keeps(self, event: usize, access: Access, latency: u64) -> bool {
         let is_load = access.op() == Some(Op::Load);
@@ -86,7 +86,7 @@ pub fn design(setting: Setting) -> Result<Design, Problem> {
     Ok(Design {
         ldlat: Some(ldlat),
         remarks,
-        filter: Some(Filter { ldlat, keeps_stores: request.stores, takes_turns }),
+        filter: Some(IbsFilter { ldlat, keeps_stores: request.stores, takes_turns }),
         samples_whole_cpus: !support.ibs_follows_threads,
         ..Design::new(Source::Ibs, groups)
     })

@@ -121,7 +121,7 @@ pub struct Design {
     /// What the user should know about these samples.
     pub remarks: Vec<String>,
     /// For a source that samples more than was asked for.
-    pub filter: Option<ibs::Filter>,
+    pub filter: Option<ibs::IbsFilter>,
     /// The sampling events see every process, and the samples of those outside the target must be dropped.
     pub samples_whole_cpus: bool,
     pub interpreter: Option<fn() -> Box<dyn Interpreter>>,

@@ -13,7 +13,7 @@ const BUSY_SHARE: f64 = 0.1;
 const NEARLY_ALL: f64 = 0.9;
 
 crate::group_key! {
-    struct Runner {
+    struct ThreadOnNode {
         recording: usize = Recording,
         tid: Option<Tid> = Tid,
         node: Option<NodeId> = CpuNode,
@@ -33,10 +33,10 @@ impl<'a> Binding<'a> {
     /// A binding applies to the whole command, so this looks at every sample of the recording, whatever the filter.
     pub fn fits(&self, recording: usize, node: NodeId) -> bool {
         let runners = self.runners.get_or_init(|| {
-            let [runners] = Scan { filter: Default::default(), ..*self.scan }.run([Query::of::<Runner>()]);
+            let [runners] = Scan { filter: Default::default(), ..*self.scan }.run([Query::of::<ThreadOnNode>()]);
             runners
         });
-        let own = || runners.typed::<Runner>().filter(|(runner, _)| runner.recording == recording);
+        let own = || runners.typed::<ThreadOnNode>().filter(|(runner, _)| runner.recording == recording);
         let on_node: u64 = own().filter(|(runner, _)| runner.node == Some(node)).map(|(_, sums)| sums.weight).sum();
         let by_thread = own().map(|(runner, sums)| (runner.tid, sums.weight)).into_grouping_map().sum();
         let busiest = by_thread.values().copied().max().unwrap_or(0);

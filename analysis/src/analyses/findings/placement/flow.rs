@@ -22,7 +22,7 @@ crate::group_key! {
         pub object: u64 = Object,
     }
 
-    pub struct Route {
+    pub struct ThreadRoute {
         from: Option<NodeId> = CpuNode,
         home: Option<NodeId> = Home,
         pid: Option<Pid> = Pid,
@@ -32,7 +32,7 @@ crate::group_key! {
 
 /// One thread's loads of one object, from one node to one node.
 #[derive(Clone, Copy)]
-pub struct Flow {
+pub struct LoadFlow {
     pub recording: usize,
     pub object: u64,
     pub pid: Option<Pid>,
@@ -43,8 +43,8 @@ pub struct Flow {
     pub sums: Sums,
 }
 
-impl Flow {
-    pub fn new(recordings: &[Recording], (key, route): (ObjectKey, Route), sums: &Sums) -> Option<Self> {
+impl LoadFlow {
+    pub fn new(recordings: &[Recording], (key, route): (ObjectKey, ThreadRoute), sums: &Sums) -> Option<Self> {
         let (recording, from, home) = (key.recording, route.from?, route.home?);
         let topology = &recordings[recording].header.topology;
         // The CPUs of a node without memory have no better place to read from.
@@ -59,16 +59,16 @@ impl Flow {
     }
 }
 
-pub fn total(flows: &[Flow]) -> Sums {
+pub fn total(flows: &[LoadFlow]) -> Sums {
     flows.iter().map(|flow| &flow.sums).sum()
 }
 
-pub fn only(flows: &[Flow], keep: impl Fn(&Flow) -> bool) -> Vec<Flow> {
+pub fn only(flows: &[LoadFlow], keep: impl Fn(&LoadFlow) -> bool) -> Vec<LoadFlow> {
     flows.iter().copied().filter(keep).collect()
 }
 
 /// Each key's part of the flows, largest first.
-pub fn shares<K: Ord + Copy>(flows: &[Flow], key: impl Fn(&Flow) -> K) -> Vec<(K, f64)> {
+pub fn shares<K: Ord + Copy>(flows: &[LoadFlow], key: impl Fn(&LoadFlow) -> K) -> Vec<(K, f64)> {
     let mut weights: BTreeMap<K, u64> = BTreeMap::new();
     for flow in flows {
         *weights.entry(key(flow)).or_default() += flow.sums.weight;
@@ -79,12 +79,12 @@ pub fn shares<K: Ord + Copy>(flows: &[Flow], key: impl Fn(&Flow) -> K) -> Vec<(K
 }
 
 /// The key with the largest part of some flows, of which there must be one, and that part.
-pub fn largest<K: Ord + Copy>(flows: &[Flow], key: impl Fn(&Flow) -> K) -> (K, f64) {
+pub fn largest<K: Ord + Copy>(flows: &[LoadFlow], key: impl Fn(&LoadFlow) -> K) -> (K, f64) {
     shares(flows, key)[0]
 }
 
 /// The nodes from which a real part of the flows come, ascending.
-pub fn reader_nodes(flows: &[Flow]) -> Vec<NodeId> {
+pub fn reader_nodes(flows: &[LoadFlow]) -> Vec<NodeId> {
     let nodes = shares(flows, |flow| flow.from);
     // On a large machine every node's part is small.
     let least = SOME.min(0.5 / nodes.len() as f64);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::flow::{Flow, SOME, is_clear, largest, only, reader_nodes, total};
+use super::flow::{LoadFlow, SOME, is_clear, largest, only, reader_nodes, total};
 use super::pages::SampledPages;
 use crate::analyses::findings::context::{self, Filling, ProcessPlacements, Rules};
 use crate::analyses::findings::details::Readership;
@@ -62,7 +62,7 @@ pub struct Inquiry<'a> {
     pages: SampledPages,
 }
 
-fn objects_of(flows: &[Flow]) -> Vec<u64> {
+fn objects_of(flows: &[LoadFlow]) -> Vec<u64> {
     flows.iter().map(|flow| flow.object).unique().collect()
 }
 
@@ -84,7 +84,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The rules for the object and the process with the most of the flows.
-    pub fn rules(&self, flows: &[Flow]) -> Rules {
+    pub fn rules(&self, flows: &[LoadFlow]) -> Rules {
         let ((index, object, pid), _) = largest(flows, |flow| (flow.recording, flow.object, flow.pid));
         let recording = &self.recordings[index];
         let processes = self.contexts[index].processes.get_or_init(|| context::placements_by_process(recording));
@@ -92,11 +92,11 @@ impl<'a> Inquiry<'a> {
         process.map(|process| Rules::new(recording, process, object)).unwrap_or_default()
     }
 
-    pub fn readership(&self, flows: &[Flow]) -> Readership {
+    pub fn readership(&self, flows: &[LoadFlow]) -> Readership {
         self.pages.readership(flows[0].recording, &objects_of(flows))
     }
 
-    fn case(&self, kind: Kind, flows: &[Flow], affected: &[Flow]) -> Case {
+    fn case(&self, kind: Kind, flows: &[LoadFlow], affected: &[LoadFlow]) -> Case {
         let ((recording, object, pid), _) = largest(affected, |flow| (flow.recording, flow.object, flow.pid));
         Case {
             kind,
@@ -117,11 +117,11 @@ impl<'a> Inquiry<'a> {
     }
 
     /// For the flows of one object, or of a pool of them.
-    pub fn judge_data(&self, flows: &[Flow]) -> Option<Case> {
+    pub fn judge_data(&self, flows: &[LoadFlow]) -> Option<Case> {
         self.slow_tier(flows).or_else(|| self.wrong_home(flows))
     }
 
-    fn slow_tier(&self, flows: &[Flow]) -> Option<Case> {
+    fn slow_tier(&self, flows: &[LoadFlow]) -> Option<Case> {
         let slow = only(flows, |flow| flow.locality == Locality::Cpuless);
         if !is_clear(&total(&slow), &total(flows)) {
             return None;
@@ -130,8 +130,8 @@ impl<'a> Inquiry<'a> {
         Some(self.case(Kind::SlowTier, flows, &slow)).filter(|case| !case.rules.interleave())
     }
 
-    fn wrong_home(&self, flows: &[Flow]) -> Option<Case> {
-        let remote = only(flows, Flow::is_misdirected);
+    fn wrong_home(&self, flows: &[LoadFlow]) -> Option<Case> {
+        let remote = only(flows, LoadFlow::is_misdirected);
         if !is_clear(&total(&remote), &total(flows)) {
             return None;
         }
@@ -202,7 +202,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// For the flows of one thread.
-    pub fn judge_thread(&self, flows: &[Flow]) -> Option<Case> {
+    pub fn judge_thread(&self, flows: &[LoadFlow]) -> Option<Case> {
         let (home, home_share) = largest(flows, |flow| flow.home);
         let away = only(flows, |flow| flow.is_misdirected() && flow.home == home);
         let wanders = home_share >= MOSTLY && reader_nodes(flows).len() > 1 && is_clear(&total(&away), &total(flows));

@@ -13,7 +13,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use binding::Binding;
-use flow::{Flow, ObjectKey, Route, grouped, largest, only, total};
+use flow::{LoadFlow, ObjectKey, ThreadRoute, grouped, largest, only, total};
 use inquiry::{Case, Inquiry, MOSTLY};
 use itertools::Itertools;
 use pages::SampledPages;
@@ -32,7 +32,7 @@ use crate::resolve::objects::ObjectKind;
 
 /// The keys of the first two start with those of the summary's objects and code, which so need not add these loads again.
 pub fn queries(scan: &Scan) -> [Query; 3] {
-    let [uses, readers] = [Query::of::<(ObjectKey, Route)>(), Query::of::<(CodeKey, ObjectKey)>()]
+    let [uses, readers] = [Query::of::<(ObjectKey, ThreadRoute)>(), Query::of::<(CodeKey, ObjectKey)>()]
         .map(|query| scan.loads(query.only(Condition::known(Column::HomeMatters))));
     [uses, readers, pages::query(scan)]
 }
@@ -40,7 +40,7 @@ pub fn queries(scan: &Scan) -> [Query; 3] {
 /// The findings, and what lies behind the remote loads that none of them explains.
 pub fn findings(baseline: &Baseline, [uses, readers, pages]: [&Groups; 3]) -> (Vec<Finding>, RemoteCause) {
     let recordings = baseline.scan.recordings;
-    let flows = uses.typed().filter_map(|(key, sums)| Flow::new(recordings, key, sums)).collect_vec();
+    let flows = uses.typed().filter_map(|(key, sums)| LoadFlow::new(recordings, key, sums)).collect_vec();
     if !flows.iter().any(|flow| flow.locality.is_remote()) {
         return (Vec::new(), RemoteCause::Unknown);
     }
@@ -79,7 +79,7 @@ pub fn findings(baseline: &Baseline, [uses, readers, pages]: [&Groups; 3]) -> (V
 }
 
 /// Each process has its own copy of a variable, though all have one id.
-fn private_owner(recordings: &[Recording], flow: &Flow) -> Option<Pid> {
+fn private_owner(recordings: &[Recording], flow: &LoadFlow) -> Option<Pid> {
     let object = recordings[flow.recording].object(flow.object);
     flow.pid.filter(|_| object.is_some_and(|object| object.kind == ObjectKind::Global))
 }
@@ -87,16 +87,16 @@ fn private_owner(recordings: &[Recording], flow: &Flow) -> Option<Pid> {
 /// Joins the flows of the objects of one process and kind that one function placed.
 ///
 /// Only one fault in many is sampled, so most small objects have no known first touch. Those join the largest pool.
-fn pools(recordings: &[Recording], inquiry: &Inquiry, objects: Vec<Vec<Flow>>) -> Vec<Vec<Flow>> {
-    let is_healthy = |flows: &[Flow]| {
+fn pools(recordings: &[Recording], inquiry: &Inquiry, objects: Vec<Vec<LoadFlow>>) -> Vec<Vec<LoadFlow>> {
+    let is_healthy = |flows: &[LoadFlow]| {
         let all = total(flows);
         let remote = total(&only(flows, |flow| flow.locality.is_remote())).share(&all);
         all.effective_samples() >= MIN_SAMPLES && remote < Some(flow::SOME)
     };
     // A hot array that is well placed would hide the faults of its neighbours.
     let (mut pools, suspects): (Vec<_>, Vec<_>) = objects.into_iter().partition(|flows| is_healthy(flows));
-    let family_of = |flows: &Vec<Flow>| {
-        let Flow { recording, object, .. } = flows[0];
+    let family_of = |flows: &Vec<LoadFlow>| {
+        let LoadFlow { recording, object, .. } = flows[0];
         let kind = recordings[recording].object(object).map(|object| object.kind as u8);
         (recording, largest(flows, |flow| flow.pid).0, kind)
     };
@@ -175,7 +175,7 @@ fn finding(
 }
 
 /// What most of the remote loads of some objects and pools have in common.
-fn remote_cause(inquiry: &Inquiry, unexplained: &[Vec<Flow>]) -> RemoteCause {
+fn remote_cause(inquiry: &Inquiry, unexplained: &[Vec<LoadFlow>]) -> RemoteCause {
     let mut remote_weights: BTreeMap<RemoteCause, u64> = BTreeMap::new();
     for flows in unexplained {
         let remote = only(flows, |flow| flow.locality.is_remote());

@@ -46,7 +46,7 @@ pub fn query(scan: &Scan) -> Query {
 }
 
 #[derive(Clone, Copy)]
-struct Page {
+struct SampledPage {
     address: u64,
     /// `None` if several nodes read it.
     reader: Option<NodeId>,
@@ -55,7 +55,7 @@ struct Page {
 }
 
 /// The sampled pages of each object, ascending. The key is the recording and the object.
-pub struct SampledPages(HashMap<(usize, u64), Vec<Page>>);
+pub struct SampledPages(HashMap<(usize, u64), Vec<SampledPage>>);
 
 /// How often neighbours have the same reader.
 #[derive(Default)]
@@ -65,7 +65,7 @@ struct Agreement {
 }
 
 impl Agreement {
-    fn add(&mut self, [a, b]: &[Page; 2]) {
+    fn add(&mut self, [a, b]: &[SampledPage; 2]) {
         self.pairs += 1;
         self.agreeing += u64::from(a.reader.is_some() && a.reader == b.reader);
     }
@@ -79,26 +79,26 @@ impl Agreement {
 
 impl SampledPages {
     pub fn new(groups: &Groups) -> Self {
-        let mut objects: HashMap<(usize, u64), BTreeMap<u64, Page>> = HashMap::default();
+        let mut objects: HashMap<(usize, u64), BTreeMap<u64, SampledPage>> = HashMap::default();
         for ((object, key), _) in groups.typed::<(ObjectKey, PageKey)>() {
             let (Some(address), Some(from)) = (key.page.checked_sub(1), key.from) else { continue };
             let is_huge = (key.size > 0).then_some(key.size > PAGE_BYTES);
             let pages = objects.entry((object.recording, object.object)).or_default();
-            let page = pages.entry(address).or_insert(Page { address, reader: Some(from), is_huge });
+            let page = pages.entry(address).or_insert(SampledPage { address, reader: Some(from), is_huge });
             page.reader = page.reader.filter(|&reader| reader == from);
             page.is_huge = page.is_huge.max(is_huge);
         }
         Self(objects.into_iter().map(|(object, pages)| (object, pages.into_values().collect())).collect())
     }
 
-    fn of<'a>(&'a self, recording: usize, objects: &'a [u64]) -> impl Iterator<Item = &'a [Page]> {
+    fn of<'a>(&'a self, recording: usize, objects: &'a [u64]) -> impl Iterator<Item = &'a [SampledPage]> {
         objects.iter().filter_map(move |&object| self.0.get(&(recording, object)).map(Vec::as_slice))
     }
 
     /// How the nodes share out some objects that more than one of them reads.
     pub fn readership(&self, recording: usize, objects: &[u64]) -> Readership {
         let (mut all, mut close) = (Agreement::default(), Agreement::default());
-        for pair in self.of(recording, objects).flat_map(<[Page]>::array_windows) {
+        for pair in self.of(recording, objects).flat_map(<[SampledPage]>::array_windows) {
             all.add(pair);
             if pair[1].address - pair[0].address <= CLOSE_BYTES {
                 close.add(pair);
@@ -119,7 +119,8 @@ impl SampledPages {
     }
 
     fn has_mixed_huge_pages(&self, recording: usize, objects: &[u64]) -> bool {
-        let in_one_huge_page = |a: &Page, b: &Page| a.address / HUGE_PAGE_BYTES == b.address / HUGE_PAGE_BYTES;
+        let in_one_huge_page =
+            |a: &SampledPage, b: &SampledPage| a.address / HUGE_PAGE_BYTES == b.address / HUGE_PAGE_BYTES;
         let huge_pages = self.of(recording, objects).flat_map(|pages| pages.chunk_by(in_one_huge_page));
         let (mut seen, mut mixed) = (0, 0);
         for pages in huge_pages.filter(|pages| pages.len() > 1) {
