@@ -1,5 +1,6 @@
 // Functions whose true fields are known. Each `accesses` line lists all that the function below it may be said to
 // access, outside its own stack frame. Every entry must be found, unless it ends in `?`.
+// One that ends in `(gcc)` needs a variable that clang leaves out of its debug information.
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -95,7 +96,7 @@ KEEP double owner_price(struct header *header) {
     return ((order *)((char *)header - 8))->price + ((order *)((char *)header - 8))->id;
 }
 
-// accesses: order.quantity?
+// accesses: order.quantity(gcc)
 KEEP int by_bytes(char *pool, long offset) {
     order *found = (order *)(pool + offset);
     return found->quantity;
@@ -124,7 +125,7 @@ KEEP long by_case(order *orders, long count, int which) {
 struct slab { long used; char bytes[]; };
 
 // An array of bytes is only the storage for what the code puts there.
-// accesses: point.y slab.bytes?
+// accesses: point.y(gcc) slab.bytes?
 KEEP double in_slab(struct slab *slab, long i) {
     point *stored = (point *)slab->bytes;
     return stored[i].y;

@@ -246,7 +246,8 @@ impl<'f, 'a> Inference<'f, 'a> {
             };
             candidate.fit.paths.iter().all(|path| is_element(path) || path.has_array_of(&level))
         };
-        let extent = if typed.iter().all(may_repeat) { Extent::Pointer } else { Extent::Single };
+        // A container starts with its one element inside itself, and moves to an array when it grows.
+        let extent = if typed.iter().any(may_repeat) { Extent::Pointer } else { Extent::Single };
         Merge::Typed(Pointee { level, extent, is_partial })
     }
 

@@ -143,8 +143,11 @@ impl Level {
 /// The variants of a Rust enum all have its size, so it takes their own members to tell them apart.
 fn has_data_at(member: &Member, offset: u64) -> bool {
     let Some(within) = offset.checked_sub(member.offset) else { return false };
+    if member.ty.size.is_some_and(|size| within >= size) && !member.ty.has_flexible_end() {
+        return false;
+    }
     match member.ty.record().filter(|record| !record.is_union) {
         Some(record) => record.members.iter().any(|inner| has_data_at(inner, within)),
-        None => member.ty.size.is_none_or(|size| within < size),
+        None => true,
     }
 }

@@ -69,6 +69,7 @@ fn check(program: &str, builds: &[&str]) {
         let mut command = Command::new(compiler);
         command.current_dir(&folder).arg("-g").args(flags.split(' ')).arg(&path).args(["-o", "program"]);
         assert!(command.status().expect(compiler).success(), "{build}");
+        let source = source.replace("(gcc)", if compiler == "gcc" { "" } else { "?" });
         let faults = faults(&folder.path().join("program"), &source);
         all_faults.extend(faults.into_iter().map(|fault| format!("{build}: {fault}")));
     }

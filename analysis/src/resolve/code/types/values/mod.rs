@@ -21,7 +21,7 @@ use crate::resolve::code::function::Function;
 
 /// Each pass finds the registers that one more level of loops changes. Real code needs three or four.
 const MAX_PASSES: usize = 12;
-/// CPython's interpreter loop, among the most tangled of real functions, has under half as many.
+/// A function with more loads, stores and merged values than this gets no types, which bounds the time that it takes.
 const MAX_LINKS: usize = 100_000;
 const STACK_POINTER: usize = 4;
 
