@@ -15,8 +15,10 @@ int main(int argc, char **argv) {
     Variant run = variant(argc, argv);
     std::map<uint32_t, uint8_t> tree;
     std::vector<uint8_t> array;
-    for (uint32_t key = 0; key < (1 << 21) / run.shrink; key++)
-        run.fixed ? array.push_back(key % 100) : (void)tree.emplace_hint(tree.end(), key, key % 100);
+    for (uint32_t key = 0; key < (1 << 21) / run.shrink; key++) {
+        tree.emplace_hint(tree.end(), key, key % 100);
+        array.push_back(key % 100);
+    }
     size_t items = run.shrink > 1 ? 10'000'000 : 1'000'000;
     printf("%lu\n", run.fixed ? basket(array, items) : basket(tree, items));
 }

@@ -17,11 +17,11 @@ KERNEL size_t follow(const size_t *words, size_t hops) {
 
 int main(int argc, char **argv) {
     Variant run = variant(argc, argv);
-    size_t blocks = 65536 / run.shrink, bytes = blocks * BLOCK_WORDS * sizeof(size_t);
+    size_t blocks = 32768 / run.shrink, bytes = blocks * BLOCK_WORDS * sizeof(size_t);
     size_t *words = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (run.fixed)
         madvise(words, bytes, MADV_HUGEPAGE);
     for (size_t block = 0; block < blocks; block++)
         words[header(block)] = header((block * 6364136223846793005u + 1442695040888963407u) % blocks);
-    printf("%zu\n", follow(words, run.shrink > 1 ? 100000001 : 8000001));
+    printf("%zu\n", follow(words, run.shrink > 1 ? 100000001 : 30000001));
 }

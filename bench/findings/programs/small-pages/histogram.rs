@@ -11,7 +11,7 @@ fn count(bins: &mut [u32], values: usize) {
 
 fn main() {
     let run = common::variant();
-    let mut bins = vec![1_u32; (1 << 26) / run.shrink];
-    count(&mut bins, if run.shrink > 1 { 300_000_000 } else { 60_000_000 });
+    let mut bins = vec![1_u32; (1 << 25) / run.shrink];
+    count(&mut bins, 300_000_000);
     println!("{}", bins[5]);
 }

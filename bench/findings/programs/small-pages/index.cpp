@@ -15,5 +15,5 @@ int main(int argc, char **argv) {
     std::unordered_map<uint64_t, uint64_t> index((1 << 22) / run.shrink);
     for (uint64_t key = 0; key < (1 << 22) / run.shrink; key++)
         index[key] = key % 9;
-    printf("%lu\n", look_up(index, run.shrink > 1 ? 30'000'000 : 2'000'000));
+    printf("%lu\n", look_up(index, run.shrink > 1 ? 30'000'000 : 8'000'000));
 }
