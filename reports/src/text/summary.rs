@@ -212,6 +212,10 @@ impl<'a> Ranking<'a> {
         }
     }
 
+    fn head(&self) -> &'static str {
+        if self.loads.has_latency() { "latency share" } else { "share" }
+    }
+
     fn share(&self, sums: &Sums) -> f64 {
         sums.cost(self.loads) as f64 / self.whole.max(1) as f64
     }
@@ -234,7 +238,7 @@ fn sparse_table<const N: usize>(page: &mut Page, heading: &str, heads: [&str; N]
     if kept.is_empty() {
         return;
     }
-    let is_figure = |column: usize| matches!(heads[kept[column]], "share" | "size");
+    let is_figure = |column: usize| matches!(heads[kept[column]], "share" | "latency share" | "size");
     let lines = [heads.map(str::to_owned)].into_iter().chain(rows);
     page.heading(heading);
     page.grid(&lines.map(|line| kept.iter().map(|&column| line[column].clone()).collect()).collect_vec(), |at| {
@@ -248,7 +252,7 @@ fn code(page: &mut Page, ranking: &Ranking) {
         let pattern = row.pattern.map(|pattern| pattern.to_string()).unwrap_or_default();
         [share, short_name(row.function.as_deref()), printable(line).into_owned(), pattern, name(row.module.as_deref())]
     });
-    let heads = ["share", "function", "costliest line", "pattern", "module"];
+    let heads = [ranking.head(), "function", "costliest line", "pattern", "module"];
     sparse_table(page, &format!("Top code, by {}", ranking.measure), heads, rows.collect());
 }
 
@@ -259,7 +263,7 @@ fn objects(page: &mut Page, ranking: &Ranking, summary: &Summary) {
             of_loads.map(|(_, used)| [&used.homes, &used.readers].map(node_shares)).unwrap_or_default();
         [share, used.bytes.map_or("-".to_owned(), size), short_name(object.as_deref()), homes, readers]
     });
-    let heads = ["share", "size", "object", "homes", "read from"];
+    let heads = [ranking.head(), "size", "object", "homes", "read from"];
     sparse_table(page, &format!("Top objects, by {}", ranking.measure), heads, rows.collect());
 }
 

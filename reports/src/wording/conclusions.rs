@@ -38,6 +38,13 @@ fn sentence(conclusion: &Conclusion, summary: &Summary) -> String {
         Conclusion::HeldBack { kind, .. } => {
             format!("None. The nearest is {kind}, which has too few samples or too little waiting for a finding.")
         }
+        Conclusion::NearBandwidth { share, bytes_per_second, bandwidth_share } => format!(
+            "Sweeps that need much of the memory's bandwidth take {} of the CPU time. The costliest moves {:.1} GB/s, {:.0}% \
+             of what this machine gives so many threads. They wait little so far, but with more threads they will be bandwidth-bound.",
+            percent(share),
+            bytes_per_second / 1e9,
+            bandwidth_share * 100.0
+        ),
         Conclusion::NothingStandsOut => match summary.cpu_time {
             Some(time) if time.memory_bound_interval[1] < SLIGHT => "None. Faster memory would gain this run little.",
             Some(_) => "None. No function surely waits for memory in a way that memlat has advice for.",

@@ -16,6 +16,11 @@ pub fn short(name: &str) -> String {
     if name.chars().count() <= SHORT_ENOUGH {
         return name.to_owned();
     }
+    // Python's extension modules all end with their interpreter and platform.
+    let name = match name.split_once(".cpython-").and_then(|(stem, rest)| Some((stem, rest.split_once(".so")?.1))) {
+        Some((stem, rest)) => format!("{stem}.so{rest}"),
+        None => name.to_owned(),
+    };
     let name = name.replace("(anonymous namespace)::", "").replace("std::__cxx11::", "std::");
     let (mut kept, mut rest) = (String::new(), name.as_str());
     while let Some(first) = rest.chars().next() {
@@ -58,7 +63,7 @@ pub fn code(code: &Code) -> String {
     let line = code.source_line.as_ref().map(|line| format!(" ({})", short_line(line))).unwrap_or_default();
     match (&code.function, &code.module) {
         (Some(function), _) => format!("`{}`{line}", short(function)),
-        (None, Some(module)) => format!("unnamed code of `{module}`{line}"),
+        (None, Some(module)) => format!("unnamed code of `{}`{line}", short(module)),
         (None, None) => format!("unnamed code{line}"),
     }
 }
@@ -120,6 +125,7 @@ mod tests {
     fn long_names_lose_their_arguments_and_keep_the_rest() {
         let cases = [
             ("push(int)", "push(int)"),
+            ("_multiarray_umath.cpython-311-x86_64-linux-gnu.so+0x1a", "_multiarray_umath.so+0x1a"),
             ("std::_Rb_tree<int, std::pair<int const, long> >::find(int const&) const", "std::_Rb_tree<…>::find"),
             ("(anonymous namespace)::Solver<double>::operator()(Grid&)", "Solver<…>::operator()"),
             ("geometry::Point::operator<<(std::basic_ostream<char>&)", "geometry::Point::operator<<"),

@@ -72,7 +72,7 @@ fn of_time(summary: &Summary, time: &CpuTime) -> String {
     format!("{amount} of the {whole} waits for memory{cause}.{}", other_memory_costs(time))
 }
 
-/// The largest cost that is memory's too, but is no wait for a miss.
+/// The largest other cost that comes from memory or from sharing it.
 fn other_memory_costs(time: &CpuTime) -> String {
     let parts = time.kernel_parts.unwrap_or_default();
     let costs = [
@@ -80,6 +80,7 @@ fn other_memory_costs(time: &CpuTime) -> String {
         (parts.copying, "copying in the kernel"),
         (parts.migration, "moving pages between nodes"),
         (time.atomics, "atomic instructions"),
+        (time.spinning, "spin loops"),
     ];
     match costs.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((share, cost)) if share >= NOTABLE => format!(" Another {} goes to {cost}.", rounded(share)),

@@ -23,6 +23,9 @@ const MIN_FILLINGS: u64 = 3;
 const MIN_SAMPLED_FAULTS: u64 = 8;
 /// The repeated faults must take this part of the CPU time.
 const MIN_COST: f64 = 0.08;
+/// A fault also slows the instructions after it. Removing the faults of the programs in `bench/findings` saved up to this
+/// many times their share of the kernel's time.
+const AFTERMATH: f64 = 1.1;
 /// For sources that do not measure time: a fault with its zeroing and freeing takes at least about this long.
 const NANOS_PER_FAULT: f64 = 500.0;
 const ZEROED_BYTES_PER_NANO: f64 = 10.0;
@@ -146,7 +149,7 @@ pub(super) fn finding(baseline: &Baseline) -> Option<Finding> {
         process: Some(worst.pid),
         runtime: baseline.runtime(worst.recording, Some(worst.pid)),
         measure: Measure::of_count(repeated.sampled, share, all.sampled),
-        saving,
+        saving: (saving * AFTERMATH).min(1.0),
         details: Details::Churn(Churn {
             bytes: of_process.iter().unique_by(|stretch| stretch.range.start).map(|stretch| stretch.bytes()).sum(),
             faulted_bytes: of_process.iter().map(|stretch| stretch.faults.bytes).sum::<f64>() as u64,

@@ -24,6 +24,15 @@ pub enum Conclusion {
         /// The part that a finding needs.
         needed: f64,
     },
+    /// Loops sweep through memory at much of its bandwidth, but wait too little for a finding.
+    NearBandwidth {
+        /// Their part of the CPU time.
+        share: f64,
+        /// The speed of the costliest one.
+        bytes_per_second: f64,
+        /// That as a part of what the machine gives as many threads.
+        bandwidth_share: f64,
+    },
     /// There is no finding, and nothing came near one.
     NothingStandsOut,
     /// No finding is about placement, and this is why.

@@ -85,6 +85,7 @@ impl Findings {
 
         if list.is_empty() {
             let is_unsampled = baseline.loads.samples == 0 && baseline.sampled.effective_samples() < MIN_SAMPLES;
+            conclusions.splice(..0, walks::near_bandwidth(baseline, times));
             let otherwise = conclusions.is_empty().then_some(Conclusion::NothingStandsOut);
             let reason = if is_unsampled { Some(Conclusion::NoLoads) } else { held_back.or(otherwise) };
             conclusions.splice(..0, reason);

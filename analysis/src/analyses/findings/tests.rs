@@ -61,7 +61,7 @@ fn a_filter_leaves_a_saving_as_a_share_of_the_whole_run() {
 #[test]
 fn without_a_finding_the_conclusion_says_what_held_it_back() {
     let conclusions = |flows: &[Flow]| findings(&recording(flows), &[]).conclusions;
-    assert_eq!(conclusions(&[]), [Conclusion::NoLoads]);
+    assert_eq!(findings(&recording(&[(10, 0, 0, 500)]), &["thread=11"]).conclusions, [Conclusion::NoLoads]);
     let too_few = PlacementVerdict::TooFewSamples { samples: 12, remote: 1.0 };
     assert_eq!(conclusions(&[(10, 1, 0, 12)]), [Conclusion::Placement(too_few)]);
     let healthy = conclusions(&[(10, 0, 0, 500), (11, 1, 1, 500)]);

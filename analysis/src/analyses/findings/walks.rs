@@ -130,15 +130,44 @@ fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, type
     }
 }
 
+/// Each instruction's profile and time, with the recording and the id of its loop.
+fn loop_members<'a>(
+    baseline: &Baseline<'a>,
+    times: &'a Groups,
+) -> impl Iterator<Item = ((usize, u64), &'a Profile, &'a Sums)> {
+    let recordings = baseline.scan.recordings;
+    times.typed().filter_map(move |(Instruction { recording, profile }, sums)| {
+        let profile = recordings[recording].profile(profile)?;
+        Some(((recording, profile.loop_id?), profile, sums))
+    })
+}
+
+fn loop_times(baseline: &Baseline, times: &Groups) -> HashMap<(usize, u64), Sums> {
+    let mut loops: HashMap<_, Sums> = HashMap::default();
+    for (id, _, sums) in loop_members(baseline, times) {
+        *loops.entry(id).or_default() += sums;
+    }
+    loops
+}
+
+/// Says so if costly loops need much of the bandwidth. With more threads, they are the ones that will wait.
+pub(super) fn near_bandwidth(baseline: &Baseline, times: &Groups) -> Option<Conclusion> {
+    let speeds = loop_members(baseline, times).filter(|(_, profile, _)| kind(profile) == Some(Kind::BandwidthBound));
+    let fast: BTreeMap<_, _> = speeds
+        .filter_map(|(id, profile, _)| Some((id, profile.loop_bytes_per_second.zip(profile.bandwidth_share)?)))
+        .collect();
+    let loops = loop_times(baseline, times);
+    let (_, &(bytes_per_second, bandwidth_share)) = fast.iter().max_by_key(|(id, _)| loops[*id].weight)?;
+    let time: Sums = fast.keys().map(|id| &loops[id]).sum();
+    let share = baseline.share(&time);
+    let is_costly = share >= MIN_OF_FINDING && waits::is_substantial(baseline, &time);
+    is_costly.then_some(Conclusion::NearBandwidth { share, bytes_per_second, bandwidth_share })
+}
+
 /// The waiting, and all other time of the loops that it dominates. A better layout speeds up their other instructions
 /// too, by vectorising or removing them, so the waiting alone would be no upper bound of the gain.
 fn with_rest_of_loops(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> Sums {
-    let mut loops: HashMap<(usize, u64), Sums> = HashMap::default();
-    for (Instruction { recording, profile }, sums) in times.typed() {
-        if let Some(id) = baseline.scan.recordings[recording].profile(profile).and_then(|profile| profile.loop_id) {
-            *loops.entry((recording, id)).or_default() += sums;
-        }
-    }
+    let loops = loop_times(baseline, times);
     let by_loop = stalls.iter().copied().into_group_map_by(|stall| Some((stall.at.recording, stall.profile.loop_id?)));
     let mut total = Sums::default();
     for (id, stalls) in by_loop {

@@ -136,9 +136,9 @@ pub fn churn(finding: &Finding, churn: &Churn, about: &About) -> Words {
     };
     Words {
         summary: format!(
-            "{} of memory is freed and faulted in again about {} times{}.",
+            "The same memory is freed and faulted in again and again: {} in all, into {} of addresses{}.",
+            size(churn.faulted_bytes),
             size(churn.bytes),
-            churn.faulted_bytes / churn.bytes.max(1),
             finding.code.as_ref().map(|code| format!(", most of all in {}", names::code(code))).unwrap_or_default()
         ),
         evidence: format!(
