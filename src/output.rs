@@ -23,8 +23,10 @@ pub const PRIVATE: u32 = 0o600;
 /// The mode of any other file, before the umask.
 pub const ORDINARY: u32 = 0o666;
 /// A file with one of these is expected to have that format.
-const TELLING_EXTENSIONS: [&str; 13] =
-    ["png", "jpg", "jpeg", "pdf", "eps", "svg", "html", "json", "csv", "parquet", "folded", "mlat", "data"];
+const TELLING_EXTENSIONS: &str = "arrow bz2 csv data doc docx eps folded gif gz html jpeg jpg json jsonl mlat ndjson ods \
+    parquet pdf png pprof ps sqlite svg tar tiff toml tsv webp xls xlsx xml xz yaml yml zip zst";
+/// Text under one of these surprises nobody.
+const TEXT_EXTENSIONS: [&str; 3] = ["txt", "log", "out"];
 
 /// Writes a message to stderr. A closed stderr must not end a recording, so failure is ignored.
 pub fn say(message: impl Display) {
@@ -55,7 +57,7 @@ pub fn format_of<F: ValueEnum>(path: &Path) -> Option<F> {
 
 /// The format that a file's extension leads a reader to expect.
 pub fn promised_format(path: &Path) -> Option<&'static str> {
-    TELLING_EXTENSIONS.into_iter().find(|known| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(known)))
+    TELLING_EXTENSIONS.split(' ').find(|known| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(known)))
 }
 
 impl<F: ValueEnum + Copy + Send + Sync> OutputArgs<F> {
@@ -70,6 +72,11 @@ impl<F: ValueEnum + Copy + Send + Sync> OutputArgs<F> {
             let formats =
                 F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
             bail!(Misuse(format!("this command writes {}, not .{promised}; name another file", formats.format(", "))));
+        }
+        if let (None, Some(path)) = (self.chosen(), &self.output)
+            && path.extension().is_some_and(|own| !TEXT_EXTENSIONS.iter().any(|text| own.eq_ignore_ascii_case(text)))
+        {
+            say(format_args!("memlat: {} will hold text; --format chooses another format", path.display()));
         }
         Sink::open(self.output.as_deref(), ORDINARY)
     }

@@ -93,3 +93,11 @@ fn a_file_that_is_named_twice_counts_once() {
     std::os::unix::fs::symlink("perf.data", sandbox.path("latest")).unwrap();
     assert_eq!(table(&sandbox, &["perf.data", "./perf.data", "latest"]), table(&sandbox, &["perf.data"]));
 }
+
+#[test]
+fn an_output_is_not_written_silently_in_another_format_than_its_name_says() {
+    let sandbox = with_perf_data();
+    sandbox.refuses(&["report", "perf.data", "--by", "op", "-o", "table.xlsx"], 2, "not .xlsx");
+    let said = |name| stderr(&succeeded(sandbox.run(&["report", "perf.data", "--by", "op", "-o", name])));
+    assert!(said("table.jsn").contains("will hold text") && said("table.txt").is_empty());
+}

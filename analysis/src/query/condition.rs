@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::HashSet;
 
-use crate::model::memo::Memo;
+use crate::model::memo::{Memo, SPREAD};
 use crate::model::name::Names;
 use crate::model::sample::{Batch, Column};
 use crate::model::vector::vectorized;
@@ -22,6 +22,8 @@ enum Test {
     /// One bit for each accepted value below 64.
     Mask(u64),
     Range(RangeInclusive<u64>),
+    /// The hash of the value is at most this.
+    HashUpTo(u64),
     Function(Arc<Predicate>),
 }
 
@@ -45,6 +47,11 @@ impl Condition {
     /// The column is not unknown.
     pub fn known(column: Column) -> Self {
         Self::within(column, 1..=u64::MAX)
+    }
+
+    /// About one sample in `count`, chosen by its time, so that every pass chooses the same ones.
+    pub fn one_in(count: u64) -> Self {
+        Self { column: Column::Time, test: Test::HashUpTo(u64::MAX / count.max(1)) }
     }
 
     /// The column passes a test, whose answers are remembered.
@@ -134,6 +141,7 @@ impl<'a> Selector<'a> {
                     let (low, high) = (*range.start(), *range.end());
                     rows.keep(values, move |value| (value >= low) & (value <= high));
                 }
+                &Test::HashUpTo(most) => rows.keep(values, move |value| value.wrapping_mul(SPREAD) <= most),
                 Test::Function(test) => {
                     let memo = memo.get_or_insert_default();
                     rows.keep(values, |value| memo.get(value, || test(value, self.names)));

@@ -6,7 +6,6 @@
 mod breakdown;
 mod condition;
 mod derive;
-mod direct;
 mod filter;
 mod frequency;
 mod group_table;
@@ -14,6 +13,7 @@ mod groups;
 mod key;
 mod leading;
 mod object_use;
+mod packed;
 mod part;
 mod scan;
 mod spread;

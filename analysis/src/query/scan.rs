@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
+use super::packed::Variations;
 use super::survey;
 use super::tally::Shared;
 use super::{Condition, Filter, Groups, Query};
@@ -104,13 +105,15 @@ impl<'a> Scan<'a> {
         let start = || -> [_; N] {
             std::array::from_fn(|at| (Selector::new(&queries[at].conditions, self.names), shared[at].tally()))
         };
-        let parts = self.fold_masks(columns, start, |states, batch, rows| {
+        let start = || (start(), Variations::default());
+        let parts = self.fold_masks(columns, start, |(states, variations), batch, rows| {
+            variations.start_batch();
             let buffer = &mut [0; Batch::ROWS];
             for (selector, tally) in states {
-                tally.add(batch, selector.select(batch, rows).rows(buffer));
+                tally.add(batch, selector.select(batch, rows).rows(buffer), variations);
             }
         });
-        let mut parts = parts.into_iter().map(IntoIterator::into_iter).collect_vec();
+        let mut parts = parts.into_iter().map(|(states, _)| states.into_iter()).collect_vec();
         shared
             .each_ref()
             .map(|shared| shared.finish(parts.iter_mut().filter_map(|part| Some(part.next()?.1)).collect()))

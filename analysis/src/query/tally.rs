@@ -9,13 +9,15 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
-use super::direct::{DirectIndex, UNSEEN};
 use super::group_table::{GroupTable, hash, hash_rows};
+use super::packed::{PackedIndex, Seen, UNSEEN, Variations};
 use super::{Groups, Query};
 use crate::model::sample::{Batch, Column};
 
 const MAX_OWN_GROUPS: usize = if cfg!(test) { 64 } else { 1 << 15 };
 const SHARED_TABLES: usize = 512;
+/// Where a query selects less than one row in this many, a pass over whole columns costs more than it saves.
+const SPARSE: usize = 16;
 const MIN_WAITING: usize = if cfg!(test) { 4 } else { 256 };
 
 /// Takes bits of the hash that the tables themselves do not use.
@@ -42,7 +44,7 @@ struct Waiting {
 pub struct Tally<'a> {
     shared: &'a Shared<'a>,
     own: GroupTable,
-    direct: DirectIndex,
+    packed: PackedIndex,
     /// By shared table. Empty until the own one is full.
     waiting: Vec<Waiting>,
     /// For the batch at hand: each row's hash, and the rows of the own table with their groups.
@@ -83,7 +85,7 @@ impl<'a> Shared<'a> {
         Tally {
             shared: self,
             own: self.empty_table(),
-            direct: DirectIndex::default(),
+            packed: PackedIndex::default(),
             waiting: Vec::new(),
             hashes: Vec::new(),
             rows: Vec::new(),
@@ -116,30 +118,43 @@ impl<'a> Shared<'a> {
 }
 
 impl Tally<'_> {
-    pub fn add(&mut self, batch: &Batch, rows: &[u32]) {
+    pub fn add(&mut self, batch: &Batch, rows: &[u32], variations: &mut Variations) {
         if rows.is_empty() {
             return;
         }
-        let Self { shared, own, direct, waiting, hashes, groups, .. } = self;
+        let Self { shared, own, packed, waiting, hashes, groups, .. } = self;
         let columns: SmallVec<[&[u64]; 16]> = shared.query.columns.iter().map(|&column| &*batch[column]).collect();
         let key = |row: u32| columns.iter().map(move |column| column[row as usize]);
         let (latencies, periods) = (&batch[shared.query.latency][..batch.len], &batch[Column::Period][..batch.len]);
         groups.clear();
-        let rows = if let Some((packed, slots)) = direct.pack(&columns, batch.len) {
-            groups.extend(rows.iter().map(|&row| {
-                let slot = &mut slots[packed[row as usize] as usize];
-                if *slot == UNSEEN {
-                    std::hint::cold_path();
-                    *slot = own.group_of(key(row));
-                }
-                *slot
-            }));
+        let is_sparse = rows.len() * SPARSE < batch.len;
+        let may_pack = !is_sparse && own.len() < MAX_OWN_GROUPS;
+        let packed = if may_pack { packed.pack(batch, &shared.query.columns, variations) } else { None };
+        let rows = if let Some((keys, seen)) = packed {
+            match seen {
+                Seen::Direct(slots) => groups.extend(rows.iter().map(|&row| {
+                    let slot = &mut slots[keys[row as usize] as usize];
+                    if *slot == UNSEEN {
+                        std::hint::cold_path();
+                        *slot = own.group_of(key(row));
+                    }
+                    *slot
+                })),
+                Seen::Hashed(known) => groups.extend(rows.iter().map(|&row| {
+                    known.get(&keys[row as usize]).copied().unwrap_or_else(|| {
+                        std::hint::cold_path();
+                        *known.entry(keys[row as usize]).or_insert(own.group_of(key(row)))
+                    })
+                })),
+            }
             rows
         } else {
-            hash_rows(batch, &shared.query.columns, hashes);
+            if !is_sparse {
+                hash_rows(batch, &shared.query.columns, hashes);
+            }
             self.rows.clear();
             for &row in rows {
-                let hash = hashes[row as usize];
+                let hash = if is_sparse { hash(key(row)) } else { hashes[row as usize] };
                 let found = own.find(hash, key(row));
                 if let Some(group) = found.or_else(|| (own.len() < MAX_OWN_GROUPS).then(|| own.insert(hash, key(row))))
                 {

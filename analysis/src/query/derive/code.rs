@@ -7,6 +7,7 @@ use super::places::{find_mappings, questions};
 use crate::model::name::Name;
 use crate::model::sample::{Access, Batch, Column, Op, to_id};
 use crate::model::sideband::FileId;
+use crate::model::vector;
 use crate::query::typed::FromColumn;
 use crate::recording::Recording;
 use crate::resolve::patterns::has_wide_stride;
@@ -34,77 +35,119 @@ impl FromColumn for Option<Location> {
     }
 }
 
-/// An instruction that a sample was at.
-struct Code {
-    location: Option<Location>,
-    module: Option<Name>,
-    /// Resolved when first needed, since that can open a binary.
-    site: Option<Site>,
-    /// The values of [`Column::Instruction`] and [`Column::Disassembly`], once they are needed.
-    texts: Option<[u64; 2]>,
-    /// The ids of its profiles, once they are needed.
-    profiles: Option<[u32; 2]>,
-    /// Its type and whether it writes, once they are needed.
-    typed: Option<Typed>,
-    writes: Option<bool>,
-}
-
 /// How many calls deep a function is taken to get between a sample and its interrupt.
 const MAX_SKID_CALLS: usize = 2;
 
-/// What one thread has learnt about instructions.
+/// The columns that follow from a sample's instruction.
+#[derive(Clone, Copy)]
+pub enum OfCode {
+    Module,
+    Function,
+    SourceLine,
+    Stack,
+    Instruction,
+    Disassembly,
+    Profile,
+    Location,
+    Type,
+    Field,
+    FieldSize,
+    Writes,
+}
+
+/// What one thread has learnt about instructions. Each list is indexed by an instruction's number, and is filled
+/// only once a column needs it, since that can open a binary. Separate lists keep each look-up in the cache.
 pub struct CodeColumns<'a> {
     recording: &'a Recording,
-    /// From a value of [`Column::Mapping`] and an address to an index into `known`.
-    index: HashMap<(u64, u64), u64>,
-    known: Vec<Code>,
-    /// Each row's index into `known`, once a column of the batch has needed it.
+    /// From a value of [`Column::Mapping`] and an address to the instruction's number.
+    numbers: HashMap<(u64, u64), u32>,
+    locations: Vec<Option<Location>>,
+    modules: Vec<Option<Name>>,
+    sites: Vec<Site>,
+    instructions: Vec<Option<Name>>,
+    disassemblies: Vec<Option<Name>>,
+    profiles: Vec<[u32; 2]>,
+    types: Vec<Typed>,
+    /// Known only for those that were sampled as loads.
+    modifies: Vec<Option<bool>>,
+    /// The number of each row's instruction, once a column of the batch has needed it.
     pub rows: Vec<u64>,
     stacks: HashMap<Vec<u64>, Name>,
 }
 
+/// Extends a list to every instruction that has a location so far.
+fn filled<'l, T>(list: &'l mut Vec<T>, locations: &[Option<Location>], find: impl Fn(Location) -> Option<T>) -> &'l [T]
+where
+    T: Default,
+{
+    list.extend(locations[list.len()..].iter().map(|location| location.and_then(&find).unwrap_or_default()));
+    list
+}
+
+/// Replaces `out` with a value from each row's entry in `list`.
+#[inline]
+fn look_up<T>(rows: &[u64], list: &[T], out: &mut Vec<u64>, value: impl Fn(&T) -> u64) {
+    out.clear();
+    out.extend(rows.iter().map(|&row| value(&list[row as usize])));
+}
+
 impl<'a> CodeColumns<'a> {
     pub fn new(recording: &'a Recording) -> Self {
-        Self { recording, index: HashMap::default(), known: Vec::new(), rows: Vec::new(), stacks: HashMap::default() }
+        Self {
+            recording,
+            numbers: HashMap::default(),
+            locations: Vec::new(),
+            modules: Vec::new(),
+            sites: Vec::new(),
+            instructions: Vec::new(),
+            disassemblies: Vec::new(),
+            profiles: Vec::new(),
+            types: Vec::new(),
+            modifies: Vec::new(),
+            rows: Vec::new(),
+            stacks: HashMap::default(),
+        }
     }
 
-    pub fn compute(&mut self, column: Column, batch: &Batch, out: &mut Vec<u64>) {
+    pub fn compute(&mut self, column: OfCode, batch: &Batch, out: &mut Vec<u64>) {
         let mut rows = std::mem::take(&mut self.rows);
         if rows.is_empty() {
             self.find(questions(batch, [Column::Space], Column::Ip), &mut rows);
         }
-        out.clear();
+        let name = |name: &Option<Name>| Name::to_column(*name);
+        let accesses = &batch[Column::Access];
         match column {
-            Column::Module => out.extend(rows.iter().map(|&row| Name::to_column(self.known[row as usize].module))),
-            Column::Function => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).function))),
-            Column::Instruction => out.extend(rows.iter().map(|&row| self.texts(row)[0])),
-            Column::Disassembly => out.extend(rows.iter().map(|&row| self.texts(row)[1])),
-            Column::Profile => {
-                out.extend(
-                    izip!(&rows, &batch[Column::Access]).map(|(&row, &access)| self.profile(row, Access(access))),
-                );
+            OfCode::Module => look_up(&rows, &self.modules, out, name),
+            OfCode::Function => look_up(&rows, self.sites(), out, |site| name(&site.function)),
+            OfCode::SourceLine => look_up(&rows, self.sites(), out, |site| name(&site.line)),
+            OfCode::Stack => self.name_stacks(batch, &rows, out),
+            OfCode::Instruction => look_up(&rows, self.instructions(), out, name),
+            OfCode::Disassembly => look_up(&rows, self.disassemblies(), out, name),
+            OfCode::Location => look_up(&rows, &self.locations, out, |&location| pack_location(location)),
+            OfCode::Type => self.look_up_types(&rows, accesses, out, |typed| typed.ty),
+            OfCode::Field => self.look_up_types(&rows, accesses, out, |typed| typed.field),
+            OfCode::FieldSize => self.look_up_types(&rows, accesses, out, |typed| typed.field_size),
+            OfCode::Profile => {
+                let patterns = self.recording.patterns.get();
+                let profiles = filled(&mut self.profiles, &self.locations, |at| Some(patterns?.ids(at)));
+                let id = |(&row, &access)| profiles[row as usize][usize::from(has_wide_stride(Access(access)))];
+                out.clear();
+                out.extend(izip!(&rows, accesses).map(id).map(u64::from));
             }
-            Column::CodeLocation => {
-                out.extend(rows.iter().map(|&row| pack_location(self.known[row as usize].location)))
+            OfCode::Writes => {
+                self.modifies.resize(self.locations.len(), None);
+                out.clear();
+                out.extend(izip!(&rows, accesses).map(|(&row, &access)| u64::from(self.writes(row, Access(access)))));
             }
-            Column::Type => out.extend(self.types(&rows, batch).map(|typed| typed.ty)),
-            Column::Field => out.extend(self.types(&rows, batch).map(|typed| typed.field)),
-            Column::FieldSize => out.extend(self.types(&rows, batch).map(|typed| typed.field_size)),
-            Column::Writes => {
-                let accesses = izip!(&rows, &batch[Column::Access]);
-                out.extend(accesses.map(|(&row, &access)| u64::from(self.writes(row, Access(access)))));
-            }
-            Column::SourceLine => out.extend(rows.iter().map(|&row| Name::to_column(self.site(row).line))),
-            _ => self.name_stacks(batch, &rows, out),
         }
         self.rows = rows;
     }
 
-    /// Replaces `out` with an index into `known` for each instruction.
+    /// Replaces `out` with the number of each instruction.
     fn find(&mut self, instructions: Questions<1>, out: &mut Vec<u64>) {
         find_mappings(self.recording.timeline(), instructions, out);
         for (slot, &ip) in out.iter_mut().zip(instructions.addresses) {
-            *slot = self.index.get(&(*slot, ip)).copied().unwrap_or_else(|| self.learn(*slot, ip));
+            *slot = self.numbers.get(&(*slot, ip)).copied().unwrap_or_else(|| self.learn(*slot, ip)).into();
         }
     }
 
@@ -117,6 +160,8 @@ impl<'a> CodeColumns<'a> {
         let calls = batch.frames.iter().map(|caller| caller.wrapping_sub(1)).collect_vec();
         let (mut callers, mut stack) = (Vec::new(), Vec::new());
         self.find(Questions { keys: [&spaces], addresses: &calls, times: &times }, &mut callers);
+        self.sites();
+        out.clear();
         let mut callers = callers.as_slice();
         let mut frames = batch.frames.as_slice();
         for (&row, &ip, depth) in izip!(rows, &batch[Column::Ip], depths()) {
@@ -132,17 +177,19 @@ impl<'a> CodeColumns<'a> {
 
     /// The callers of a sampled instruction, from the stack of an interrupt that came a little later. By then its
     /// function may have called others, or returned.
-    fn callers_before_interrupt<'s>(&mut self, sampled: u64, interrupted: &'s [u64]) -> &'s [u64] {
-        let Some(function) = self.site(sampled).function else { return interrupted.get(1..).unwrap_or_default() };
+    fn callers_before_interrupt<'s>(&self, sampled: u64, interrupted: &'s [u64]) -> &'s [u64] {
+        let Some(function) = self.sites[sampled as usize].function else {
+            return interrupted.get(1..).unwrap_or_default();
+        };
         let mut innermost = interrupted.iter().take(MAX_SKID_CALLS + 1);
-        match innermost.position(|&frame| self.site(frame).function == Some(function)) {
+        match innermost.position(|&frame| self.sites[frame as usize].function == Some(function)) {
             Some(own_frame) => &interrupted[own_frame + 1..],
             None => interrupted,
         }
     }
 
     #[cold]
-    fn learn(&mut self, mapping: u64, ip: u64) -> u64 {
+    fn learn(&mut self, mapping: u64, ip: u64) -> u32 {
         let (timeline, id) = (self.recording.timeline(), to_id(mapping).map(MappingId));
         let location = timeline.location(id, ip);
         let module = match (location, id) {
@@ -152,55 +199,41 @@ impl<'a> CodeColumns<'a> {
             }
             _ => location.map(|location| timeline.modules[location.module.index()].name),
         };
-        self.known.push(Code { location, module, site: None, texts: None, profiles: None, typed: None, writes: None });
-        *self.index.entry((mapping, ip)).or_insert(self.known.len() as u64 - 1)
+        self.locations.push(location);
+        self.modules.push(module);
+        *self.numbers.entry((mapping, ip)).or_insert(self.locations.len() as u32 - 1)
     }
 
-    #[inline(always)]
-    fn site(&mut self, code: u64) -> &Site {
-        let Code { location, site, .. } = &mut self.known[code as usize];
-        site.get_or_insert_with(|| location.map(|location| self.recording.symbols().site(location)).unwrap_or_default())
+    fn sites(&mut self) -> &[Site] {
+        filled(&mut self.sites, &self.locations, |at| Some(self.recording.symbols().site(at)))
     }
 
-    fn texts(&mut self, code: u64) -> [u64; 2] {
-        let Code { location, texts, .. } = &mut self.known[code as usize];
+    fn instructions(&mut self) -> &[Option<Name>] {
+        let (modules, names) = (&self.recording.timeline().modules, self.recording.names());
+        let text = |at: Location| format!("{}+{:#x}", names.text(modules[at.module.index()].name), at.offset);
+        filled(&mut self.instructions, &self.locations, |at| Some(Some(names.intern(&text(at)))))
+    }
+
+    fn disassemblies(&mut self) -> &[Option<Name>] {
         let (recording, names) = (self.recording, self.recording.names());
-        *texts.get_or_insert_with(|| {
-            let Some(location) = *location else { return [0; 2] };
-            let module = names.text(recording.timeline().modules[location.module.index()].name);
-            let disassembly = recording.instruction(location).map(|info| names.intern(&info.disassembly));
-            [Some(names.intern(&format!("{module}+{:#x}", location.offset))), disassembly].map(Name::to_column)
-        })
+        let text = |at| recording.instruction(at).map(|info| names.intern(&info.disassembly));
+        filled(&mut self.disassemblies, &self.locations, |at| Some(text(at)))
     }
 
-    #[inline]
-    fn profile(&mut self, code: u64, access: Access) -> u64 {
-        let Code { location, profiles, .. } = &mut self.known[code as usize];
-        let ids = profiles.get_or_insert_with(|| {
-            self.recording.patterns.get().zip(*location).map(|(all, location)| all.ids(location)).unwrap_or_default()
-        });
-        ids[usize::from(has_wide_stride(access))].into()
-    }
-
-    /// A timer sample that fell before an instruction was not at its data.
-    fn types(&mut self, rows: &[u64], batch: &Batch) -> impl Iterator<Item = Typed> {
-        izip!(rows, &batch[Column::Access]).map(|(&row, &access)| match Access(access).op() {
-            Some(Op::Other) => Typed::default(),
-            _ => self.typed(row),
-        })
-    }
-
-    #[inline]
-    fn typed(&mut self, code: u64) -> Typed {
-        let Code { location, typed, .. } = &mut self.known[code as usize];
-        *typed.get_or_insert_with(|| {
-            self.recording.types.get().zip(*location).map(|(all, location)| all.at(location)).unwrap_or_default()
-        })
+    fn look_up_types(&mut self, rows: &[u64], accesses: &[u64], out: &mut Vec<u64>, value: impl Fn(&Typed) -> u64) {
+        let table = self.recording.types.get();
+        look_up(rows, filled(&mut self.types, &self.locations, |at| Some(table?.at(at))), out, value);
+        // A timer sample that fell before an instruction was not at its data.
+        vector::combine(
+            out,
+            accesses,
+            |value, access| if Access::OP.of(access) == Op::Other as u64 { 0 } else { value },
+        );
     }
 
     #[inline]
     fn writes(&mut self, code: u64, access: Access) -> bool {
-        let Code { location, writes, .. } = &mut self.known[code as usize];
+        let (location, writes) = (&self.locations[code as usize], &mut self.modifies[code as usize]);
         // Every source reports `add %rax,(%rdi)` as a load, and of a separate load and store it is the load that waits.
         let modifies =
             || self.recording.instruction((*location)?)?.operand.as_ref().map(|it| it.writes || it.is_written_back);
@@ -214,7 +247,7 @@ impl<'a> CodeColumns<'a> {
             return name;
         }
         let names = self.recording.names();
-        let frame_name = |&code: &u64| match (self.site(code).inlined, self.known[code as usize].module) {
+        let frame_name = |&code: &u64| match (self.sites[code as usize].inlined, self.modules[code as usize]) {
             (Some(functions), _) => names.text(functions).to_string(),
             (None, Some(module)) => format!("[{}]", names.text(module).trim_matches(['[', ']']).replace(';', ":")),
             (None, None) => "[unknown]".to_owned(),

@@ -4,8 +4,8 @@ mod code;
 mod places;
 mod walks;
 
-use code::CodeColumns;
 pub(super) use code::unpack_location;
+use code::{CodeColumns, OfCode};
 use itertools::izip;
 pub(crate) use places::LINE_BUCKETS;
 use strum::IntoEnumIterator;
@@ -204,10 +204,18 @@ impl<'a> Deriver<'a> {
             Column::Stride => walks::of_profiles(recording, batch, out, |it| it.stride),
             Column::Wait if header.source.measures_cpu_time() => walks::estimated_waits(recording, batch, out),
             Column::Wait => walks::measured_waits(batch, out),
-            Column::Instruction | Column::Disassembly | Column::Profile => self.code.compute(column, batch, out),
-            Column::CodeLocation | Column::Type | Column::Field | Column::FieldSize | Column::Writes => {
-                self.code.compute(column, batch, out)
-            }
+            Column::Module => self.code.compute(OfCode::Module, batch, out),
+            Column::Function => self.code.compute(OfCode::Function, batch, out),
+            Column::SourceLine => self.code.compute(OfCode::SourceLine, batch, out),
+            Column::Stack => self.code.compute(OfCode::Stack, batch, out),
+            Column::Instruction => self.code.compute(OfCode::Instruction, batch, out),
+            Column::Disassembly => self.code.compute(OfCode::Disassembly, batch, out),
+            Column::Profile => self.code.compute(OfCode::Profile, batch, out),
+            Column::CodeLocation => self.code.compute(OfCode::Location, batch, out),
+            Column::Type => self.code.compute(OfCode::Type, batch, out),
+            Column::Field => self.code.compute(OfCode::Field, batch, out),
+            Column::FieldSize => self.code.compute(OfCode::FieldSize, batch, out),
+            Column::Writes => self.code.compute(OfCode::Writes, batch, out),
             Column::Offset => places::offsets(recording, batch, self.offset_step, out),
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);
@@ -217,9 +225,6 @@ impl<'a> Deriver<'a> {
                         .iter()
                         .map(|&object| Name::to_column(self.object_names.get(object, || name(object)))),
                 );
-            }
-            Column::Module | Column::Function | Column::SourceLine | Column::Stack => {
-                self.code.compute(column, batch, out)
             }
             _ => places::compute(recording, column, batch, out),
         }

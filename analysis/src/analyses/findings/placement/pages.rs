@@ -12,7 +12,6 @@ use itertools::Itertools;
 use super::flow::ObjectKey;
 use crate::analyses::findings::details::Readership;
 use crate::model::ids::{NodeId, PAGE_BYTES};
-use crate::model::memo::SPREAD;
 use crate::model::sample::Column;
 use crate::query::{Condition, Groups, Query, Scan};
 
@@ -41,8 +40,7 @@ crate::group_key! {
 pub fn query(scan: &Scan) -> Query {
     let query = Query::of::<(ObjectKey, PageKey)>().only(Condition::known(Column::HomeMatters));
     let samples: u64 = scan.recordings.iter().map(|recording| recording.samples()).sum();
-    let kept_below = u64::MAX / samples.div_ceil(MAX_SAMPLES).max(1);
-    scan.loads(query.only(Condition::satisfying(Column::Time, move |time| time.wrapping_mul(SPREAD) <= kept_below)))
+    scan.loads(query.only(Condition::one_in(samples.div_ceil(MAX_SAMPLES))))
 }
 
 #[derive(Clone, Copy)]
