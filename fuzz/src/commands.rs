@@ -6,14 +6,15 @@ use std::sync::Once;
 
 use memlat_analysis::Error;
 use memlat_analysis::Recording;
+use memlat_analysis::analyses::annotate::{FunctionAnnotation, SourceOptions, TypeAnnotation};
 use memlat_analysis::analyses::diff::Diff;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Summary};
 use memlat_analysis::format::mlat;
 use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
-use memlat_reports::text::{self, Page};
 use memlat_reports::charts::{Chart, MatrixColour};
+use memlat_reports::text::{self, Page};
 use memlat_reports::{csv, export, html, json};
 
 use crate::STORY;
@@ -43,7 +44,8 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
     let keys: Vec<Key> = Key::names().split(", ").map(|name| name.parse().unwrap()).collect();
     let key = keys[choice as usize / 16 % keys.len()];
     match choice % 16 {
-        0..5 => text::summary::write(page, &Summary::new(scan)),
+        0..4 => text::summary::write(page, &Summary::new(scan)),
+        4 => annotate(page, scan),
         5..8 => breakdown(page, scan, &[key]),
         8 => breakdown(page, scan, &[key, keys[choice as usize / 1024 % keys.len()]]),
         9 => sharing(page, scan),
@@ -85,8 +87,26 @@ fn sharing(page: &mut Page, scan: &Scan) {
     write_data(|| sharing.offset_table(&sharing.lines));
 }
 
+fn annotate(page: &mut Page, scan: &Scan) {
+    if let Ok(function) = FunctionAnnotation::new(scan, None, &SourceOptions::default()) {
+        text::annotate::function(page, &function, &About::new(scan));
+        write_data(|| function.table());
+        write_data(|| function.line_table());
+    }
+    if let Ok(layout) = TypeAnnotation::new(scan, None) {
+        text::annotate::layout(page, &layout, &About::new(scan));
+        write_data(|| layout.table());
+    }
+}
+
 fn plot(scan: &Scan, key: Key) {
-    let always = [Chart::histogram(scan, &[key]), Chart::cdf(scan, &[]), Chart::matrix(scan, MatrixColour::Latency), Chart::flamegraph(scan), Chart::hotness(scan)];
+    let always = [
+        Chart::histogram(scan, &[key]),
+        Chart::cdf(scan, &[]),
+        Chart::matrix(scan, MatrixColour::Latency),
+        Chart::flamegraph(scan),
+        Chart::hotness(scan),
+    ];
     let over_time = [Chart::timeline(scan, None), Chart::heatmap(scan, Some(key), None)];
     for chart in always.into_iter().chain(over_time.into_iter().flatten()) {
         chart.draw();

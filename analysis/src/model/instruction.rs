@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::sideband::FileId;
+use crate::model::file_id::FileId;
 
 /// Some instructions of one binary, or of one process's generated code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::model::sideband::FileId;
+use crate::model::file_id::FileId;
 
 /// The types that some sampled instructions of one binary access.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

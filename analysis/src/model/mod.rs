@@ -1,5 +1,6 @@
 //! The plain types that everything else is made of. Nothing here imports another layer.
 
+mod file_id;
 pub mod generation;
 pub mod header;
 pub mod id_list;

@@ -98,10 +98,15 @@ impl Claim {
         let distance = address.constant.wrapping_sub(self.address.constant);
         let is_near = || self.ty.size.is_none_or(|size| (0..size as i64).contains(&distance));
         let has_index = |sum: &Linear| sum.terms.len() > 1;
-        !is_among_variables
-            || matches!(self.ty.kind, Kind::Array(_))
-            || (is_near() || self.extent == Extent::Single && has_index(address) && !has_index(&self.address))
-                && (has_index(address) || !has_index(&self.address))
+        if !is_among_variables || matches!(self.ty.kind, Kind::Array(_)) {
+            return true;
+        }
+        match (has_index(&self.address), has_index(address)) {
+            (true, false) => false,
+            // A variable's own arrays can be indexed from 1, and `fit` checks the bounds.
+            (false, true) => self.extent == Extent::Single || is_near(),
+            _ => is_near(),
+        }
     }
 
     pub fn fit(&self, address: &Linear) -> Option<Fit> {

@@ -1,13 +1,13 @@
 //! Follows typed pointers through a function, and picks the claim that an access falls under.
 
 use std::cell::Cell;
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
 
+use super::candidates::{Candidate, Standing, best_of};
 use super::claims::{Claim, Claims, Evidence, Extent, Fit};
 use super::declared::{self, targets};
 use super::dwarf::{DebugInfo, Type};
@@ -22,23 +22,6 @@ const MAX_ROUNDS: usize = 8;
 const MAX_WEIGHED: usize = 400_000;
 /// A constant below this is a number, and one above it may be an address in a binary that is not position-independent.
 const LOWEST_ADDRESS: i64 = 1 << 16;
-
-/// How well a claim applies at a position, the best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    /// A variable has that type there.
-    Current,
-    /// It held on every path that leads there.
-    Earlier,
-    /// It holds later, or on another path.
-    Elsewhere,
-}
-
-struct Candidate {
-    fit: Fit,
-    standing: Standing,
-    extent: Extent,
-}
 
 /// Where a merged value points: into a type, at an offset.
 #[derive(Clone)]
@@ -271,10 +254,8 @@ impl<'f, 'a> Inference<'f, 'a> {
         let candidate = |(claim, address): (&Claim, &Linear)| {
             self.weighed.update(|weighed| weighed + 1);
             // The compiler gives one part of the frame to several variables in turn.
-            if claim.address.is_in_frame() && !claim.holds_at(position) {
-                return None;
-            }
-            if !claim.reaches(address) {
+            let is_out_of_scope = claim.address.is_in_frame() && !claim.holds_at(position);
+            if is_out_of_scope || !claim.reaches(address) {
                 return None;
             }
             let fit = claim.fit(address)?;
@@ -282,41 +263,7 @@ impl<'f, 'a> Inference<'f, 'a> {
             let standing = fit.paths.iter().all(is_plausible).then(|| self.standing(claim, &fit, position))??;
             Some(Candidate { fit, standing, extent: claim.extent })
         };
-        let mut candidates = claims.filter_map(candidate).collect_vec();
-        // Any pointer may be cast to one to bytes, and an array of bytes may be the storage for anything.
-        let is_wide = width.is_none_or(|width| width.bytes > 1);
-        let rank = |it: &Candidate| {
-            let path = &it.fit.paths[0];
-            (path.is_byte(), is_wide && path.ends_in_bytes(), it.fit.is_beside, it.standing)
-        };
-        let breadth = |it: &Candidate| {
-            let element = &it.fit.paths[0].element().ty;
-            (element.size, it.fit.paths[0].with_bases().count(), it.extent != Extent::Single, it.fit.is_in_array)
-        };
-        candidates.sort_by_key(|it| (rank(it), Reverse(breadth(it))));
-        let includes = |outer: &Candidate, inner: &Candidate| {
-            outer.fit.paths.iter().zip(&inner.fit.paths).all(|(outer, inner)| outer.includes(inner))
-        };
-        let best = candidates.first()?;
-        // A pointer to one of a record's arrays seems to reach all its other fields too.
-        let is_record = |it: &Candidate| it.fit.paths[0].element().ty.record().is_some();
-        let is_rival = |other: &Candidate| rank(other) == rank(best) && is_record(other) == is_record(best);
-        if candidates.iter().any(|other| is_rival(other) && !includes(best, other)) {
-            return None;
-        }
-        // A weaker claim can still say what the best one is part of. On another path, that may be another derived class.
-        let is_users = |it: &Candidate| it.fit.paths[0].element().ty.is_users_record();
-        let is_doubtful = |other: &Candidate| {
-            let is_cast = is_record(best) && other.fit.paths[0].element().offset == best.fit.paths[0].element().offset;
-            let may_be_other = (is_users(best) || is_cast) && !other.fit.paths[0].element().ty.is_node();
-            may_be_other && other.standing == Standing::Elsewhere
-                || is_users(other) && other.fit.is_beside && !best.fit.is_beside
-        };
-        let may_widen = |other: &Candidate| includes(other, best) && !is_doubtful(other);
-        let wider = candidates.iter().positions(may_widen).collect_vec();
-        let widest = wider.iter().copied().rev().max_by_key(|&index| breadth(&candidates[index])).unwrap_or(0);
-        let is_agreed = wider.iter().all(|&index| includes(&candidates[widest], &candidates[index]));
-        Some(candidates.swap_remove(if is_agreed { widest } else { 0 }))
+        best_of(claims.filter_map(candidate).collect(), width)
     }
 
     /// `None` where the claim says too little. A `void *` that one branch casts to a record is something else in the next.

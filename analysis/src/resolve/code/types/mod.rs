@@ -6,8 +6,9 @@
 //! | Read where the variables are, and claim that their types lie at those sums | `dwarf`, `declared` |
 //! | Follow typed pointers through loads, calls and loops, which adds claims | `inference` |
 //! | Subtract each claim from the access's address, and walk down the type by what is left | `claims`, `path` |
-//! | Drop the claims that the instruction's width rules out, and answer only if the best ones agree | `width`, `inference` |
+//! | Drop the claims that the instruction's width rules out, and answer only if the best ones agree | `width`, `candidates` |
 
+mod candidates;
 mod claims;
 mod declared;
 mod dwarf;
