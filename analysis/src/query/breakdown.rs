@@ -48,7 +48,7 @@ pub fn figures(sums: &Sums, spread: &Spread, total: &Sums) -> [Value; 10] {
     ]
 }
 
-/// Loads grouped by keys, costliest first, or in the order of time if that is a key.
+/// Loads grouped by keys, costliest first, or in the order of time if that is the first key.
 pub struct Breakdown {
     /// Each with the position of its column in a group's key.
     parts: Vec<(Part, usize)>,
@@ -161,7 +161,7 @@ impl Breakdown {
         ranked.par_sort_unstable_by(order);
         ranked.truncate(limit.unwrap_or(usize::MAX));
         // The limit keeps the costliest rows, but steps of time are read in their own order.
-        if let Some(&(_, at)) = parts.iter().find(|(part, _)| part.column == Column::Interval) {
+        if let Some(&(_, at)) = parts.first().filter(|(part, _)| part.column == Column::Interval) {
             ranked.par_sort_by_key(|&(_, group)| groups.key(group)[at].wrapping_sub(1));
         }
         let ranked = ranked.into_iter().map(|(_, group)| group).collect_vec();

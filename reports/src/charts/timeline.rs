@@ -17,7 +17,8 @@ use crate::wording::captions::{self, Labels};
 
 const MAX_STEPS: u64 = 200;
 /// Enough for a 99th percentile that is not just the maximum.
-const SAMPLES_PER_STEP: u64 = 200;
+const SAMPLES_PER_PERCENTILE: u64 = 200;
+const SAMPLES_PER_SHARE: u64 = 50;
 const MIN_COVERAGE: f64 = 0.5;
 const PERCENTS: [u8; 3] = [50, 90, 99];
 const TITLE_HEIGHT: i32 = 32;
@@ -47,7 +48,8 @@ pub struct Panel {
 
 impl Timeline {
     pub(super) fn of(scan: &Scan, interval: Option<Nanos>) -> Result<Self, TooManySteps> {
-        let steps = Steps::new(scan, interval, MAX_STEPS, SAMPLES_PER_STEP)?;
+        let samples_each = if scan.source().tells_latency() { SAMPLES_PER_PERCENTILE } else { SAMPLES_PER_SHARE };
+        let steps = Steps::new(scan, interval, MAX_STEPS, samples_each)?;
         let history = History::new(scan, &steps);
         let has_nodes = scan.recordings.iter().any(|recording| recording.header.topology.nodes.len() != 1);
         let line = |name: &str, figure: &dyn Fn(&StepLoads) -> Option<f64>| {

@@ -85,9 +85,15 @@ pub fn page(scan: &Scan, options: &Options) -> Result<String, TooManySteps> {
     }
 }
 
-/// One module made of all, since a page that is one file has nothing to import from. An import takes one line.
+/// One module made of all, since a page that is one file has nothing to import from.
 fn script() -> String {
-    MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import ")).join("\n")
+    let mut is_in_import = false;
+    let mut lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| {
+        let is_import = is_in_import || line.starts_with("import ");
+        is_in_import = is_import && !line.ends_with(';');
+        !is_import
+    });
+    lines.join("\n")
 }
 
 fn document(report: &Report, cube: &Cube) -> String {

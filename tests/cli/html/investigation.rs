@@ -291,9 +291,13 @@ fn the_second_phases_code_can_be_found(reader: &mut Reader) {
     }
 
     let summary = reader.command_line("cpu-time");
-    assert_eq!(reader.browser.text(".tiles b"), percent(summary["memory_bound"].as_f64().unwrap()));
-    let inferred = percent(summary["cpu_time"]["addresses"][1].as_f64().unwrap());
-    assert!(reader.browser.text("#cpu-time").contains(&format!("{inferred} an inferred one")));
+    // The summary adds up shares where the page divides sums, so a tie can round either way.
+    let is_shown = |text: &str, share: &Value, words: &str| {
+        [-1e-9, 1e-9].iter().any(|error| text.contains(&(percent((share.as_f64().unwrap() + error).max(0.0)) + words)))
+    };
+    let (tile, time) = (reader.browser.text(".tiles b"), reader.browser.text("#cpu-time"));
+    assert!(is_shown(&tile, &summary["memory_bound"], ""), "{tile}: {summary}");
+    assert!(is_shown(&time, &summary["cpu_time"]["addresses"][1], " an inferred one"), "{time}: {summary}");
 }
 
 fn a_function_opens_its_lines_and_a_type_its_layout(reader: &mut Reader) {

@@ -1,8 +1,8 @@
 //! The second pass: adds each sample to its cells.
 //!
-//! Each thread fills a small table at the finest resolution, and empties it into the shared one whenever it outgrows
-//! the cache. The shared table moves down the ladder whenever it is too large. It therefore ends at the first
-//! resolution at which all samples fit, in whichever order they came.
+//! Each thread fills a small table, and empties it into the shared one whenever it outgrows the cache. The shared table
+//! moves down the ladder whenever it is too large, and the threads follow it. It therefore ends at the first resolution
+//! at which all samples fit, in whichever order they came.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -20,7 +20,7 @@ use crate::model::name::Name;
 use crate::model::sample::{Access, Batch, Column, Columns, Op, Snoop};
 use crate::query::{FromColumn, GroupKey, Scan, Steps, Sums};
 
-const MAX_OWN_CELLS: usize = 1 << 15;
+const MAX_OWN_CELLS: usize = 1 << 16;
 
 /// Cells at one entry of the [`LADDER`].
 pub(super) struct Table {
@@ -31,9 +31,10 @@ pub(super) struct Table {
 
 impl Table {
     fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = ((Scope, Detail), Sums)>) {
-        for (cell, sums) in cells {
-            if let Some(cell) = LADDER[self.rung].fold(&LADDER[rung], cell, &self.callers) {
-                *self.cells.entry(cell).or_default() += &sums;
+        let (own, finer) = (&LADDER[self.rung], &LADDER[rung]);
+        for ((scope, detail), sums) in cells {
+            if let Some(detail) = own.detail(finer, detail, &self.callers) {
+                *self.cells.entry((own.scope(finer, scope), detail)).or_default() += &sums;
             }
         }
     }
@@ -69,11 +70,13 @@ pub(super) struct Filler<'a> {
 
 impl Filler<'_> {
     pub fn fill(&self, most_cells: usize) -> Table {
-        let shared = Mutex::new(Table { rung: 0, cells: HashMap::default(), callers: self.lists.callers() });
-        let empty_into_shared = |own: &mut HashMap<(Scope, Detail), Sums>| {
+        let empty_table = || Table { rung: 0, cells: HashMap::default(), callers: self.lists.callers() };
+        let shared = Mutex::new(empty_table());
+        let empty_into_shared = |own: &mut Table| {
             let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            shared.absorb(0, own.drain());
+            shared.absorb(own.rung, own.cells.drain());
             while shared.cells.len() > most_cells && shared.coarsen() {}
+            own.rung = shared.rung;
         };
         let lines: HashMap<LineId, Rank> =
             self.contended.iter().zip(0..).map(|(it, at)| (it.id, Rank::new(at))).collect();
@@ -83,9 +86,9 @@ impl Filler<'_> {
                 strips[object].push((Rank::new(at), strip));
             }
         }
-        let rest = self.scan.fold(self.columns(), HashMap::default, |own, batch, rows| {
+        let rest = self.scan.fold(self.columns(), empty_table, |own, batch, rows| {
             self.add(own, batch, rows, &strips, &lines);
-            if own.len() > MAX_OWN_CELLS {
+            if own.cells.len() > MAX_OWN_CELLS {
                 empty_into_shared(own);
             }
         });
@@ -115,12 +118,13 @@ impl Filler<'_> {
     /// `strips` has those of each listed object.
     fn add(
         &self,
-        cells: &mut HashMap<(Scope, Detail), Sums>,
+        table: &mut Table,
         batch: &Batch,
         rows: &[u32],
         strips: &[Vec<(Rank, &Strip)>],
         lines: &HashMap<LineId, Rank>,
     ) {
+        let (resolution, finest) = (&LADDER[table.rung], &LADDER[0]);
         let source = self.scan.source();
         let counts_all = self.scan.load_condition().is_none();
         for row in rows.iter().map(|&row| row as usize) {
@@ -139,7 +143,12 @@ impl Filler<'_> {
                 object: self.ranks.objects.get(&object.object).copied().unwrap_or(Rank::UNLISTED),
                 function,
             };
-            let mut add = |detail| cells.entry((scope, detail)).or_default().add(latency, value(Column::Period) as u32);
+            let (own_scope, period) = (resolution.scope(finest, scope), value(Column::Period) as u32);
+            let mut add = |detail| {
+                if let Some(detail) = resolution.detail(finest, detail, &table.callers) {
+                    table.cells.entry((own_scope, detail)).or_default().add(latency, period);
+                }
+            };
 
             if source.measures_cpu_time() {
                 add(cpu_time(TimeKey {

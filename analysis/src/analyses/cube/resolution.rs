@@ -43,17 +43,23 @@ pub(super) const LADDER: [Resolution; 11] = [
 ];
 
 impl Resolution {
-    /// The cell that holds a cell of a `finer` resolution. `callers` has the caller of each call.
-    pub fn fold(&self, finer: &Self, (scope, detail): (Scope, Detail), callers: &[Rank]) -> Option<(Scope, Detail)> {
-        let scope = Scope {
+    /// The scope that holds one of a `finer` resolution.
+    #[inline(always)]
+    pub fn scope(&self, finer: &Self, scope: Scope) -> Scope {
+        Scope {
             step: scope.step.checked_sub(1).map_or(0, |step| (step >> (self.step_merges - finer.step_merges)) + 1),
             nodes: if self.has_nodes { scope.nodes } else { [0; 2] },
             object: scope.object.within(self.objects),
             function: scope.function.within(self.functions),
             ..scope
-        };
+        }
+    }
+
+    /// The same for a detail, unless this resolution drops it. `callers` has the caller of each call.
+    #[inline(always)]
+    pub fn detail(&self, finer: &Self, detail: Detail, callers: &[Rank]) -> Option<Detail> {
         let is_listed = |rank: Rank| rank.within(self.strips) != Rank::UNLISTED;
-        let detail = match detail {
+        Some(match detail {
             Detail::Code(Code { line, instruction, data_type, field, pattern }) => {
                 let [line, instruction, data_type, field] =
                     [line, instruction, data_type, field].map(|rank| rank.within(self.lines));
@@ -72,7 +78,6 @@ impl Resolution {
             Detail::Contention { line, .. } if is_listed(line) => detail,
             Detail::Address { .. } | Detail::Contention { .. } => return None,
             Detail::Level(_) | Detail::CpuTime { .. } => detail,
-        };
-        Some((scope, detail))
+        })
     }
 }

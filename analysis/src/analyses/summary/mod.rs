@@ -6,7 +6,6 @@ mod kernel;
 mod naming;
 pub(crate) mod nodes;
 mod residency;
-mod slices;
 mod top;
 
 use std::sync::Arc;
@@ -19,7 +18,6 @@ pub use kernel::KernelParts;
 pub use naming::{NamingGap, Unnamed};
 pub use nodes::{LevelRow, NodeMatrix};
 pub use residency::Residencies;
-pub use slices::{Choice, Slice};
 use top::CodeLine;
 pub use top::{CodeRow, Hotspots};
 
