@@ -12,7 +12,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 /// Enough for the standard library's frames in unoptimised Rust, and makes a slot 2 KiB.
-pub const STACK_BYTES: usize = 1976;
+pub const LARGE_STACK_BYTES: usize = 1976;
+/// Small blocks are many, and copying the stack is most of what a report costs. This makes a slot 1 KiB.
+pub const SMALL_STACK_BYTES: usize = 952;
 /// On average one small block in this many is sampled, unless the recorder [thins](Channel::thinning) them further.
 pub const SMALL_PERIOD: u32 = 32;
 pub const SIZE_CLASSES: usize = 64;
@@ -60,8 +62,8 @@ impl Settings {
     }
 }
 
-pub const LARGE_SLOTS: usize = 1 << 13;
-pub const SMALL_SLOTS: usize = 1 << 12;
+pub const LARGE_SLOTS: usize = 1 << 14;
+pub const SMALL_SLOTS: usize = 1 << 14;
 /// More than for allocations, since a dropped allocation costs one name and a dropped free costs all.
 pub const NOTICE_SLOTS: usize = 1 << 17;
 
@@ -74,9 +76,9 @@ pub struct Channel {
     pub last_exec: AtomicU64,
     /// By [`size_class`]: how many times to halve the share of small blocks that are sampled.
     pub thinning: [AtomicU8; SIZE_CLASSES],
-    pub large: Queue<Allocation, LARGE_SLOTS>,
+    pub large: Queue<WithStack<LARGE_STACK_BYTES>, LARGE_SLOTS>,
     /// Apart from the large ones, so that a burst of them crowds none of those out.
-    pub small: Queue<Allocation, SMALL_SLOTS>,
+    pub small: Queue<WithStack<SMALL_STACK_BYTES>, SMALL_SLOTS>,
     pub notices: Queue<Notice, NOTICE_SLOTS>,
 }
 
@@ -113,9 +115,14 @@ pub struct Allocation {
     pub instruction: u64,
     pub stack_pointer: u64,
     pub frame_pointer: u64,
-    /// How much of `stack` is filled.
+    /// How much of the stack was copied.
     pub stack_bytes: u64,
-    pub stack: [u8; STACK_BYTES],
+}
+
+#[repr(C)]
+pub struct WithStack<const BYTES: usize> {
+    pub allocation: Allocation,
+    pub stack: [u8; BYTES],
 }
 
 #[repr(C, align(64))]

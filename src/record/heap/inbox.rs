@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use memlat_analysis::model::ids::{Nanos, Pid};
 
 use super::blocks::StackSlot;
-use super::channel::{Allocation, Channel, LARGE_SLOTS, NOTICE_SLOTS, Notice, Queue, Reader, SMALL_SLOTS};
+use super::channel::{Allocation, Channel, LARGE_SLOTS, LARGE_STACK_BYTES, NOTICE_SLOTS, Notice, Queue, Reader, SMALL_SLOTS, SMALL_STACK_BYTES, WithStack};
 use super::replay::Step;
 use crate::record::unwind::Snapshot;
 
@@ -44,8 +44,8 @@ impl<'a, T, const SLOTS: usize> Cursor<'a, T, SLOTS> {
 }
 
 pub struct Inbox<'a> {
-    large: Cursor<'a, Allocation, LARGE_SLOTS>,
-    small: Cursor<'a, Allocation, SMALL_SLOTS>,
+    large: Cursor<'a, WithStack<LARGE_STACK_BYTES>, LARGE_SLOTS>,
+    small: Cursor<'a, WithStack<SMALL_STACK_BYTES>, SMALL_SLOTS>,
     notices: Cursor<'a, Notice, NOTICE_SLOTS>,
     /// How many small blocks had found no slot by the last round.
     small_dropped: u64,
@@ -63,20 +63,14 @@ impl<'a> Inbox<'a> {
 
     /// The reports from before `horizon`. Their slots stay full until [`Self::release`].
     pub fn take(&mut self, horizon: Nanos) -> impl Iterator<Item = (Nanos, Pid, Step)> {
-        let is_due = move |allocation: &Allocation| allocation.time < horizon;
-        let large = self.large.take(is_due).map(|(turn, allocation)| (StackSlot::Large(turn), allocation));
         // After a burst that filled the queue, the small blocks in it also stand for those that found no room.
         let dropped = self.small.reader.dropped();
         let in_burst = dropped.wrapping_sub(std::mem::replace(&mut self.small_dropped, dropped));
-        let small = self.small.take(is_due).map(|(turn, allocation)| (StackSlot::Small(turn), allocation));
-        let allocations =
-            large.chain(small).map(move |(slot, &Allocation { time, pid, address, size, weight, .. })| {
-                let weight = match slot {
-                    StackSlot::Large(_) => weight,
-                    StackSlot::Small(_) => (f64::from(weight) * (1.0 + in_burst as f64 / SMALL_SLOTS as f64)) as u32,
-                };
-                (time, pid, Step::Allocate { addresses: address..address.saturating_add(size.max(1)), weight, slot })
-            });
+        let small_scale = 1.0 + in_burst as f64 / SMALL_SLOTS as f64;
+        let large = self.large.take(move |slot| slot.allocation.time < horizon);
+        let large = large.map(|(turn, slot)| step_of(&slot.allocation, StackSlot::Large(turn), 1.0));
+        let small = self.small.take(move |slot| slot.allocation.time < horizon);
+        let small = small.map(move |(turn, slot)| step_of(&slot.allocation, StackSlot::Small(turn), small_scale));
         let notices = self.notices.take(move |notice| notice.time < horizon).filter_map(|(_, notice)| {
             let step = match notice.kind {
                 Notice::FREE => Step::Free { address: notice.address },
@@ -87,18 +81,15 @@ impl<'a> Inbox<'a> {
             };
             Some((notice.time, notice.pid, step))
         });
-        allocations.chain(notices)
+        large.chain(small).chain(notices)
     }
 
     /// The thread that made an allocation, as it was inside the library.
     pub fn snapshot(&self, slot: StackSlot) -> Option<Snapshot<'_>> {
-        let &Allocation { time, pid, instruction, stack_pointer, frame_pointer, stack_bytes, ref stack, .. } =
-            match slot {
-                StackSlot::Large(turn) => self.large.reader.get(turn)?,
-                StackSlot::Small(turn) => self.small.reader.get(turn)?,
-            };
-        let stack = stack.get(..stack_bytes as usize)?;
-        Some(Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack })
+        match slot {
+            StackSlot::Large(turn) => snapshot_of(self.large.reader.get(turn)?),
+            StackSlot::Small(turn) => snapshot_of(self.small.reader.get(turn)?),
+        }
     }
 
     pub fn release(&mut self) {
@@ -106,4 +97,15 @@ impl<'a> Inbox<'a> {
         self.small.release();
         self.notices.release();
     }
+}
+
+fn step_of(allocation: &Allocation, slot: StackSlot, scale: f64) -> (Nanos, Pid, Step) {
+    let &Allocation { time, pid, address, size, weight, .. } = allocation;
+    let addresses = address..address.saturating_add(size.max(1));
+    (time, pid, Step::Allocate { addresses, weight: (f64::from(weight) * scale) as u32, slot })
+}
+
+fn snapshot_of<const BYTES: usize>(slot: &WithStack<BYTES>) -> Option<Snapshot<'_>> {
+    let Allocation { time, pid, instruction, stack_pointer, frame_pointer, stack_bytes, .. } = slot.allocation;
+    Some(Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: slot.stack.get(..stack_bytes as usize)? })
 }

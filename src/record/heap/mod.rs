@@ -31,7 +31,7 @@ use crate::record::clock::now;
 use crate::record::process::address_spaces::AddressSpaces;
 use crate::target::Target;
 
-/// At this pace the channel takes two million large blocks a second.
+/// At this pace the channel takes four million large blocks a second.
 pub const ROUND_INTERVAL: Nanos = 4_000_000;
 const MAX_PROGRAMS_LISTED: usize = 5;
 const WITHOUT_HEAP: &str = "its memory is named by first touch";

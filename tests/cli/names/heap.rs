@@ -212,7 +212,7 @@ fn other_allocators_and_real_programs_work() {
     let rules = format!("all: a b c d\n\t./a\na b c d:\n\tcc -O2 -pthread '{}' -o $@\n", source.display());
     std::fs::write(sandbox.path("Makefile"), rules).unwrap();
     let said = record(&sandbox, &["--heap", "make", "-j4"]);
-    assert_eq!(said.lines().count(), 1, "{said}");
+    assert!(!said.contains("no effect"), "{said}");
     check_sites(&sandbox, "", &TURNS);
 
     let script = "

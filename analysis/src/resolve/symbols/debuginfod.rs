@@ -7,8 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// The program that fetches the files.
-pub const DEBUGINFOD_CLIENT: &str = "debuginfod-find";
+const DEBUGINFOD_CLIENT: &str = "debuginfod-find";
 /// The client would wait 90 s, three times over, for each file from a server that cannot be reached.
 const DEFAULTS: [(&str, &str); 2] = [("DEBUGINFOD_TIMEOUT", "10"), ("DEBUGINFOD_RETRY_LIMIT", "0")];
 
@@ -20,7 +19,7 @@ pub(super) enum Artifact {
 }
 
 /// Whether the user has named a server.
-pub fn has_debuginfod_servers() -> bool {
+pub(super) fn has_debuginfod_servers() -> bool {
     env::var_os("DEBUGINFOD_URLS").is_some_and(|urls| !urls.is_empty())
 }
 

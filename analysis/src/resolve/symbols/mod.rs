@@ -20,7 +20,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use binaries::{Binaries, Binary, ByBuildId};
-pub use debuginfod::{DEBUGINFOD_CLIENT, has_debuginfod_servers};
 pub use elf::{Elf, build_id_of};
 use foldhash::HashMap;
 use itertools::Itertools;

@@ -4,11 +4,8 @@
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::channel::{Allocation, Channel, Notice, SMALL_PERIOD, STACK_BYTES, size_class};
+use super::channel::{Channel, Notice, SMALL_PERIOD, WithStack, size_class};
 use super::{connection, system, thread, tracked};
-
-/// Small blocks are many, and copying the stack is most of what a report costs.
-const SMALL_STACK_BYTES: usize = 1024;
 
 #[inline(always)]
 fn is_large(size: usize) -> bool {
@@ -44,14 +41,9 @@ pub extern "C" fn allocated(address: usize, size: usize) {
         channel.large.dropped.fetch_add(is_large(size).into(), Relaxed);
         return;
     }
-    let fill = |slot: &mut Allocation, stack_bytes| {
-        capture_stack(slot, stack_bytes);
-        (slot.time, slot.pid) = (system::now(), pid);
-        (slot.address, slot.size, slot.weight) = (address as u64, size as u64, weight);
-    };
     let is_sent = match is_large(size) {
-        true => channel.large.push(|slot| fill(slot, STACK_BYTES)),
-        false => channel.small.push(|slot| fill(slot, SMALL_STACK_BYTES)),
+        true => channel.large.push(|slot| fill(slot, pid, address, size, weight)),
+        false => channel.small.push(|slot| fill(slot, pid, address, size, weight)),
     };
     if !is_sent {
         tracked::remove(address);
@@ -59,20 +51,23 @@ pub extern "C" fn allocated(address: usize, size: usize) {
 }
 
 #[inline(always)]
-fn capture_stack(slot: &mut Allocation, wanted_bytes: usize) {
+fn fill<const BYTES: usize>(slot: &mut WithStack<BYTES>, pid: u32, address: usize, size: usize, weight: u32) {
+    let WithStack { allocation, stack } = slot;
     let stack_pointer: usize;
     // SAFETY: it only reads registers.
     unsafe {
-        asm!("mov rsi, rbp", "mov rdx, rsp", "lea rax, [rip]", out("rsi") slot.frame_pointer,
-            out("rdx") stack_pointer, out("rax") slot.instruction, options(nostack, nomem));
+        asm!("mov rsi, rbp", "mov rdx, rsp", "lea rax, [rip]", out("rsi") allocation.frame_pointer,
+            out("rdx") stack_pointer, out("rax") allocation.instruction, options(nostack, nomem));
     }
-    let bytes = thread::current().readable_above(stack_pointer).min(wanted_bytes).min(STACK_BYTES);
+    let bytes = thread::current().readable_above(stack_pointer).min(BYTES);
     // SAFETY: that much is readable, and fits. A sanitizer would object to memcpy reading other functions' frames.
     unsafe {
-        asm!("rep movsb", inout("rsi") stack_pointer => _, inout("rdi") slot.stack.as_mut_ptr() => _,
+        asm!("rep movsb", inout("rsi") stack_pointer => _, inout("rdi") stack.as_mut_ptr() => _,
             inout("rcx") bytes => _, options(nostack));
     }
-    (slot.stack_pointer, slot.stack_bytes) = (stack_pointer as u64, bytes as u64);
+    (allocation.stack_pointer, allocation.stack_bytes) = (stack_pointer as u64, bytes as u64);
+    (allocation.address, allocation.size, allocation.weight) = (address as u64, size as u64, weight);
+    (allocation.time, allocation.pid) = (system::now(), pid);
 }
 
 /// Reports the free of a block that the recorder may know.
