@@ -222,6 +222,12 @@ pub struct NamedCode {
     pub line: Option<u32>,
     /// The chain of inlined functions, outermost first and joined by `;`.
     pub inlined: Option<u32>,
+    /// The program's own function that `function` was inlined into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inlined_into: Option<u32>,
+    /// The `file:line` of that call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inlined_at: Option<u32>,
     /// Whether it belongs to an allocator or a standard library.
     pub is_runtime: bool,
 }

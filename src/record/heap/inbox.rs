@@ -4,7 +4,10 @@ use anyhow::{Context, Result};
 use memlat_analysis::model::ids::{Nanos, Pid};
 
 use super::blocks::StackSlot;
-use super::channel::{Allocation, Channel, LARGE_SLOTS, LARGE_STACK_BYTES, NOTICE_SLOTS, Notice, Queue, Reader, SMALL_SLOTS, SMALL_STACK_BYTES, WithStack};
+use super::channel::{
+    Allocation, Channel, LARGE_SLOTS, LARGE_STACK_BYTES, NOTICE_SLOTS, Notice, Queue, Reader, SMALL_SLOTS,
+    SMALL_STACK_BYTES, WithStack,
+};
 use super::replay::Step;
 use crate::record::unwind::Snapshot;
 
@@ -107,5 +110,12 @@ fn step_of(allocation: &Allocation, slot: StackSlot, scale: f64) -> (Nanos, Pid,
 
 fn snapshot_of<const BYTES: usize>(slot: &WithStack<BYTES>) -> Option<Snapshot<'_>> {
     let Allocation { time, pid, instruction, stack_pointer, frame_pointer, stack_bytes, .. } = slot.allocation;
-    Some(Snapshot { pid, time, instruction, stack_pointer, frame_pointer, stack: slot.stack.get(..stack_bytes as usize)? })
+    Some(Snapshot {
+        pid,
+        time,
+        instruction,
+        stack_pointer,
+        frame_pointer,
+        stack: slot.stack.get(..stack_bytes as usize)?,
+    })
 }

@@ -120,6 +120,15 @@ fn large_blocks_from_one_wrapper_are_separate_objects() {
     let names = ["prices", "weights", "index"].map(|array| only_object(&sandbox, &format!("use_{array}")));
     let expected = ["load_columns", "load_columns #2", "wrapped"];
     assert_eq!(names, expected.map(|via| format!("[heap] allocated by make_array from {via}")));
+
+    record(&sandbox, &["--heap", &sandbox.compile("blocks.c", &["-O2", "-g"]), "wrapped"]);
+    for (user, line) in [("use_left", 44), ("use_right", 45)] {
+        let rows = sandbox.rows(&["report", "--by", "object", "--where", &format!("function={user}")]);
+        assert_eq!(
+            rows[0]["object"],
+            format!("[heap] allocated by allocate (blocks.c:34) from wrapped (blocks.c:{line})")
+        );
+    }
 }
 
 #[test]

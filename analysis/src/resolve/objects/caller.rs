@@ -5,7 +5,7 @@ use crate::model::ids::Nanos;
 use crate::model::name::Name;
 use crate::model::sideband::Sideband;
 use crate::resolve::spaces::{SpaceId, Timeline};
-use crate::resolve::symbols::{Location, Symbols};
+use crate::resolve::symbols::{Location, Site, Symbols};
 
 /// What objects are worked out from.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl Caller {
         })
     }
 
-    /// The program's own calls among some return addresses.
+    /// The program's own calls among some return addresses, with those that were inlined.
     pub(super) fn own_calls(
         evidence: Evidence,
         space: SpaceId,
@@ -50,7 +50,11 @@ impl Caller {
     ) -> impl Iterator<Item = CodeSite> {
         // A return address is just past its call.
         let calls = frames.iter().map(|frame| frame.wrapping_sub(1));
-        Self::all(evidence, space, time, calls).map(move |caller| caller.site(evidence.timeline))
+        Self::all(evidence, space, time, calls).flat_map(move |caller| {
+            let Site { inlined_into, inlined_at, .. } = evidence.symbols.site(caller.location);
+            let outer = inlined_into.map(|function| CodeSite::Named { function, line: inlined_at });
+            [caller.site(evidence.timeline)].into_iter().chain(outer)
+        })
     }
 
     pub fn site(&self, timeline: &Timeline) -> CodeSite {
