@@ -40,7 +40,7 @@ fn sentence(conclusion: &Conclusion, summary: &Summary) -> String {
         }
         Conclusion::NearBandwidth { share, bytes_per_second, bandwidth_share } => format!(
             "Sweeps that need much of the memory's bandwidth take {} of the CPU time. The costliest moves {:.1} GB/s, {:.0}% \
-             of what this machine gives so many threads. They wait little so far, but with more threads they will be bandwidth-bound.",
+             of what this machine gives as many threads. They wait little so far, but more threads can make them bandwidth-bound.",
             percent(share),
             bytes_per_second / 1e9,
             bandwidth_share * 100.0

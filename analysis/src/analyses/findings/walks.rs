@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::baseline::Baseline;
@@ -82,6 +82,7 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
             by_kind.entry(kind).or_default().extend(stalls);
         }
     }
+    join_later_hops(baseline, &mut by_kind);
     let types = LazyCell::new(|| fields::by_instruction(baseline));
     let (mut findings, mut held_back) = (Vec::new(), Vec::new());
     for (kind, stalls) in by_kind {
@@ -99,7 +100,26 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
     (findings, largest.map(|(kind, share)| Conclusion::HeldBack { kind, share, needed: MIN_OF_FINDING }))
 }
 
-/// In each function, some of `all` are of that kind themselves.
+/// A function that uses what a look-up returned has no loop in which its load could be seen to depend on a miss. If a
+/// costlier chase runs through the same data, such a load is taken for its last hop.
+fn join_later_hops(baseline: &Baseline, by_kind: &mut BTreeMap<Kind, Vec<Stall>>) {
+    let Some(chase) = by_kind.get(&Kind::PointerChasing) else { return };
+    let (chased, chase_share) = (
+        chase.iter().map(|stall| (stall.at.recording, stall.at.object)).collect::<HashSet<_>>(),
+        baseline.share(&waits::total(chase)),
+    );
+    let Some(random) = by_kind.get_mut(&Kind::RandomAccess) else { return };
+    if baseline.share(&waits::total(random)) < chase_share {
+        let is_hop = |stall: &mut Stall| {
+            stall.profile.loop_id.is_none() && chased.contains(&(stall.at.recording, stall.at.object))
+        };
+        let hops = random.extract_if(.., is_hop).collect_vec();
+        by_kind.entry(Kind::PointerChasing).or_default().extend(hops);
+        by_kind.retain(|_, stalls| !stalls.is_empty());
+    }
+}
+
+/// `all` is not empty.
 fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, types: &Groups) -> Finding {
     // The loops of a stripped binary all read the same.
     let functions = all.iter().copied().into_group_map_by(|stall| (stall.code.function, stall.code.module));
@@ -109,7 +129,8 @@ fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, type
     let functions = described.sorted_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1))).collect_vec();
     // The line, the data and the numbers must all be those of one walk.
     let own = functions[0].2.iter().copied().filter(|stall| self::kind(stall.profile) == Some(kind)).collect_vec();
-    let stream = waits::costliest(baseline, &own, |stall| (stall.at.recording, stall.profile.stream_id));
+    let own = if own.is_empty() { &functions[0].2 } else { &own };
+    let stream = waits::costliest(baseline, own, |stall| (stall.at.recording, stall.profile.stream_id));
     let worst = waits::costliest(baseline, &stream, |stall| stall.at.profile)[0];
     let (recording, process) = waits::costliest_process(baseline, &stream);
     let speed = baseline.scan.recordings[recording].memory_speed();

@@ -84,8 +84,8 @@ fn summary(finding: &Finding, walk: &Walk) -> String {
         _ => {
             let rate = profile.loop_bytes_per_second.map(|rate| format!(", moving {:.1} GB/s", rate / 1e9));
             let limit = match profile.bandwidth_share {
-                Some(0.95..) => ": all that this machine gives so many threads".to_owned(),
-                Some(share) => format!(": {:.0}% of what this machine gives so many threads", share * 100.0),
+                Some(0.95..) => ": all that this machine gives as many threads".to_owned(),
+                Some(share) => format!(": {:.0}% of what this machine gives as many threads", share * 100.0),
                 None => String::new(),
             };
             let span = profile.extent_bytes.filter(|_| finding.data.is_none()).map(size);
