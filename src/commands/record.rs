@@ -88,13 +88,13 @@ pub struct Args {
     count: Vec<String>,
     #[command(flatten)]
     events_dir: EventsDir,
-    /// Record call stacks, by frame pointers
+    /// Record call stacks; they need no frame pointers
     #[arg(short = 'g', long)]
     call_stacks: bool,
     /// Name heap blocks by the code that allocated them; preloads a library into the command
     #[arg(long)]
     heap: bool,
-    /// The smallest block to name; implies --heap [default: 4KiB]
+    /// Follow every block of this size, and sample smaller ones; implies --heap [default: 4KiB]
     #[arg(long, value_name = "BYTES", value_parser = within(quantity::parse_size, 16..=1 << 40))]
     heap_min: Option<u64>,
     /// Start sampling after this time
