@@ -18,7 +18,7 @@ use crate::resolve::code::function::Function;
 
 /// Each round corrects the types of the values that loops carry. After half of them, what still changes is given up.
 const MAX_ROUNDS: usize = 8;
-/// Following pointers stops after weighing this many claims, which takes some 50 ms. The declared types then remain.
+/// Following pointers stops after weighing this many claims. The declared types then remain.
 const MAX_WEIGHED: usize = 400_000;
 /// A constant below this is a number, and one above it may be an address in a binary that is not position-independent.
 const LOWEST_ADDRESS: i64 = 1 << 16;

@@ -41,7 +41,7 @@ use super::text::Text;
 use crate::model::layout::{Layout, ModuleTypes, TypedAccess};
 
 /// A binary's functions are taken by their samples, the most first, until this much work is done. The unit is one
-/// claim weighed, and the whole takes about a second. Counting work and not time gives the same result on every run.
+/// claim weighed. Counting work and not time gives the same result on every run.
 const MAX_WORK: usize = 6_000_000;
 const WORK_PER_STEP: usize = 40;
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::sections::Reader;
 use super::unit_index::UnitIndex;
 
-/// How much of `.debug_info` is searched for a definition that the sampled units lack. It takes about 0.3 s.
+/// How much of `.debug_info` is searched for a definition that the sampled units lack.
 const SEARCHED_BYTES: usize = 48 << 20;
 /// Longer chains of references are loops in a damaged file.
 pub const MAX_REFERENCES: usize = 16;
