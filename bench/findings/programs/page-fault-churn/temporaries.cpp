@@ -1,5 +1,5 @@
 // Each step makes several temporary vectors, and glibc gives their memory back to the kernel in between.
-// The change: glibc's trim and mmap thresholds, which measure.py sets.
+// The change: glibc's trim and mmap thresholds, which check_findings.py sets.
 #include <numeric>
 #include <vector>
 

@@ -1,4 +1,4 @@
-//! Counts random values in a large histogram. The change: glibc's switch for huge pages, which measure.py sets.
+//! Counts random values in a large histogram. The change: glibc's switch for huge pages, which check_findings.py sets.
 
 #[path = "../common.rs"]
 mod common;

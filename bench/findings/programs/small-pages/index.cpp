@@ -1,4 +1,4 @@
-// Looks keys up in a large std::unordered_map. The change: glibc's switch for huge pages, which measure.py sets.
+// Looks keys up in a large std::unordered_map. The change: glibc's switch for huge pages, which check_findings.py sets.
 #include <unordered_map>
 
 #include "../common.h"

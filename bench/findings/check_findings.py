@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks each finding for one node by making its change, and prints the tables of docs/findings.md.
 
-    cargo build --release && bench/findings/measure.py [--runs N] [KIND...] [healthy]
+    cargo build --release && bench/findings/check_findings.py [--runs N] [KIND...] [healthy]
 
 It needs cc, c++, rustc, gzip, sha256sum and 1 GiB of memory. All inputs are generated, and all times are CPU times.
 """
