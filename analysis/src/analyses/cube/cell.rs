@@ -2,7 +2,21 @@
 
 use crate::analyses::summary::{TimeClass, WaitVerdict};
 use crate::model::ids::NodeId;
+use crate::model::limits;
 use crate::model::sample::{Pattern, Reach};
+
+/// Of a rank in a detail, and of one in a scope.
+pub(super) const RANK_BITS: u32 = 12;
+pub(super) const SCOPE_RANK_BITS: u32 = 10;
+/// Of a node column's value, which is a node's id plus 1.
+const NODE_BITS: u32 = 13;
+const _: () = assert!((limits::NODES as u64) < 1 << NODE_BITS);
+
+/// Some fields as one number. Each comes with its width in bits, and the first can have any.
+#[inline(always)]
+fn packed<const N: usize>(first: u64, rest: [(u64, u32); N]) -> u64 {
+    rest.into_iter().fold(first, |bits, (field, width)| bits << width | field)
+}
 
 /// A position in one of a cube's lists, which are ordered by cost. What is too cheap to be listed has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +32,12 @@ impl Rank {
     /// The index into its list.
     pub fn index(self) -> Option<usize> {
         (self != Self::UNLISTED).then_some(self.0.into())
+    }
+
+    /// As a field of this width. No list is so long that a listed rank has all of those bits set.
+    #[inline]
+    fn field(self, width: u32) -> (u64, u32) {
+        (u64::from(self.0) & ((1 << width) - 1), width)
     }
 
     /// The same in a list that is cut to `length`.
@@ -44,6 +64,14 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// A number that no other scope has. It is cheaper to hash and to compare than the fields are.
+    #[inline(always)]
+    pub(super) fn bits(&self) -> u64 {
+        let [from, home] = self.nodes.map(|node| (u64::from(node), NODE_BITS));
+        let [object, function] = [self.object, self.function].map(|rank| rank.field(SCOPE_RANK_BITS));
+        packed(self.step.into(), [from, home, (self.reach.into(), 2), (self.is_load.into(), 1), object, function])
+    }
+
     /// The CPU's node and the page's node.
     pub fn nodes(&self) -> [Option<NodeId>; 2] {
         self.nodes.map(|raw| raw.checked_sub(1).map(|id| NodeId(id.into())))
@@ -97,6 +125,33 @@ pub enum Detail {
         /// How a load's address is known. Other samples have none.
         address: Option<Addressing>,
     },
+}
+
+impl Detail {
+    /// A number that no other detail has. Its lowest bits tell the variants apart.
+    #[inline(always)]
+    pub(super) fn bits(&self) -> u64 {
+        let rank = |rank: Rank| rank.field(RANK_BITS);
+        let flag = |flag: bool| (u64::from(flag), 1);
+        let (variant, fields) = match *self {
+            Self::Code(Code { line, instruction, data_type, field, pattern }) => {
+                (0, packed(pattern.into(), [rank(line), rank(instruction), rank(data_type), rank(field)]))
+            }
+            Self::Level(level) => (1, level.into()),
+            Self::Latency(bin) => (2, bin.into()),
+            Self::Call(call) => (3, packed(0, [rank(call)])),
+            Self::Address { strip, band } => (4, packed(band.into(), [rank(strip)])),
+            Self::Contention { line, offset, is_load, is_store, is_hitm } => {
+                (5, packed(offset.into(), [rank(line), flag(is_load), flag(is_store), flag(is_hitm)]))
+            }
+            Self::CpuTime { class, verdict, address } => {
+                let verdict = verdict.map_or(0, |verdict| verdict as u64 + 1);
+                let address = address.map_or(0, |address| address as u64 + 1);
+                (6, packed(class as u64, [(verdict, 8), (address, 8)]))
+            }
+        };
+        packed(fields, [(variant, 3)])
+    }
 }
 
 /// A load's instruction, and what is known about it.

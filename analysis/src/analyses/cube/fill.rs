@@ -25,16 +25,23 @@ const MAX_OWN_CELLS: usize = 1 << 16;
 /// Cells at one entry of the [`LADDER`].
 pub(super) struct Table {
     pub rung: usize,
-    pub cells: HashMap<(Scope, Detail), Sums>,
+    /// By the bits of the scope and of the detail.
+    pub cells: HashMap<(u64, u64), (Sums, Scope, Detail)>,
     callers: Vec<Rank>,
 }
 
 impl Table {
-    fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = ((Scope, Detail), Sums)>) {
+    #[inline(always)]
+    fn sums_of(&mut self, scope: Scope, detail: Detail) -> &mut Sums {
+        let cell = self.cells.entry((scope.bits(), detail.bits()));
+        &mut cell.or_insert_with(|| (Sums::default(), scope, detail)).0
+    }
+
+    fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = (Sums, Scope, Detail)>) {
         let (own, finer) = (&LADDER[self.rung], &LADDER[rung]);
-        for ((scope, detail), sums) in cells {
+        for (sums, scope, detail) in cells {
             if let Some(detail) = own.detail(finer, detail, &self.callers) {
-                *self.cells.entry((own.scope(finer, scope), detail)).or_default() += &sums;
+                *self.sums_of(own.scope(finer, scope), detail) += &sums;
             }
         }
     }
@@ -46,7 +53,7 @@ impl Table {
         }
         let finer = std::mem::take(&mut self.cells);
         self.rung += 1;
-        self.absorb(self.rung - 1, finer.into_iter());
+        self.absorb(self.rung - 1, finer.into_values());
         true
     }
 }
@@ -74,7 +81,7 @@ impl Filler<'_> {
         let shared = Mutex::new(empty_table());
         let empty_into_shared = |own: &mut Table| {
             let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            shared.absorb(own.rung, own.cells.drain());
+            shared.absorb(own.rung, own.cells.drain().map(|(_, cell)| cell));
             while shared.cells.len() > most_cells && shared.coarsen() {}
             own.rung = shared.rung;
         };
@@ -146,7 +153,7 @@ impl Filler<'_> {
             let (own_scope, period) = (resolution.scope(finest, scope), value(Column::Period) as u32);
             let mut add = |detail| {
                 if let Some(detail) = resolution.detail(finest, detail, &table.callers) {
-                    table.cells.entry((own_scope, detail)).or_default().add(latency, period);
+                    table.sums_of(own_scope, detail).add(latency, period);
                 }
             };
 

@@ -1,6 +1,6 @@
 //! How much a cube tells apart, and the fixed order in which it gives that up.
 
-use super::cell::{Code, Detail, Rank, Scope};
+use super::cell::{Code, Detail, RANK_BITS, Rank, SCOPE_RANK_BITS, Scope};
 
 /// A step's number has this many bits, so merging by as many leaves one step.
 pub(super) const STEP_BITS: u32 = 13;
@@ -41,6 +41,10 @@ pub(super) const LADDER: [Resolution; 11] = [
     resolution([STEP_BITS, 2, 3], [3, 3, 3, 5, 3]),
     Resolution { has_nodes: false, ..resolution([STEP_BITS, 2, 3], [1, 1, 1, 1, 1]) },
 ];
+
+// The calls are the longest list of a detail, and the functions that of a scope.
+const _: () = assert!(LADDER[0].functions < (1 << SCOPE_RANK_BITS) - 1);
+const _: () = assert!(LADDER[0].calls < (1 << RANK_BITS) - 1);
 
 impl Resolution {
     /// The scope that holds one of a `finer` resolution.
