@@ -45,6 +45,8 @@ pub fn measure() -> Option<MemorySpeed> {
     let alone = pinned::on(cpus[0], || measure_alone(&filled(words)?, sizes)).ok()??;
     let together = bandwidth_together(&cpus)?;
     Some(MemorySpeed {
+        // One thread's only reading may have been disturbed, and alone it is no slower than among others.
+        one_thread_bytes_per_second: alone.one_thread_bytes_per_second.max(together / cpus.len() as f64),
         all_threads_bytes_per_second: together.max(alone.one_thread_bytes_per_second),
         threads: cpus.len() as u32,
         ..alone

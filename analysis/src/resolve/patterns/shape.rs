@@ -34,8 +34,27 @@ pub struct Stream<'a> {
     /// For each sample that has one before and one after it in its thread and region, at any instruction: whether its
     /// address lies between theirs.
     pub in_line: Vec<bool>,
-    /// Its loop spends more time at instructions that touch no memory than at those that advance linearly.
-    pub is_in_busy_loop: bool,
+    pub loop_time: LoopTime,
+}
+
+/// How a loop's samples divide among its instructions.
+#[derive(Clone, Copy, Default)]
+pub struct LoopTime {
+    at_linear_accesses: usize,
+    at_other_accesses: usize,
+    without_access: usize,
+}
+
+impl LoopTime {
+    /// The share at instructions that touch memory. It is 1 outside a loop.
+    pub fn at_accesses(&self) -> f64 {
+        let accesses = (self.at_linear_accesses + self.at_other_accesses).max(1);
+        accesses as f64 / (accesses + self.without_access) as f64
+    }
+
+    fn is_mostly_computing(&self) -> bool {
+        self.without_access > self.at_linear_accesses
+    }
 }
 
 impl Stream<'_> {
@@ -51,7 +70,7 @@ impl Stream<'_> {
             main_points,
             uncached: 0,
             in_line,
-            is_in_busy_loop: false,
+            loop_time: LoopTime::default(),
         }
     }
 
@@ -131,16 +150,17 @@ pub fn streams<'a>(
         }
     }
 
-    let mut leads: HashMap<Anchor, isize> = HashMap::default();
+    let mut loop_times: HashMap<Anchor, LoopTime> = HashMap::default();
     for (stream, head) in streams.iter().filter_map(|stream| Some((stream, stream.in_loop?))) {
-        match stream.flow.map(|flow| flow.motion) {
-            None => *leads.entry(head).or_default() += stream.samples.len() as isize,
-            Some(Motion::Linear { .. }) => *leads.entry(head).or_default() -= stream.samples.len() as isize,
-            Some(Motion::Invariant | Motion::Irregular) => {}
-        }
+        let time = loop_times.entry(head).or_default();
+        *match stream.flow.map(|flow| flow.motion) {
+            None => &mut time.without_access,
+            Some(Motion::Linear { .. }) => &mut time.at_linear_accesses,
+            Some(Motion::Invariant | Motion::Irregular) => &mut time.at_other_accesses,
+        } += stream.samples.len();
     }
     for stream in &mut streams {
-        stream.is_in_busy_loop = stream.in_loop.and_then(|head| leads.get(&head)).is_some_and(|&lead| lead > 0);
+        stream.loop_time = stream.in_loop.and_then(|head| loop_times.get(&head)).copied().unwrap_or_default();
     }
     (streams, members)
 }
@@ -270,7 +290,7 @@ fn has_long_runs(stream: &Stream, runs: Runs) -> bool {
     let (short, long) = (count(Run::Short), count(Run::Long));
     match runs {
         Runs::Nested => true,
-        Runs::Counted => short <= 2 * long || stream.is_in_busy_loop,
-        Runs::Searching => stream.is_in_busy_loop,
+        Runs::Counted => short <= 2 * long || stream.loop_time.is_mostly_computing(),
+        Runs::Searching => stream.loop_time.is_mostly_computing(),
     }
 }

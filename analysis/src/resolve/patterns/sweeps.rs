@@ -26,10 +26,10 @@ const UNHURRIED_SHARE: f64 = 0.15;
 const HURRIED_SHARE: f64 = 0.5;
 /// At this share it does, wherever in the lines its samples land.
 const SATURATED_SHARE: f64 = 0.9;
-/// What a fast core does with cached data: four instructions a cycle but only one turn, at 3.5 GHz, with its
+/// What a fast core does with cached data: six instructions a cycle but only one turn, at 4 GHz, with its
 /// second-level cache some four times as fast as memory.
-const INSTRUCTIONS_PER_SECOND: f64 = 14e9;
-const TURNS_PER_SECOND: f64 = 3.5e9;
+const INSTRUCTIONS_PER_SECOND: f64 = 24e9;
+const TURNS_PER_SECOND: f64 = 4e9;
 const CACHED_BYTES_PER_SECOND: f64 = 180e9;
 /// Without a probe: about the least that a server gives one thread while its other cores are busy, and the most.
 const LOWEST_BYTES_PER_SECOND: f64 = 3e9;
@@ -127,7 +127,8 @@ pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Wai
         Some(share) => [share.max(ramp(least_share, HURRIED_SHARE, SATURATED_SHARE)); 2],
         None => [least_share, most_share].map(|share| ramp(share, UNHURRIED_SHARE, HURRIED_SHARE)),
     };
-    let most = 1.0 - traffic.map_or(0.0, |traffic| traffic.busy_share);
+    // The time at the loop's other instructions is part of its own work already.
+    let most = traffic.map_or(1.0, |traffic| (1.0 - traffic.busy_share) / stream.loop_time.at_accesses());
     Waiting { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
 }
 

@@ -289,16 +289,20 @@ impl Flow {
             }
             _ => false,
         };
-        let mut pending = vec![address];
+        let (mut pending, mut is_given) = (vec![address], false);
         for _ in 0..MAX_ANCESTORS {
             let Some(sum) = pending.pop() else { break };
-            let Ok(&(id, 1)) = sum.terms.iter().filter(|term| !is_counter(term.0)).exactly_one() else { continue };
+            if sum.terms.is_empty() {
+                continue;
+            }
+            let Ok(&(id, 1)) = sum.terms.iter().filter(|term| !is_counter(term.0)).exactly_one() else { return false };
             match &self.symbolic.symbols[id].origin {
-                Origin::Outside => return true,
+                Origin::Outside => is_given = true,
                 Origin::Merged { values, .. } | Origin::Carried { initial: values, .. } => pending.extend(values),
-                Origin::Loaded(_) | Origin::Product(..) | Origin::Computed(_) => {}
+                Origin::Loaded(_) => {}
+                Origin::Product(..) | Origin::Computed(_) => return false,
             }
         }
-        false
+        is_given
     }
 }
