@@ -25,8 +25,10 @@ pub fn short(name: &str) -> String {
     let (mut kept, mut rest) = (String::new(), name.as_str());
     while let Some(first) = rest.chars().next() {
         let follows_name = kept.ends_with(|last: char| last.is_alphanumeric() || "_>)]".contains(last));
-        let is_operator = kept.trim_end_matches('<').ends_with("operator");
-        let group = if follows_name && !is_operator { bracketed(rest) } else { None };
+        let follows_operator = kept.trim_end_matches('<').ends_with("operator");
+        // The brackets of `operator()` and `operator<<` are part of the name.
+        let is_operator = follows_operator && (first == '<' || kept.ends_with("operator"));
+        let group = if (follows_name || follows_operator) && !is_operator { bracketed(rest) } else { None };
         match group {
             Some(_) if first == '<' => kept.push_str("<…>"),
             Some(_) => {}
