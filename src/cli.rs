@@ -1,13 +1,12 @@
 //! The command line, and how a command's result becomes an exit status.
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use itertools::Itertools;
 
 use crate::commands;
+use crate::error::{Misuse, is_closed_pipe};
 use crate::output::say;
 use crate::workload::CannotRun;
 
@@ -65,11 +64,6 @@ enum Command {
     Man,
 }
 
-/// A mistake in the arguments that only a command can see.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Misuse(pub String);
-
 pub fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let result = match parsed {
@@ -101,13 +95,9 @@ fn run(cli: Cli) -> anyhow::Result<u8> {
         Command::Doctor(args) => commands::doctor::run(&args, &cli.sysroot).map(done),
         Command::Demo(args) => commands::demo::run(&args, &cli.sysroot).map(done),
         Command::Scenario(args) => commands::scenario::run(&args).map(done),
-        Command::Completions(args) => commands::completions::run(&args).map(done),
-        Command::Man => commands::completions::man().map(done),
+        Command::Completions(args) => commands::completions::run(&args, Cli::command()).map(done),
+        Command::Man => commands::completions::man(Cli::command()).map(done),
     }
-}
-
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).contains(&io::ErrorKind::BrokenPipe)
 }
 
 fn fail(error: &anyhow::Error) -> u8 {

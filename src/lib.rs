@@ -3,24 +3,18 @@
 //! This is a library only so that tests and fuzzers can reach it. To read recordings from a program, use
 //! `memlat-analysis`.
 
-pub mod allowance;
 pub mod cli;
 pub mod commands;
 pub mod count;
 pub mod doctor;
+pub mod error;
 pub mod events;
 pub mod kernel;
 pub mod machine;
-pub mod numa;
 pub mod output;
-pub mod pinned;
 pub mod probe;
-pub mod problem;
-pub mod processes;
-pub mod rank;
 mod record;
 pub mod scenarios;
-pub mod target;
 pub mod top;
 pub mod trial;
 pub mod workload;

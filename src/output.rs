@@ -12,11 +12,12 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use memlat_analysis::Recording;
 use memlat_analysis::query::table::Table;
+use memlat_reports::escape::printable;
 use memlat_reports::json::Extras;
-use memlat_reports::text::{Page, printable};
+use memlat_reports::text::Page;
 use tempfile::NamedTempFile;
 
-use crate::cli::Misuse;
+use crate::error::Misuse;
 
 /// The mode of a file that holds addresses.
 pub const PRIVATE: u32 = 0o600;

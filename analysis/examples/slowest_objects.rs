@@ -11,7 +11,8 @@ use memlat_analysis::query::{Breakdown, Key, Scan};
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).ok_or("name a .mlat or perf.data file")?;
     let recording = Recording::open(path)?;
-    let objects = Breakdown::new(&Scan::of(&recording), &[Key::Object], Some(10));
+    let scan = Scan::of(&recording);
+    let objects = Breakdown::new(&scan, &[Key::Object], Some(10));
     for (keys, sums, spread) in objects.rows() {
         // The timer and page faults have no latency.
         let [median] = spread.percentiles([50]).map(|cycles| cycles.map(|cycles| format!(", median {cycles} cycles")));
@@ -23,6 +24,6 @@ fn main() -> Result<(), Box<dyn Error>> {
             median.unwrap_or_default()
         );
     }
-    recording.defects().iter().for_each(|defect| eprintln!("incomplete: {}", defect.escape_debug()));
+    scan.defects(&recording).iter().for_each(|defect| eprintln!("incomplete: {}", defect.escape_debug()));
     Ok(())
 }

@@ -23,7 +23,7 @@
 //! - Samples stay on disk. Each query reads them again, in parallel on rayon's threads.
 //! - Shares, means and percentiles are weighted by each sample's period. What is unknown is `None` or
 //!   [`query::table::Value::Null`], never 0.
-//! - A damaged file gives what it still holds, and [`Recording::defects`] says what it lacks. [`model::limits`] has the
+//! - A damaged file gives what it still holds, and [`query::Scan::defects`] says what it lacks. [`model::limits`] has the
 //!   largest inputs that are accepted.
 #![warn(missing_docs)]
 

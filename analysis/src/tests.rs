@@ -30,12 +30,16 @@ pub fn generated(format: Format, fill: impl FnOnce(&mut PerfData<Cursor<Vec<u8>>
 
 /// Every stored column, in the file's order.
 pub fn all_samples(recording: &Recording) -> Batch {
+    scanned(&Scan::of(recording))
+}
+
+pub fn scanned(scan: &Scan) -> Batch {
     let mut all = Batch::default();
     let gather = |part: Batch| {
         all.append(&part, 0..part.len);
         Ok::<(), ()>(())
     };
     let append = |part: &mut Batch, batch: &Batch, _: &[u32]| part.append(batch, 0..batch.len);
-    Scan::of(recording).in_order(Columns::STORED, Batch::default, append, |part| part, gather).unwrap();
+    scan.in_order(Columns::STORED, Batch::default, append, |part| part, gather).unwrap();
     all
 }

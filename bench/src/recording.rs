@@ -35,7 +35,7 @@ fn slowdown(bench: &Bench, options: &str, workload: &str) -> Result<f64> {
 }
 
 pub fn beside_perf(bench: &Bench) -> Result<()> {
-    table_head("The recorder", &["Work", "perf", "memlat", "Ratio", "Target"]);
+    table_head("The recorder", &["Work", "perf", "memlat", "Ratio"]);
     let (perf, _) = cost_per_sample(
         bench,
         &bench.perf,
@@ -43,22 +43,19 @@ pub fn beside_perf(bench: &Bench) -> Result<()> {
     )?;
     let (memlat, said) = cost_per_sample(bench, &bench.memlat, "record --source faults -o out.mlat")?;
     ensure!(said.contains(", 0 lost"), "memlat lost samples: {said}");
-    println!(
-        "| Own CPU for each fault, against `record -z` | {perf:.0} ns | {memlat:.0} ns | {:.2} | 0.5 |",
-        memlat / perf
-    );
+    println!("| Own CPU for each fault, against `record -z` | {perf:.0} ns | {memlat:.0} ns | {:.2} |", memlat / perf);
     let (perf, memlat) =
         (bench.perf(&format!("record {LEAN} -o out.data -- true"))?, bench.memlat("record -o out.mlat -- true")?);
-    println!("| `record -- true`, against `{LEAN}` | {perf} | {memlat} | {:.2} | 0.5 |", memlat.seconds / perf.seconds);
+    println!("| `record -- true`, against `{LEAN}` | {perf} | {memlat} | {:.2} |", memlat.seconds / perf.seconds);
 
-    table_head("The workload's slowdown", &["Workload", "Slowdown", "Target"]);
+    table_head("The workload's slowdown", &["Workload", "Slowdown"]);
     let cases = [
-        ("Random loads", "record -o out.mlat", "steady", 3),
-        ("Only page faults", "record -o out.mlat", "faults", 10),
-        ("python3 building and parsing JSON, with `--heap`", "record --heap -o out.mlat", "allocating", 10),
+        ("Random loads", "record -o out.mlat", "steady"),
+        ("Only page faults", "record -o out.mlat", "faults"),
+        ("python3 building and parsing JSON, with `--heap`", "record --heap -o out.mlat", "allocating"),
     ];
-    for (name, options, workload, target) in cases {
-        println!("| {name} | {:.1}% | {target}% |", 100.0 * slowdown(bench, options, workload)?);
+    for (name, options, workload) in cases {
+        println!("| {name} | {:.1}% |", 100.0 * slowdown(bench, options, workload)?);
     }
     Ok(())
 }

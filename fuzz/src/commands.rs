@@ -1,7 +1,6 @@
 //! Does to a recording what the commands do, since a well-formed file with absurd content fails long after it is opened.
 
 use std::io::{self, Write};
-use std::slice;
 use std::sync::Once;
 
 use memlat_analysis::Error;
@@ -10,7 +9,6 @@ use memlat_analysis::analyses::annotate::{FunctionAnnotation, SourceOptions, Typ
 use memlat_analysis::analyses::diff::Diff;
 use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::{About, Summary};
-use memlat_analysis::format::mlat;
 use memlat_analysis::query::table::Table;
 use memlat_analysis::query::{Breakdown, Key, Scan};
 use memlat_reports::charts::{Chart, MatrixColour};
@@ -58,7 +56,7 @@ pub fn run_commands(bytes: &[u8], choice: u32) {
             Chart::diff(&diff).draw();
             json::rows(memlat_reports::schema::diff::table(&diff));
         }
-        14 => convert(&recording),
+        14 => convert(scan),
         _ => {
             export::csv(&mut io::sink(), scan).unwrap();
             export::folded(&mut io::sink(), &memlat_analysis::query::stack_costs(scan).0).unwrap();
@@ -118,8 +116,8 @@ fn web_page(scan: &Scan) {
     assert!(page.len() < 5_000_000 && page.matches("</script").count() <= 2);
 }
 
-fn convert(recording: &Recording) {
+fn convert(scan: &Scan) {
     let mut bytes = Vec::new();
-    memlat_analysis::analyses::convert::convert(recording, &mut bytes).unwrap();
-    assert_eq!(open(&bytes).unwrap().samples(), recording.samples());
+    memlat_analysis::analyses::convert::convert(scan, &mut bytes).unwrap();
+    assert_eq!(open(&bytes).unwrap().samples(), scan.samples());
 }

@@ -1,7 +1,6 @@
 //! Checksums keep a fuzzer out of a `.mlat` file, so its input is read as edits to a recording, which is then written
-//! with valid frames. The header and the notes are edited as JSON, which reaches any field that they gain.
+//! with valid frames. The header and the side-band records are edited as JSON, which reaches any field that they gain.
 
-use std::slice;
 use std::sync::LazyLock;
 
 use memlat_analysis::format::mlat::{Encoder, Writer};
@@ -111,7 +110,7 @@ static DESCRIPTION: LazyLock<(Header, Vec<Sideband>)> = LazyLock::new(|| {
     let mut header = Header { numa_balancing: Some(0), huge_pages: Some("madvise".into()), ..STORY.header.clone() };
     header.topology.last_level_cache_bytes = Some(1 << 20);
     header.topology.nodes.iter_mut().for_each(|node| node.distances = vec![10, 21, 31]);
-    (header, [STORY.notes().to_vec(), serde_json::from_value(recorded).unwrap()].concat())
+    (header, [STORY.sideband().to_vec(), serde_json::from_value(recorded).unwrap()].concat())
 });
 
 static SAMPLES: LazyLock<Batch> = LazyLock::new(|| {
@@ -136,7 +135,7 @@ pub fn edited_mlat(input: &[u8]) -> Option<Vec<u8>> {
     if let Some(edit) = of_action(9..10).next() {
         *description.pointer_mut("/0/source")? = WORDS[1 + edit.place % 3].into();
     }
-    let (header, notes): (Header, Vec<Sideband>) = serde_json::from_value(description).ok()?;
+    let (header, sideband): (Header, Vec<Sideband>) = serde_json::from_value(description).ok()?;
 
     let mut samples = SAMPLES.clone();
     // Stack depths are left to the edits of bytes, since the encoder trusts them.
@@ -149,7 +148,7 @@ pub fn edited_mlat(input: &[u8]) -> Option<Vec<u8>> {
 
     let (mut bytes, mut encoder) = (Vec::new(), Encoder::default());
     let mut writer = Writer::new(&mut bytes, &header).ok()?;
-    writer.notes(&notes).ok()?;
+    writer.sideband(&sideband).ok()?;
     encoder.push(&samples, &mut Vec::new());
     let start = writer.bytes() as usize;
     writer.block(&encoder.flush()?).ok()?;

@@ -29,6 +29,6 @@ pub fn recordings() -> Vec<Vec<u8>> {
         Format { event: ("minor-faults", 1, 5, 0), ..usual() },
     ];
     let mut converted = Vec::new();
-    memlat_analysis::analyses::convert::convert(&STORY, &mut converted).unwrap();
+    memlat_analysis::analyses::convert::convert(&memlat_analysis::query::Scan::of(&STORY), &mut converted).unwrap();
     formats.into_iter().map(|format| perf_data(format, 32)).chain([converted]).collect()
 }

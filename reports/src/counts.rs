@@ -73,7 +73,7 @@ pub struct RunSpread {
 
 /// One event or metric in one place.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Count {
+pub struct CountRow {
     /// The event as typed, or the metric's name.
     pub name: String,
     /// Where it was counted.
@@ -92,7 +92,7 @@ pub struct Count {
     pub spread: Option<RunSpread>,
 }
 
-impl Count {
+impl CountRow {
     /// The value, if there is one.
     pub fn number(&self) -> Option<f64> {
         match self.value {
@@ -109,10 +109,10 @@ impl Count {
 }
 
 /// The mean of each count over runs of the same events. One that a run lacks has no mean.
-pub fn mean_of_runs(runs: &[Vec<Count>]) -> Vec<Count> {
-    let mean = |(index, first): (usize, &Count)| {
-        let is_same = |count: &&Count| count.name == first.name && count.place == first.place;
-        let same: Vec<&Count> = runs.iter().filter_map(|run| run.get(index).filter(is_same)).collect();
+pub fn mean_of_runs(runs: &[Vec<CountRow>]) -> Vec<CountRow> {
+    let mean = |(index, first): (usize, &CountRow)| {
+        let is_same = |count: &&CountRow| count.name == first.name && count.place == first.place;
+        let same: Vec<&CountRow> = runs.iter().filter_map(|run| run.get(index).filter(is_same)).collect();
         let worst = same.iter().copied().max_by_key(|count| count.status).unwrap_or(first);
         let Some(values) = same.iter().map(|count| count.number()).collect::<Option<Vec<f64>>>() else {
             return worst.clone();
@@ -124,7 +124,7 @@ pub fn mean_of_runs(runs: &[Vec<Count>]) -> Vec<Count> {
             min: values.iter().copied().fold(f64::INFINITY, f64::min),
             max: values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
         };
-        Count {
+        CountRow {
             value: if spread.min == spread.max { first.value.clone() } else { mean.into() },
             coverage: same.iter().filter_map(|count| count.coverage).reduce(f64::min),
             spread: (values.len() > 1).then_some(spread),
@@ -173,7 +173,7 @@ pub struct OptionalColumns {
 
 impl OptionalColumns {
     /// The column that was asked for, and those that the counts need.
-    pub fn of(counts: &[Count], asked: Option<Per>, time: bool) -> Self {
+    pub fn of(counts: &[CountRow], asked: Option<Per>, time: bool) -> Self {
         let is_needed =
             |per: &Per| Some(*per) == asked || counts.iter().any(|count| per.of(&count.place) != Value::Null);
         let places = <Per as strum::VariantArray>::VARIANTS.iter().copied().filter(is_needed).collect();
@@ -181,7 +181,7 @@ impl OptionalColumns {
     }
 
     /// A row for each count, which comes with the seconds from the start to the end of its interval.
-    pub fn table<'a>(&'a self, counts: impl IntoIterator<Item = (f64, &'a Count)> + 'a) -> Table<'a> {
+    pub fn table<'a>(&'a self, counts: impl IntoIterator<Item = (f64, &'a CountRow)> + 'a) -> Table<'a> {
         let mut fields = Vec::from_iter(self.time.then_some(Field::new("time", Unit::Seconds)));
         fields.extend(self.places.iter().map(|&per| Field::new(per.into(), Unit::Label)));
         fields.extend([Field::new("name", Unit::Label), Field::new("value", Unit::Number)]);
@@ -190,7 +190,7 @@ impl OptionalColumns {
         fields.extend(
             ["stddev", "min", "max"].map(|name| Field::new(name, Unit::Number)).into_iter().filter(|_| self.spread),
         );
-        let row = |(time, count): (f64, &Count)| {
+        let row = |(time, count): (f64, &CountRow)| {
             let mut row = Vec::from_iter(self.time.then_some(Value::from(time)));
             row.extend(self.places.iter().map(|per| per.of(&count.place)));
             row.extend([
@@ -218,8 +218,8 @@ impl OptionalColumns {
 mod tests {
     use super::*;
 
-    fn run(value: Option<u64>) -> Vec<Count> {
-        vec![Count {
+    fn run(value: Option<u64>) -> Vec<CountRow> {
+        vec![CountRow {
             name: "page-faults".to_owned(),
             place: MachinePart::default(),
             value: value.into(),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use memlat_analysis::query::table::{Table, Value};
 
-use crate::text::printable;
+use crate::escape::printable;
 
 /// Writes the table.
 pub fn write(out: &mut dyn Write, table: Table) -> io::Result<()> {

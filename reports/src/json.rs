@@ -6,16 +6,16 @@ use memlat_analysis::query::table::{Field, Table, Value};
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
-use crate::text::is_hidden;
+use crate::escape::is_hidden;
 
 const SCHEMA: u32 = 1;
 
 /// Members of the object beside `schema` and `rows`.
 pub type Extras = Vec<(&'static str, serde_json::Value)>;
 
-struct Row<'a>(&'a [Field], &'a [Value]);
+struct JsonRow<'a>(&'a [Field], &'a [Value]);
 
-impl Serialize for Row<'_> {
+impl Serialize for JsonRow<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|field| &field.name).zip(self.1))
     }
@@ -47,7 +47,7 @@ pub fn write(out: &mut dyn Write, table: Table, extras: &Extras) -> io::Result<(
     for (index, row) in table.rows.enumerate() {
         line.clear();
         line.extend_from_slice(if index == 0 { b"\n" } else { b",\n" });
-        Row(&table.fields, &row).serialize(&mut serde_json::Serializer::with_formatter(&mut line, Printable))?;
+        JsonRow(&table.fields, &row).serialize(&mut serde_json::Serializer::with_formatter(&mut line, Printable))?;
         out.write_all(&line)?;
     }
     writeln!(out, "\n]}}")
@@ -55,7 +55,7 @@ pub fn write(out: &mut dyn Write, table: Table, extras: &Extras) -> io::Result<(
 
 /// A small table as an array of objects, for use among the extras.
 pub fn rows(table: Table) -> serde_json::Value {
-    table.rows.map(|row| serde_json::json!(Row(&table.fields, &row))).collect()
+    table.rows.map(|row| serde_json::json!(JsonRow(&table.fields, &row))).collect()
 }
 
 #[cfg(test)]

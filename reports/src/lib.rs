@@ -3,6 +3,7 @@
 pub mod charts;
 pub mod counts;
 pub mod csv;
+pub mod escape;
 pub mod export;
 pub mod html;
 pub mod json;

@@ -36,7 +36,7 @@ pub struct Pair {
     /// Where the buffer was.
     pub mem_node: NodeId,
     /// The figures, or why there are none.
-    pub outcome: Result<Measured, String>,
+    pub outcome: Result<PairResult, String>,
 }
 
 /// What some threads moved together.
@@ -65,7 +65,7 @@ pub struct Loaded {
 
 /// The figures of one [`Pair`].
 #[derive(Clone, Debug, PartialEq)]
-pub struct Measured {
+pub struct PairResult {
     /// Of one thread, with no other reader.
     pub latencies: Latencies,
     /// Unknown if the node has only one usable CPU, or other work kept a thread from running.
@@ -108,7 +108,7 @@ pub struct Probe {
 
 /// A figure of a pair that can fill a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Figure {
+pub enum PairFigure {
     /// The median, in nanoseconds.
     Latency,
     /// The median under load, in nanoseconds.
@@ -121,7 +121,7 @@ pub enum Figure {
 
 impl Probe {
     /// The pairs that have figures.
-    pub fn measured(&self) -> impl Iterator<Item = (&Pair, &Measured)> {
+    pub fn measured(&self) -> impl Iterator<Item = (&Pair, &PairResult)> {
         self.pairs.iter().filter_map(|pair| Some((pair, pair.outcome.as_ref().ok()?)))
     }
 
@@ -144,7 +144,7 @@ impl Probe {
     /// One row per pair.
     pub fn pair_table(&self) -> Table<'_> {
         type Read = fn(&Pair) -> Value;
-        fn of<T: Into<Value>>(pair: &Pair, figure: impl Fn(&Measured) -> Option<T>) -> Value {
+        fn of<T: Into<Value>>(pair: &Pair, figure: impl Fn(&PairResult) -> Option<T>) -> Value {
             pair.outcome.as_ref().ok().and_then(figure).map_or(Value::Null, Into::into)
         }
         fn idle(pair: &Pair, quantile: f64) -> Value {
@@ -205,7 +205,7 @@ pub(crate) mod tests {
     pub fn probe() -> Probe {
         let latencies = Latencies::new((0..=100).rev().map(f64::from).collect()).unwrap();
         let bandwidth = |bytes_per_second| Bandwidth { bytes_per_second, cpu_share: 1.0 };
-        let measured = Measured {
+        let measured = PairResult {
             latencies,
             loaded: Some(Loaded { latencies: Latencies::new(vec![300.0, 400.0]).unwrap(), load: bandwidth(1.5e9) }),
             read: Some(bandwidth(2e9)),

@@ -4,7 +4,7 @@ use memlat_analysis::query::table::{Field, Table, Unit, Value};
 
 /// What one run used, or the mean of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Usage {
+pub struct RunUsage {
     pub wall_seconds: f64,
     /// User and system time, with that of the children that the command waited for.
     pub cpu_seconds: f64,
@@ -33,7 +33,7 @@ pub struct Effect {
 
 /// What the runs say about a change, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum TrialVerdict {
     Faster,
     /// The budget ran out while a useful gain was still possible.
     Unclear,
@@ -43,7 +43,7 @@ pub enum Verdict {
     Failed,
 }
 
-impl Verdict {
+impl TrialVerdict {
     pub fn name(self) -> &'static str {
         match self {
             Self::Faster => "faster",
@@ -58,11 +58,11 @@ impl Verdict {
 /// The measurements of one change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome {
-    pub verdict: Verdict,
+    pub verdict: TrialVerdict,
     /// How many runs were timed.
     pub runs: usize,
     /// Their mean.
-    pub usage: Option<Usage>,
+    pub usage: Option<RunUsage>,
     /// `None` if it failed, or had fewer than two runs.
     pub effect: Option<Effect>,
     /// How it failed.
@@ -70,7 +70,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Row {
+pub struct TrialRow {
     pub change: String,
     /// The changed command, quoted for a POSIX shell.
     pub command: String,
@@ -82,19 +82,19 @@ pub struct Trial {
     /// The unchanged command, quoted for a POSIX shell.
     pub command: String,
     /// The mean of its timed runs.
-    pub unchanged: Option<Usage>,
+    pub unchanged: Option<RunUsage>,
     /// How many those were.
     pub runs: usize,
     /// Best first.
-    pub rows: Vec<Row>,
+    pub rows: Vec<TrialRow>,
     /// The changes that could not be tried here, each with the reason.
     pub skipped: Vec<(String, String)>,
 }
 
 impl Trial {
     /// The change to make, if one helped.
-    pub fn winner(&self) -> Option<&Row> {
-        self.rows.first().filter(|row| row.outcome.verdict == Verdict::Faster)
+    pub fn winner(&self) -> Option<&TrialRow> {
+        self.rows.first().filter(|row| row.outcome.verdict == TrialVerdict::Faster)
     }
 
     /// A row for each change.
@@ -119,18 +119,18 @@ impl Trial {
             Field::new("peak_ratio_high", Unit::Number),
             Field::new("failure", Unit::Label),
         ];
-        Table::new(fields, self.rows.iter().map(Row::values))
+        Table::new(fields, self.rows.iter().map(TrialRow::values))
     }
 }
 
-impl Row {
+impl TrialRow {
     fn values(&self) -> Vec<Value> {
         let Outcome { verdict, runs, usage, effect, failure } = &self.outcome;
         let mut values = vec![
             self.change.as_str().into(),
             self.command.as_str().into(),
             verdict.name().into(),
-            matches!(verdict, Verdict::Faster | Verdict::Slower).into(),
+            matches!(verdict, TrialVerdict::Faster | TrialVerdict::Slower).into(),
             (*runs as u64).into(),
             usage.map(|usage| usage.wall_seconds).into(),
             usage.map(|usage| usage.cpu_seconds).into(),

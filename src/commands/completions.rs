@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-
-use crate::cli::Cli;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,16 +22,16 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &Args, mut command: Command) -> anyhow::Result<()> {
     // The generator panics on a failed write, so it gets a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "memlat", &mut script);
+    clap_complete::generate(args.shell, &mut command, "memlat", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 
 /// One page that holds every subcommand, so that one file installs it.
-pub fn man() -> anyhow::Result<()> {
-    let mut command = Cli::command().disable_help_subcommand(true);
+pub fn man(command: Command) -> anyhow::Result<()> {
+    let mut command = command.disable_help_subcommand(true);
     command.build();
     let out = &mut io::stdout().lock();
     let man = Man::new(command.clone()).source(concat!("memlat ", env!("CARGO_PKG_VERSION")));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use memlat_analysis::analyses::diff::{Diff, Gate, Verdict};
+use memlat_analysis::analyses::diff::{Diff, Gate, GateVerdict};
 use memlat_analysis::model::quantity;
 use memlat_analysis::query::Scan;
 use memlat_reports::charts::Chart;
@@ -12,7 +12,7 @@ use memlat_reports::{schema, text, wording};
 
 use super::input::{self, Selection};
 use super::plot::open_svg;
-use crate::cli::{Misuse, is_closed_pipe};
+use crate::error::{Misuse, is_closed_pipe};
 use crate::output::{ORDINARY, OutputArgs, Sink, promised_format, say};
 
 const TEXT_ROWS: usize = 6;
@@ -112,14 +112,14 @@ pub fn run(args: &Args) -> Result<()> {
 /// Why the gate fails, if it does.
 fn failure(gate: &Gate, diff: &Diff) -> Option<String> {
     match gate.judge(diff) {
-        Verdict::Passed => None,
-        Verdict::Unclear(change) => {
+        GateVerdict::Passed => None,
+        GateVerdict::Unclear(change) => {
             let sentence = text::diff::sentence(change);
             say(format_args!("memlat: '{gate}' passes: {sentence}, but identical runs can differ by as much"));
             None
         }
-        Verdict::Failed(change) => Some(format!("'{gate}' fails: {}", text::diff::sentence(change))),
-        Verdict::Unknown(obstacle) => {
+        GateVerdict::Failed(change) => Some(format!("'{gate}' fails: {}", text::diff::sentence(change))),
+        GateVerdict::Unknown(obstacle) => {
             Some(format!("'{gate}' cannot be checked: {}", wording::diff::obstacle(obstacle)))
         }
     }

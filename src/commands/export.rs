@@ -8,7 +8,7 @@ use memlat_analysis::query;
 use memlat_reports::export;
 
 use super::input::{self, InputArgs};
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::output::{ORDINARY, PRIVATE, Sink, format_of, say};
 
 const EXAMPLES: &str = "\
@@ -23,7 +23,7 @@ Examples:
 const NO_LOADS: &str = "memlat: no sampled load is selected, so the output is empty";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum ExportFormat {
     /// One whole recording
     Mlat,
     /// A typed row for each sample
@@ -44,7 +44,7 @@ pub struct Args {
     input: InputArgs,
     /// What to write [default: by the extension of OUT]
     #[arg(long, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
     /// A .mlat, .parquet, .csv, .folded or .pprof file; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -55,28 +55,28 @@ pub fn run(args: &Args) -> Result<()> {
     let Some(format) = args.format.or_else(|| format_of(&args.output)) else {
         bail!(misuse("OUT must end in .mlat, .parquet, .csv, .folded or .pprof, or --format must name one of them"));
     };
-    if format == Format::Mlat && args.input.files.len() > 1 {
+    if format == ExportFormat::Mlat && args.input.files.len() > 1 {
         bail!(misuse("a .mlat file holds one recording; convert each, or export them together as .parquet"));
     }
     input::protect(&args.input.files, &args.output)?;
-    let open = if format == Format::Mlat { Sink::replacing } else { Sink::open };
-    let mode = if matches!(format, Format::Folded | Format::Pprof) { ORDINARY } else { PRIVATE };
+    let open = if format == ExportFormat::Mlat { Sink::replacing } else { Sink::open };
+    let mode = if matches!(format, ExportFormat::Folded | ExportFormat::Pprof) { ORDINARY } else { PRIVATE };
     let sink = open(Some(&args.output), mode)?;
     args.input.with_scan(|scan| match format {
-        Format::Mlat if !scan.filter.terms.is_empty() => {
+        ExportFormat::Mlat if !scan.filter.terms.is_empty() => {
             bail!(misuse("a .mlat file holds a whole recording; use --where when you read it, or export as .parquet"))
         }
-        Format::Mlat => sink.write(|out| memlat_analysis::analyses::convert::convert(&scan.recordings[0], out)),
-        Format::Parquet => sink.write(|out| export::parquet(out, scan)),
-        Format::Csv => sink.write(|out| export::csv(out, scan)),
-        Format::Folded => {
+        ExportFormat::Mlat => sink.write(|out| memlat_analysis::analyses::convert::convert(scan, out)),
+        ExportFormat::Parquet => sink.write(|out| export::parquet(out, scan)),
+        ExportFormat::Csv => sink.write(|out| export::csv(out, scan)),
+        ExportFormat::Folded => {
             let (stacks, _) = query::stack_costs(scan);
             if stacks.is_empty() {
                 say(NO_LOADS);
             }
             sink.write(|out| export::folded(out, &stacks))
         }
-        Format::Pprof => sink.write(|out| {
+        ExportFormat::Pprof => sink.write(|out| {
             if !export::pprof(out, scan)? {
                 say(NO_LOADS);
             }

@@ -15,7 +15,7 @@ use memlat_analysis::resolve::symbols::ByBuildId;
 use memlat_analysis::{Dataset, Recording};
 use rayon::prelude::*;
 
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::output::{Format, OutputArgs, Sink, say};
 use crate::workload;
 
@@ -162,8 +162,7 @@ impl Selection {
         scan.offset_step = self.offset_step.unwrap_or(scan.offset_step);
         let result = command(&scan);
         for (path, recording) in files.iter().zip(dataset.recordings()) {
-            recording
-                .defects()
+            scan.defects(recording)
                 .iter()
                 .for_each(|defect| say(format_args!("memlat: {} is incomplete: {defect}", path.display())));
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use memlat_reports::text::Page;
 
-use crate::events::listing::{self, Entry};
+use crate::events::listing::{self, ListedEvent};
 use crate::events::{Catalog, EventsDir};
 use crate::machine::Machine;
 use crate::output::{OutputArgs, say};
@@ -43,7 +43,7 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
     args.output.emit(|page| text(page, &entries), || (listing::table(&entries), Vec::new()))
 }
 
-fn text(page: &mut Page, entries: &[Entry]) {
+fn text(page: &mut Page, entries: &[ListedEvent]) {
     if entries.is_empty() {
         page.heading("No event or metric matches.");
     }
@@ -63,7 +63,7 @@ fn text(page: &mut Page, entries: &[Entry]) {
 }
 
 /// The PMU and the encoding of an event, or the groups of a metric.
-fn details(entry: &Entry) -> String {
+fn details(entry: &ListedEvent) -> String {
     let words =
         entry.encoding.iter().flat_map(|encoding| ["config", "config1", "config2"].into_iter().zip(encoding.config));
     let words =

@@ -8,7 +8,7 @@ use memlat_analysis::query::{Key, Scan};
 use memlat_reports::charts::{Chart, MatrixColour};
 
 use super::input::{self, InputArgs, by_help};
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::output::{ORDINARY, Sink, promised_format, say};
 
 const EXAMPLES: &str = "\
@@ -23,7 +23,7 @@ Examples:
   memlat plot --kind matrix --color latency --no-title --no-caption -o nodes.svg";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Kind {
+pub enum ChartKind {
     /// How latency is distributed; shares as bars where there is no latency
     Histogram,
     /// The share of loads at or below each latency
@@ -56,7 +56,7 @@ pub struct Args {
     input: InputArgs,
     /// Which chart
     #[arg(long, default_value = "histogram", ignore_case = true)]
-    kind: Kind,
+    kind: ChartKind,
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', help = by_help("Draw a series for each value of"))]
     by: Vec<Key>,
     /// What colours the cells of a matrix [default: share]
@@ -78,11 +78,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     match (args.kind, args.by.len()) {
-        (Kind::Histogram | Kind::Cdf, _) | (Kind::Heatmap, 1) | (_, 0) => {}
-        (Kind::Heatmap, _) => bail!(Misuse("a heatmap is coloured by one key".to_owned())),
+        (ChartKind::Histogram | ChartKind::Cdf, _) | (ChartKind::Heatmap, 1) | (_, 0) => {}
+        (ChartKind::Heatmap, _) => bail!(Misuse("a heatmap is coloured by one key".to_owned())),
         _ => bail!(Misuse("only histogram, cdf and heatmap take --by; narrow this chart with --where".to_owned())),
     }
-    if args.colour.is_some() && args.kind != Kind::Matrix {
+    if args.colour.is_some() && args.kind != ChartKind::Matrix {
         bail!(Misuse("--color is for --kind matrix; a heatmap is coloured with --by".to_owned()));
     }
     let sink = open_svg(&args.input.files, &args.output)?;
@@ -119,12 +119,12 @@ fn chart(scan: &Scan, args: &Args) -> Result<Chart> {
         Some(Colour::Share) | None => MatrixColour::Share,
     };
     Ok(match args.kind {
-        Kind::Histogram => Chart::histogram(scan, &args.by),
-        Kind::Cdf => Chart::cdf(scan, &args.by),
-        Kind::Matrix => Chart::matrix(scan, colour),
-        Kind::Timeline => Chart::timeline(scan, interval)?,
-        Kind::Heatmap => Chart::heatmap(scan, args.by.first().copied(), interval)?,
-        Kind::Hotness => Chart::hotness(scan),
-        Kind::Flamegraph => Chart::flamegraph(scan),
+        ChartKind::Histogram => Chart::histogram(scan, &args.by),
+        ChartKind::Cdf => Chart::cdf(scan, &args.by),
+        ChartKind::Matrix => Chart::matrix(scan, colour),
+        ChartKind::Timeline => Chart::timeline(scan, interval)?,
+        ChartKind::Heatmap => Chart::heatmap(scan, args.by.first().copied(), interval)?,
+        ChartKind::Hotness => Chart::hotness(scan),
+        ChartKind::Flamegraph => Chart::flamegraph(scan),
     })
 }

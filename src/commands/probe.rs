@@ -7,13 +7,13 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use memlat_analysis::model::quantity;
 use memlat_reports::charts::Chart;
-use memlat_reports::probe::{CHAIN_LOADS, Figure, Probe};
+use memlat_reports::probe::{CHAIN_LOADS, PairFigure, Probe};
 use memlat_reports::{json, text};
 use serde_json::json;
 
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::machine::Machine;
-use crate::numa::HUGE_PAGE_BYTES;
+use crate::machine::numa::HUGE_PAGE_BYTES;
 use crate::output::{self, OutputArgs, say};
 use crate::probe::{self, Effort};
 
@@ -38,13 +38,13 @@ pub struct Args {
     size: Option<u64>,
     /// Which chart to draw; `sizes` also picks the rows of CSV [default: sizes on one node, else matrix]
     #[arg(long, ignore_case = true)]
-    kind: Option<Kind>,
+    kind: Option<ProbeKind>,
     #[command(flatten)]
-    output: OutputArgs<Format>,
+    output: OutputArgs<ProbeFormat>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum ProbeFormat {
     Text,
     Json,
     Csv,
@@ -52,7 +52,7 @@ enum Format {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Kind {
+pub enum ProbeKind {
     /// Latency by working-set size
     Sizes,
     /// The distribution of latency for each pair of nodes
@@ -70,8 +70,8 @@ pub enum Kind {
 }
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
-    let format = args.output.chosen().unwrap_or(Format::Text);
-    let is_kind_used = format == Format::Svg || (format, args.kind) == (Format::Csv, Some(Kind::Sizes));
+    let format = args.output.chosen().unwrap_or(ProbeFormat::Text);
+    let is_kind_used = format == ProbeFormat::Svg || (format, args.kind) == (ProbeFormat::Csv, Some(ProbeKind::Sizes));
     ensure!(args.kind.is_none() || is_kind_used, Misuse("--kind picks a chart: add -o OUT.svg".to_owned()));
     let is_size_usable = args.size.is_none_or(|bytes| bytes >= HUGE_PAGE_BYTES as u64);
     ensure!(is_size_usable, Misuse("--size must be at least 2MiB".to_owned()));
@@ -87,34 +87,34 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<()> {
         probe::measure(Some(&topology), if args.quick { Effort::QUICK } else { Effort::FULL }, args.size, announce)?;
     ensure!(probe.measured().next().is_some(), "cannot measure any pair of nodes\n  {}", probe.reasons().join("\n  "));
 
-    if matches!(format, Format::Csv | Format::Svg) {
+    if matches!(format, ProbeFormat::Csv | ProbeFormat::Svg) {
         probe.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
         probe.reasons().for_each(|reason| say(format_args!("not measured: {reason}")));
     }
     let table_format = match format {
-        Format::Svg => return sink.write(|out| out.write_all(chart(&probe, args.kind).as_bytes())),
-        Format::Text => output::Format::Text,
-        Format::Json => output::Format::Json,
-        Format::Csv => output::Format::Csv,
+        ProbeFormat::Svg => return sink.write(|out| out.write_all(chart(&probe, args.kind).as_bytes())),
+        ProbeFormat::Text => output::Format::Text,
+        ProbeFormat::Json => output::Format::Json,
+        ProbeFormat::Csv => output::Format::Csv,
     };
     let data = || {
         let method = json!({"processor": probe.processor, "chain_loads": CHAIN_LOADS, "warnings": probe.warnings});
-        let rows = if args.kind == Some(Kind::Sizes) { probe.size_table() } else { probe.pair_table() };
+        let rows = if args.kind == Some(ProbeKind::Sizes) { probe.size_table() } else { probe.pair_table() };
         (rows, vec![("probe", method), ("sizes", json::rows(probe.size_table()))])
     };
     sink.emit(table_format, |page| text::probe::write(page, &probe), data)
 }
 
 /// One chart as SVG: by default the size curve on one node, and the latency matrix on more.
-pub fn chart(probe: &Probe, kind: Option<Kind>) -> String {
-    let chart = match kind.unwrap_or(if probe.measured().count() > 1 { Kind::Matrix } else { Kind::Sizes }) {
-        Kind::Sizes => Chart::WorkingSet(probe.size_curve()),
-        Kind::Histogram => Chart::Histogram(probe.histogram()),
-        Kind::Cdf => Chart::Cdf(probe.cdf()),
-        Kind::Matrix => Chart::Matrix(probe.matrix(Figure::Latency)),
-        Kind::Bandwidth => Chart::Matrix(probe.matrix(Figure::ReadBandwidth)),
-        Kind::WriteBandwidth => Chart::Matrix(probe.matrix(Figure::WriteBandwidth)),
-        Kind::Loaded => Chart::Matrix(probe.matrix(Figure::LoadedLatency)),
+pub fn chart(probe: &Probe, kind: Option<ProbeKind>) -> String {
+    let chart = match kind.unwrap_or(if probe.measured().count() > 1 { ProbeKind::Matrix } else { ProbeKind::Sizes }) {
+        ProbeKind::Sizes => Chart::WorkingSet(probe.size_curve()),
+        ProbeKind::Histogram => Chart::Histogram(probe.histogram()),
+        ProbeKind::Cdf => Chart::Cdf(probe.cdf()),
+        ProbeKind::Matrix => Chart::Matrix(probe.matrix(PairFigure::Latency)),
+        ProbeKind::Bandwidth => Chart::Matrix(probe.matrix(PairFigure::ReadBandwidth)),
+        ProbeKind::WriteBandwidth => Chart::Matrix(probe.matrix(PairFigure::WriteBandwidth)),
+        ProbeKind::Loaded => Chart::Matrix(probe.matrix(PairFigure::LoadedLatency)),
     };
     chart.draw()
 }

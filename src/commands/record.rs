@@ -17,8 +17,9 @@ use crate::machine::Machine;
 use crate::output::say;
 use crate::record::sources::Request;
 use crate::record::{Config, Destination, FileSink, Session, Totals};
-use crate::target::{PidList, Target};
-use crate::{rank, workload};
+use crate::workload;
+use crate::workload::rank;
+use crate::workload::target::{PidList, Target};
 
 const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\

@@ -10,7 +10,7 @@ use memlat_reports::{html, schema, text};
 use serde_json::json;
 
 use super::input::{InputArgs, LimitArgs, by_help};
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::output::{Format, OutputArgs, Sink};
 
 const EXAMPLES: &str = "\

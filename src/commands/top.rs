@@ -14,8 +14,8 @@ use super::record::{SourceChoice, within};
 use crate::machine::Machine;
 use crate::record::Config;
 use crate::record::sources::Request;
-use crate::target::{PidList, Target};
-use crate::top::{self, Options, Pace};
+use crate::top::{self, Pace, TopOptions};
+use crate::workload::target::{PidList, Target};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(4);
 const SHORTEST_TIME: Duration = Duration::from_millis(50);
@@ -92,7 +92,7 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
         ring_bytes: None,
         heap_min: None,
     };
-    let options = Options {
+    let options = TopOptions {
         pace: Pace::new(args.interval),
         window: args.window.unwrap_or(DEFAULT_WINDOW),
         screens: args.count,

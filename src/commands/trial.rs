@@ -11,10 +11,10 @@ use memlat_analysis::model::quantity::parse_time;
 use memlat_reports::text;
 use serde_json::json;
 
-use crate::cli::Misuse;
+use crate::error::Misuse;
 use crate::machine::Machine;
 use crate::output::{OutputArgs, say};
-use crate::trial::{self, Budget, Change, CommandLine, Config};
+use crate::trial::{self, CommandLine, RaceBudget, TrialConfig, Tweak};
 use crate::workload::Status;
 
 const DEFAULT_RUNS: u16 = 30;
@@ -56,22 +56,22 @@ pub struct Args {
 fn change_names() -> PossibleValuesParser {
     let sets =
         [PossibleValue::new(ALL).help("Every change above"), PossibleValue::new(NONE).help("Only those of --with")];
-    PossibleValuesParser::new(Change::value_variants().iter().filter_map(Change::to_possible_value).chain(sets))
+    PossibleValuesParser::new(Tweak::value_variants().iter().filter_map(Tweak::to_possible_value).chain(sets))
 }
 
 impl Args {
-    fn changes(&self) -> Option<BTreeSet<Change>> {
-        let is_named = |change: &&Change| self.changes.iter().any(|name| name == ALL || *name == change.to_string());
-        (!self.changes.is_empty()).then(|| Change::value_variants().iter().filter(is_named).copied().collect())
+    fn changes(&self) -> Option<BTreeSet<Tweak>> {
+        let is_named = |change: &&Tweak| self.changes.iter().any(|name| name == ALL || *name == change.to_string());
+        (!self.changes.is_empty()).then(|| Tweak::value_variants().iter().filter(is_named).copied().collect())
     }
 }
 
 pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
-    let config = Config {
+    let config = TrialConfig {
         command: CommandLine::new(&args.command),
         changes: args.changes(),
         prefixes: args.with.clone(),
-        budget: Budget {
+        budget: RaceBudget {
             runs: args.runs.unwrap_or(DEFAULT_RUNS).into(),
             time: args.budget.or(args.runs.is_none().then_some(DEFAULT_TIME)),
         },

@@ -1,11 +1,11 @@
 //! What a reader must know about the counts.
 
 use itertools::Itertools;
-use memlat_reports::counts::{Count, Exactness};
+use memlat_reports::counts::{CountRow, Exactness};
 
 use super::CountPlan;
+use crate::error::Problem;
 use crate::events::builtin::{BACKEND_BOUND, BANDWIDTH, MEMORY_BOUND, NUMA, TOPDOWN};
-use crate::problem::Problem;
 
 /// Intel's threshold for calling a program memory-bound.
 const MEMORY_THRESHOLD: f64 = 0.2;
@@ -13,8 +13,8 @@ const MEMORY_THRESHOLD: f64 = 0.2;
 const BACKEND_THRESHOLD: f64 = 0.4;
 
 /// Whether TopDown points at memory, so that sampling loads is the next step.
-pub fn is_memory_bound(counts: &[Count]) -> bool {
-    let highest = |name| counts.iter().filter(|count| count.name == name).filter_map(Count::number).reduce(f64::max);
+pub fn is_memory_bound(counts: &[CountRow]) -> bool {
+    let highest = |name| counts.iter().filter(|count| count.name == name).filter_map(CountRow::number).reduce(f64::max);
     match highest(MEMORY_BOUND) {
         Some(share) => share > MEMORY_THRESHOLD,
         None => highest(BACKEND_BOUND).is_some_and(|share| share > BACKEND_THRESHOLD),
@@ -22,7 +22,7 @@ pub fn is_memory_bound(counts: &[Count]) -> bool {
 }
 
 /// What is missing or doubtful among these counts, and what the figures include.
-pub fn notes(plan: &CountPlan, counts: &[Count]) -> Vec<Problem> {
+pub fn notes(plan: &CountPlan, counts: &[CountRow]) -> Vec<Problem> {
     let mut notes = Vec::new();
     for cause in plan.skipped.iter().map(|(_, problem)| &problem.cause).unique() {
         let skipped = plan.skipped.iter().filter(|(_, problem)| problem.cause == *cause).collect_vec();
@@ -33,7 +33,7 @@ pub fn notes(plan: &CountPlan, counts: &[Count]) -> Vec<Problem> {
             ..skipped[0].1.clone()
         });
     }
-    let was_planned = |count: &&Count| {
+    let was_planned = |count: &&CountRow| {
         plan.items.iter().any(|item| item.name == count.name && item.counters.iter().all(|&id| plan.is_planned(id)))
     };
     let names = |status| {

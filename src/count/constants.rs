@@ -12,7 +12,7 @@ pub(super) const NAMES: &str = "#smt_on, #core_wide, #any_thread, #has_pmem, #sy
 
 /// What a `#num_` constant counts. Its value depends on the place, so that a metric is also right per socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Extent {
+pub(super) enum CountedUnit {
     Cpus,
     Cores,
     Dies,
@@ -22,7 +22,7 @@ pub(super) enum Extent {
 pub(super) enum Constant {
     /// NaN if this machine does not say.
     Fixed(f64),
-    Extent(Extent),
+    Extent(CountedUnit),
 }
 
 pub(super) fn find(name: &str, machine: &Machine, options: CountOptions) -> Option<Constant> {
@@ -36,10 +36,10 @@ pub(super) fn find(name: &str, machine: &Machine, options: CountOptions) -> Opti
         "any_thread" => flag(options.sees_siblings),
         "has_pmem" => flag(machine.root.join("sys/firmware/acpi/tables/NFIT").path().exists()),
         "system_tsc_freq" => Constant::Fixed(tsc_hertz(machine).unwrap_or(f64::NAN)),
-        "num_cpus" | "num_cpus_online" => Constant::Extent(Extent::Cpus),
-        "num_cores" => Constant::Extent(Extent::Cores),
-        "num_dies" => Constant::Extent(Extent::Dies),
-        "num_packages" => Constant::Extent(Extent::Sockets),
+        "num_cpus" | "num_cpus_online" => Constant::Extent(CountedUnit::Cpus),
+        "num_cores" => Constant::Extent(CountedUnit::Cores),
+        "num_dies" => Constant::Extent(CountedUnit::Dies),
+        "num_packages" => Constant::Extent(CountedUnit::Sockets),
         _ => return None,
     })
 }
@@ -56,7 +56,7 @@ fn tsc_hertz(machine: &Machine) -> Option<f64> {
     Some(field(&machine.root.text("proc/cpuinfo")?, "bogomips")?.parse::<f64>().ok()? * 0.5e6)
 }
 
-impl Extent {
+impl CountedUnit {
     pub fn within(self, place: &MachinePart, machine: &Machine) -> f64 {
         let topology = &machine.topology;
         let inside = topology.cpus.iter().filter(|cpu| {

@@ -11,13 +11,13 @@ use nix::errno::Errno;
 
 use super::trial::{CounterGroup, GroupMember, HEADER_WORDS, TIME_ENABLED, TIME_RUNNING};
 use super::{CountPlan, CounterId, Overflow};
+use crate::error::Problem;
 use crate::events::{CountSource, is_core, is_uncore};
 use crate::kernel::{Attr, Event, Kernel, Scope, Subject};
 use crate::machine::pmu::Pmu;
+use crate::machine::processes;
 use crate::machine::{field, vmstat};
-use crate::problem::Problem;
-use crate::processes;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// How often attaching starts over because a thread appeared meanwhile.
 const ATTACH_ATTEMPTS: usize = 8;

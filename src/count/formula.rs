@@ -4,25 +4,25 @@ use std::collections::HashMap;
 
 use memlat_analysis::model::limits;
 
-use super::constants::{self, Constant, Extent};
+use super::constants::{self, Constant, CountedUnit};
 use super::counter_set::CounterSet;
 use super::{CountOptions, CounterId};
+use crate::error::Problem;
 use crate::events::expression::{Expr, Reference};
 use crate::events::syntax::parse_event;
 use crate::events::{Catalog, CountSource, Lookup, Metric, MetricOrigin, Resolved, is_processor};
-use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Operand {
+pub(super) enum FormulaOperand {
     /// A counter's value times this factor.
     Count(CounterId, f64),
     /// How many PMUs a counter is summed over.
     Boxes(CounterId),
     Seconds,
-    Extent(Extent),
+    Extent(CountedUnit),
 }
 
-pub(super) type Formula = Expr<Operand>;
+pub(super) type Formula = Expr<FormulaOperand>;
 
 pub(super) struct Binder<'s, 'a> {
     catalog: &'a Catalog<'a>,
@@ -33,7 +33,7 @@ pub(super) struct Binder<'s, 'a> {
     /// The metrics being written out, outermost first.
     path: Vec<Metric>,
     /// What a name in a metric has turned out to be, since lists use the same few names over and over.
-    events: HashMap<(String, Option<String>), Operand>,
+    events: HashMap<(String, Option<String>), FormulaOperand>,
     operands: usize,
 }
 
@@ -96,7 +96,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             Reference::Constant(name) => {
                 match constants::find(name, machine, self.options) {
                     Some(Constant::Fixed(number)) => Ok(Expr::Number(number)),
-                    Some(Constant::Extent(extent)) => Ok(Expr::Operand(Operand::Extent(extent))),
+                    Some(Constant::Extent(extent)) => Ok(Expr::Operand(FormulaOperand::Extent(extent))),
                     None => Err(Problem::new(format!("unknown constant #{name}"))
                         .seen(format!("there are {}", constants::NAMES))),
                 }
@@ -104,7 +104,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             Reference::HasEvent(name) => Ok(Expr::Number(self.resolve(name, within).is_ok().into())),
             Reference::SourceCount(name) => {
                 let event = self.resolve(name, within)?;
-                Ok(Expr::Operand(Operand::Boxes(self.counters.share(&event))))
+                Ok(Expr::Operand(FormulaOperand::Boxes(self.counters.share(&event))))
             }
             Reference::IsProcessor(pattern) => {
                 Ok(Expr::Number(is_processor(pattern, &machine.processor).unwrap_or(false).into()))
@@ -141,8 +141,8 @@ impl<'s, 'a> Binder<'s, 'a> {
         // The lists are written for perf, which gives an expression the count without its scale.
         let factor = if matches!(within.origin, MetricOrigin::List(_)) { 1.0 } else { event.scale.factor };
         let operand = match event.source {
-            CountSource::Duration => Operand::Seconds,
-            _ => Operand::Count(self.counters.share(&event), factor),
+            CountSource::Duration => FormulaOperand::Seconds,
+            _ => FormulaOperand::Count(self.counters.share(&event), factor),
         };
         if within.origin == self.path[0].origin {
             self.events.insert(key, operand);

@@ -1,13 +1,13 @@
 //! Counting for the other commands: `record --count` and `doctor`.
 
-use memlat_reports::counts::Count;
+use memlat_reports::counts::CountRow;
 
 use super::{CountOptions, CountPlan, CountSelection, Counters};
+use crate::error::Problem;
 use crate::events::{Catalog, EventsDir, builtin};
 use crate::kernel::{Encoding, Event, Kernel};
 use crate::machine::Machine;
-use crate::problem::Problem;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// Metrics that are counted beside a recording. They leave the sampler its counters.
 pub struct Meter<'a, E> {
@@ -41,7 +41,7 @@ impl<'a, E: Event> Meter<'a, E> {
     }
 
     /// The values since the start or the last call, in the same order each time. Bandwidth is in `MiB/s`, per socket.
-    pub fn read_interval(&mut self) -> Vec<Count> {
+    pub fn read_interval(&mut self) -> Vec<CountRow> {
         self.plan.counts(&self.counters.read())
     }
 

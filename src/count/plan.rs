@@ -6,11 +6,11 @@ use super::counter_set::is_of_slots_group;
 use super::selection::{Demand, Item, Need};
 use super::trial::{CounterGroup, GroupMember, may_count_kernel};
 use super::{CountOptions, CountSelection, Counter, CounterId, Overflow};
+use crate::error::Problem;
 use crate::events::{CountSource, happens_in_kernel, is_core};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Encoding, Kernel, Scope, Subject, intel};
 use crate::machine::{Machine, field, vmstat};
-use crate::problem::Problem;
 
 #[derive(Debug)]
 pub struct CountPlan<'a> {

@@ -3,14 +3,14 @@
 use itertools::Itertools;
 
 use super::counter_set::{CounterSet, is_of_slots_group};
-use super::formula::{Binder, Formula, Operand};
+use super::formula::{Binder, Formula, FormulaOperand};
 use super::{CountOptions, CounterId};
+use crate::error::Problem;
 use crate::events::builtin::{self, BuiltIn};
 use crate::events::expression::{Expr, split_metrics};
 use crate::events::syntax::{EventGroup, parse_events};
 use crate::events::{self, Catalog, Lookup, Metric, MetricOrigin, Scale};
 use crate::kernel::refusal;
-use crate::problem::Problem;
 
 const ALWAYS: &str = "task-clock,page-faults";
 const IF_ALLOWED: [&str; 2] = ["context-switches", "cpu-migrations"];
@@ -129,7 +129,7 @@ impl<'a> CountSelection<'a> {
             // A shared counter could end up in another pass than the rest of the group.
             let is_shared = need != Need::Together || event.source.placed().iter().any(is_of_slots_group);
             let counter = if is_shared { self.counters.share(&event) } else { self.counters.add(&event) };
-            let formula = Expr::Operand(Operand::Count(counter, 1.0));
+            let formula = Expr::Operand(FormulaOperand::Count(counter, 1.0));
             let (name, scale) = (event.name, event.scale);
             self.items.push(Item { name, scale, formula, checks: Vec::new(), counters: vec![counter], group: None });
             counters.push(counter);
@@ -213,7 +213,7 @@ impl<'a> CountSelection<'a> {
         let mut counters = Vec::new();
         for formula in [&formula].into_iter().chain(&checks) {
             formula.visit(&mut |operand| {
-                if let Operand::Count(counter, _) | Operand::Boxes(counter) = operand {
+                if let FormulaOperand::Count(counter, _) | FormulaOperand::Boxes(counter) = operand {
                     counters.push(*counter);
                 }
             });

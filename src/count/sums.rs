@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use memlat_analysis::query::table::Value;
-use memlat_reports::counts::{Count, CountUnit, Exactness, MachinePart, Per};
+use memlat_reports::counts::{CountRow, CountUnit, Exactness, MachinePart, Per};
 
 use super::counters::{CounterPart, Interval, Readout};
-use super::formula::Operand;
+use super::formula::FormulaOperand;
 use super::selection::Item;
 use super::{CountPlan, CounterId, Overflow};
 use crate::events::expression::Expr;
@@ -61,7 +61,7 @@ type PartSums<'a> = BTreeMap<CounterId, BTreeMap<MachinePart, PartSum<'a>>>;
 
 impl CountPlan<'_> {
     /// One count for each event and metric in each of its places.
-    pub fn counts(&self, reading: &Readout) -> Vec<Count> {
+    pub fn counts(&self, reading: &Readout) -> Vec<CountRow> {
         let sum_by = |place_of: &dyn Fn(&CounterPart) -> MachinePart| {
             let mut sums = PartSums::new();
             for (&id, interval) in &reading.intervals {
@@ -111,7 +111,7 @@ impl CountPlan<'_> {
         }
     }
 
-    fn count(&self, item: &Item, place: &MachinePart, sums: &PartSums, reading: &Readout) -> Count {
+    fn count(&self, item: &Item, place: &MachinePart, sums: &PartSums, reading: &Readout) -> CountRow {
         let sum = |id: &CounterId| sums.get(id)?.get(place);
         let number = |id: &CounterId| match sum(id)? {
             sum if self.counters[*id].source == CountSource::Duration => {
@@ -126,11 +126,11 @@ impl CountPlan<'_> {
         let seconds =
             own_seconds.or(intervals.clone().next().map(|interval| interval.seconds)).unwrap_or(reading.seconds);
         let extents = RefCell::new(BTreeMap::new());
-        let operand = |operand: &Operand| match operand {
-            Operand::Count(id, factor) => Some(number(id)? * factor),
-            Operand::Boxes(id) => Some(sum(id)?.boxes() as f64),
-            Operand::Seconds => Some(seconds),
-            Operand::Extent(extent) => {
+        let operand = |operand: &FormulaOperand| match operand {
+            FormulaOperand::Count(id, factor) => Some(number(id)? * factor),
+            FormulaOperand::Boxes(id) => Some(sum(id)?.boxes() as f64),
+            FormulaOperand::Seconds => Some(seconds),
+            FormulaOperand::Extent(extent) => {
                 Some(*extents.borrow_mut().entry(*extent as u8).or_insert_with(|| extent.within(place, self.machine)))
             }
         };
@@ -160,7 +160,7 @@ impl CountPlan<'_> {
             (None, _) => Value::Null,
             (Some(share), _) if !item.checks.is_empty() => share.clamp(0.0, 1.0).into(),
             // A count above 2^53 would not survive as a float.
-            (Some(value), Expr::Operand(Operand::Count(id, _)))
+            (Some(value), Expr::Operand(FormulaOperand::Count(id, _)))
                 if sum(id).is_some_and(|sum| sum.total(|part| part.count) as f64 == value) =>
             {
                 sum(id).map(|sum| sum.total(|part| part.count)).into()
@@ -170,7 +170,7 @@ impl CountPlan<'_> {
             }
             (Some(value), _) => value.into(),
         };
-        Count {
+        CountRow {
             name: item.name.clone(),
             place: place.clone(),
             value,

@@ -15,8 +15,8 @@ use crate::kernel::intel::{ANY_THREAD, CYCLES, SLOTS};
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
+use crate::machine::numa;
 use crate::machine::pmu::Pmu;
-use crate::numa;
 
 /// A read gives the number of members, the time enabled and the time running, and then each member's count.
 pub(super) const HEADER_WORDS: usize = 3;

@@ -7,13 +7,14 @@ use memlat_analysis::model::header::Source;
 use nix::errno::Errno;
 use serde::Serialize;
 
+use crate::count;
+use crate::error::Problem;
 use crate::kernel::refusal::{Refusal, Rights};
 use crate::kernel::{Attr, Linux, Scope, Subject};
 use crate::machine::Machine;
-use crate::problem::Problem;
+use crate::machine::numa;
 use crate::record::setup::plan::{Plan, Planner};
 use crate::record::sources::{self, KernelSupport, Request};
-use crate::{count, numa};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {

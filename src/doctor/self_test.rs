@@ -70,11 +70,11 @@ pub fn run(source: Source, machine: &Machine, can_sample_stores: bool) -> Result
         });
         let path = folder.path().join("test.mlat");
         scenario.record(machine.root.path(), &path, &options, &["--seconds", SECONDS])?;
-        let recordings = [Recording::open(&path)?];
+        let recording = Recording::open(&path)?;
         // Starting up and filling the data are not what is tested.
         let filter: Filter =
             ["function!=*fill_grid", "module!=[kernel]"].into_iter().map(str::parse).collect::<Result<_, _>>()?;
-        let trial = Trial { scenario, source, scan: Scan { filter, ..Scan::new(&recordings) } };
+        let trial = Trial { scenario, source, scan: Scan { filter, ..Scan::of(&recording) } };
         outcomes.extend(trial.checks(&mut local_latency));
     }
     Ok(outcomes)

@@ -12,10 +12,10 @@ use super::lists::{Half, ListContents, ListFiles};
 use super::syntax::{EventSpec, EventTerm, MODIFIERS};
 use super::{CountSource, Definition, EventsDir, Metric, PmuEvent, Resolved, Scale};
 use super::{family, is_core, suggestions, tracepoint};
+use crate::error::Problem;
 use crate::kernel::{Encoding, refusal};
 use crate::machine::Machine;
 use crate::machine::pmu::{EncodingError, Pmu};
-use crate::problem::Problem;
 
 /// The PMUs of the module amd-uncore. `amd_iommu` is not among them.
 const AMD_UNCORE_PMUS: [&str; 3] = ["amd_df", "amd_l3", "amd_umc"];

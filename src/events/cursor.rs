@@ -1,6 +1,6 @@
 //! What the parsers of events and of expressions have in common.
 
-use crate::problem::Problem;
+use crate::error::Problem;
 
 /// Text that does not follow the syntax of events or of expressions.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

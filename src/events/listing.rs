@@ -7,11 +7,11 @@ use super::catalog::{alias, generic_on, place};
 use super::generic::{self, Meaning};
 use super::syntax::parse_event;
 use super::{Catalog, CountSource, Lookup, Metric, family, fits_pattern, tracepoint};
+use crate::error::Problem;
 use crate::kernel::Encoding;
-use crate::problem::Problem;
 
 #[derive(Clone, Debug, Default)]
-pub struct Entry {
+pub struct ListedEvent {
     pub name: String,
     pub pmu: Option<String>,
     /// `None` for a metric, and for an event that no PMU of this machine can take.
@@ -20,12 +20,12 @@ pub struct Entry {
     pub metric: Option<Metric>,
 }
 
-fn event(name: &str, pmu: &str, encoding: Option<Encoding>, description: &str) -> Entry {
+fn event(name: &str, pmu: &str, encoding: Option<Encoding>, description: &str) -> ListedEvent {
     let (name, description) = (name.to_owned(), description.to_owned());
-    Entry { name, pmu: Some(family(pmu).to_owned()), encoding, description, metric: None }
+    ListedEvent { name, pmu: Some(family(pmu).to_owned()), encoding, description, metric: None }
 }
 
-fn from_source(name: &str, source: &CountSource, description: &str) -> Vec<Entry> {
+fn from_source(name: &str, source: &CountSource, description: &str) -> Vec<ListedEvent> {
     let one = |pmu, encoding| vec![event(name, pmu, encoding, description)];
     match source {
         CountSource::Pmus(placed) => {
@@ -42,7 +42,7 @@ fn from_source(name: &str, source: &CountSource, description: &str) -> Vec<Entry
 }
 
 /// Every event and metric but the tracepoints, in the order in which names are looked up.
-pub fn all(catalog: &Catalog) -> Result<Vec<Entry>, Problem> {
+pub fn all(catalog: &Catalog) -> Result<Vec<ListedEvent>, Problem> {
     let mut entries = Vec::new();
     let cores = catalog.core_pmus(Lookup::default()).unwrap_or_default();
     for generic in generic::ALL.iter() {
@@ -75,13 +75,13 @@ pub fn all(catalog: &Catalog) -> Result<Vec<Entry>, Problem> {
     for metric in offered.chain(catalog.listed_metrics()?) {
         metric.parse()?;
         let (name, pmu, description) = (metric.name.clone(), metric.pmu.clone(), metric.description.clone());
-        entries.push(Entry { name, pmu, encoding: None, description, metric: Some(metric.clone()) });
+        entries.push(ListedEvent { name, pmu, encoding: None, description, metric: Some(metric.clone()) });
     }
     Ok(entries)
 }
 
 /// What matches by name, PMU or group; failing that, the event that `pattern` spells or what matches by description.
-pub fn search(catalog: &Catalog, pattern: &str) -> Result<Vec<Entry>, Problem> {
+pub fn search(catalog: &Catalog, pattern: &str) -> Result<Vec<ListedEvent>, Problem> {
     let resolved = |text: &str| {
         let event = catalog.resolve(&parse_event(text)?, Lookup::default())?;
         Ok::<_, Problem>(from_source(&event.name, &event.source, ""))
@@ -98,7 +98,7 @@ pub fn search(catalog: &Catalog, pattern: &str) -> Result<Vec<Entry>, Problem> {
         };
         return resolved(pattern).or_else(tracepoints);
     }
-    let is_named = |entry: &Entry| {
+    let is_named = |entry: &ListedEvent| {
         let groups = entry.metric.iter().flat_map(|metric| &metric.groups);
         matches(&entry.name) || groups.chain(&entry.pmu).any(|name| name.eq_ignore_ascii_case(&lower))
     };
@@ -109,9 +109,9 @@ pub fn search(catalog: &Catalog, pattern: &str) -> Result<Vec<Entry>, Problem> {
     Ok(resolved(pattern).unwrap_or_else(|_| others.into_iter().filter(|entry| matches(&entry.description)).collect()))
 }
 
-pub fn table(entries: &[Entry]) -> Table<'_> {
+pub fn table(entries: &[ListedEvent]) -> Table<'_> {
     let names = ["name", "kind", "pmu", "config", "config1", "config2", "groups", "expression", "description"];
-    let row = |entry: &Entry| {
+    let row = |entry: &ListedEvent| {
         let (config, metric) =
             (|word: usize| entry.encoding.map(|known| Value::Hex(known.config[word])), entry.metric.as_ref());
         vec![

@@ -32,9 +32,9 @@ use syntax::{EventTerm, Modifiers};
 pub use tracepoint::expand_tracepoints;
 use wildmatch::WildMatch;
 
+use crate::error::Problem;
 use crate::kernel::Encoding;
 use crate::machine::pmu::Pmu;
-use crate::problem::Problem;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct EventsDir {

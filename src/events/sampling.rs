@@ -2,10 +2,10 @@
 
 use super::syntax::{Precision, parse_event};
 use super::{Catalog, EventsDir, Lookup, PmuEvent, is_core};
+use crate::error::Problem;
 use crate::kernel::Encoding;
 use crate::machine::Machine;
 use crate::machine::pmu::Pmu;
-use crate::problem::Problem;
 
 /// An event on one core type.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::problem::Problem;
+use crate::error::Problem;
 
 /// No real name is longer, and comparing costs the product of both lengths.
 const LONGEST_NAME: usize = 100;

@@ -6,9 +6,9 @@ use perf_event_open_sys::bindings::PERF_TYPE_TRACEPOINT;
 
 use super::syntax::EventSpec;
 use super::{fits_pattern, suggestions};
+use crate::error::Problem;
 use crate::kernel::Encoding;
 use crate::machine::Folder;
-use crate::problem::Problem;
 
 const USUAL_MOUNTS: [&str; 2] = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
 

@@ -7,8 +7,8 @@ use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 
 use super::intel::ANY_THREAD;
 use super::{Attr, Encoding, Rate, Scope, Subject};
+use crate::error::Problem;
 use crate::machine::{Folder, Machine, field};
-use crate::problem::Problem;
 
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;

@@ -1,7 +1,12 @@
-//! The machine's description, read from /sys and /proc or from a copy of them.
+//! The machine's description, read from /sys and /proc or from a copy of them. `allowance`, `numa`, `pinned` and
+//! `processes` are always about the live machine.
 
+pub mod allowance;
 mod encoding;
+pub mod numa;
+pub mod pinned;
 pub mod pmu;
+pub mod processes;
 mod topology;
 
 use std::fs;

@@ -8,7 +8,7 @@ use memlat_analysis::model::ids::CpuId;
 use memlat_reports::probe::Bandwidth;
 
 use super::stopwatch::thread_cpu_time;
-use crate::pinned;
+use crate::machine::pinned;
 
 /// Words moved between two looks at the clock.
 const BLOCK_WORDS: usize = 16 << 10;

@@ -7,10 +7,10 @@ use memlat_analysis::model::ids::{CpuId, NodeId, PAGE_BYTES};
 use memlat_analysis::model::quantity;
 use nix::errno::Errno;
 
-use crate::allowance::Allowance;
+use crate::machine::allowance::Allowance;
 use crate::machine::field;
-use crate::numa::{self, Pages, Region};
-use crate::pinned;
+use crate::machine::numa::{self, Pages, Region};
+use crate::machine::pinned;
 
 /// One page in this many is looked up.
 const CHECKED_PAGE_STEP: usize = 64;

@@ -15,11 +15,11 @@ use itertools::{Itertools, izip};
 use memlat_analysis::model::ids::{CpuId, NodeId};
 use memlat_analysis::model::quantity;
 use memlat_analysis::model::topology::{Node, Topology};
-use memlat_reports::probe::{Loaded, Measured, Pair, Probe, SizeCurve};
+use memlat_reports::probe::{Loaded, Pair, PairResult, Probe, SizeCurve};
 
-use crate::allowance::Allowance;
-use crate::numa::HUGE_PAGE_BYTES;
-use crate::pinned;
+use crate::machine::allowance::Allowance;
+use crate::machine::numa::HUGE_PAGE_BYTES;
+use crate::machine::pinned;
 
 /// Assumed where the kernel does not give the size of the last-level cache.
 const USUAL_CACHE_BYTES: u64 = 32 << 20;
@@ -160,7 +160,7 @@ impl Prober<'_> {
     }
 
     /// The figures of each reader for one node's memory.
-    fn measure_node(&mut self, node: NodeId) -> Result<Vec<Measured>> {
+    fn measure_node(&mut self, node: NodeId) -> Result<Vec<PairResult>> {
         let (cpu_node, cpus) = self.local_reader(node).or(self.readers.first()).context("no CPU can be used")?;
         let (cpu_node, cpu) = (*cpu_node, quietest(cpus));
         let mut buffer = NodeBuffer::place(self.allowance, node, self.buffer_size(node)?, cpu)?;
@@ -180,7 +180,7 @@ impl Prober<'_> {
             let write = bandwidth::of_writes(words, cpus, window())?;
             // Otherwise the next node's reads would find modified lines in these CPUs' caches.
             bandwidth::of_reads(words, cpus, TimeWindow::after_starting(cpus.len(), self.per_pair / 2))?;
-            figures.push(Measured {
+            figures.push(PairResult {
                 latencies: latencies.context("the clock is too coarse, or the CPU too busy, to time loads")?,
                 loaded,
                 read,

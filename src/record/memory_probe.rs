@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use memlat_analysis::model::ids::{CpuId, LINE_BYTES};
 use memlat_analysis::model::memory_speed::MemorySpeed;
 
-use crate::allowance::Allowance;
-use crate::numa::{self, Pages, Region};
-use crate::pinned;
+use crate::machine::allowance::Allowance;
+use crate::machine::numa::{self, Pages, Region};
+use crate::machine::pinned;
 
 const MIB_WORDS: usize = (1 << 20) / size_of::<u64>();
 const LINE_WORDS: usize = LINE_BYTES as usize / size_of::<u64>();

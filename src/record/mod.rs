@@ -25,7 +25,7 @@ mod unwind;
 pub use clock::now;
 pub use drain::destination::Destination;
 pub use drain::file::FileSink;
-pub use drain::sink::{Beginning, Sink};
+pub use drain::sink::{Beginning, RecordSink};
 pub use run::Totals;
 pub use session::Session;
 pub use setup::config::Config;

@@ -4,16 +4,16 @@ use memlat_analysis::model::losses::Losses;
 use memlat_analysis::model::sideband::Sideband;
 use memlat_reports::wording::warnings::warning;
 
-use super::drain::sink::Sink;
+use super::drain::sink::RecordSink;
 
 pub struct Outlet<'a> {
-    pub sink: &'a mut dyn Sink,
+    pub sink: &'a mut dyn RecordSink,
     pub waiting: Vec<Sideband>,
     pub losses: Losses,
 }
 
 impl<'a> Outlet<'a> {
-    pub fn new(sink: &'a mut dyn Sink) -> Self {
+    pub fn new(sink: &'a mut dyn RecordSink) -> Self {
         Self { sink, waiting: Vec::new(), losses: Losses::default() }
     }
 

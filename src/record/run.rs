@@ -17,9 +17,9 @@ use super::setup::cpu_time::CpuClock;
 use super::setup::events::Events;
 use super::setup::plan::Plan;
 use crate::kernel::{Linux, LinuxEvent};
-use crate::rank;
-use crate::target::Found;
 use crate::workload::Usage;
+use crate::workload::rank;
+use crate::workload::target::Found;
 
 /// Killing the recorder loses about this much.
 const FLUSH_INTERVAL: Nanos = 500_000_000;

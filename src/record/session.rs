@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use super::clock::now;
 use super::drain::periodic::Periodic;
 use super::drain::rounds::Rounds;
-use super::drain::sink::{Beginning, Sink};
+use super::drain::sink::{Beginning, RecordSink};
 use super::heap::{self, Heap, Preload};
 use super::outlet::Outlet;
 use super::run::{Run, Totals};
@@ -22,7 +22,7 @@ use super::setup::events::Events;
 use super::setup::ring::{self, Rings};
 use crate::kernel::{Linux, LinuxEvent};
 use crate::machine::Machine;
-use crate::target::Found;
+use crate::workload::target::Found;
 use crate::workload::{self, Interrupt, Running, Signals, Status, Suspended};
 
 /// Rings are drained this often even when they are far from full: pages migrate, and processes exit.
@@ -75,7 +75,7 @@ impl<'a> Session<'a> {
     }
 
     /// Records into `sink`, until the target or the time ends, a signal arrives, or the sink has had enough.
-    pub fn run(&mut self, machine: &Machine, sink: &mut dyn Sink) -> Result<Totals> {
+    pub fn run(&mut self, machine: &Machine, sink: &mut dyn RecordSink) -> Result<Totals> {
         let Self { config, preload, suspended, ending } = self;
         let target = Found::new(&config.target, suspended.as_ref())?;
         let plan = config.plan(machine, &target, &mut |message| sink.tell(message))?;

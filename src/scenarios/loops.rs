@@ -90,9 +90,9 @@ pub fn walk_list(nodes: &[u64], mut at: usize) -> usize {
 
 /// One cache line of counters.
 #[repr(align(64))]
-pub struct Counters(pub [AtomicU64; 8]);
+pub struct CounterLine(pub [AtomicU64; 8]);
 
-pub static COUNTERS: [Counters; 8] = [const { Counters([const { AtomicU64::new(0) }; 8]) }; 8];
+pub static COUNTERS: [CounterLine; 8] = [const { CounterLine([const { AtomicU64::new(0) }; 8]) }; 8];
 
 /// Reads before it adds, since not every processor samples a locked instruction as a load.
 #[inline(never)]

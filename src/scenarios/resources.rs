@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use memlat_analysis::model::ids::{CpuId, NodeId};
 
-use crate::allowance::Allowance;
+use crate::machine::allowance::Allowance;
 
 /// Enough to show a pattern without taking over a large server.
 const MAX_THREADS_PER_NODE: usize = 4;

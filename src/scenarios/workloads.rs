@@ -9,8 +9,8 @@ use memlat_analysis::model::quantity;
 
 use super::loops::{self, COUNTERS, ORDER_WORDS, Positions, ROUND, bump_counter, fill_grid, look_up_table, sum_grid};
 use super::resources::Resources;
-use crate::numa::{HUGE_PAGE_BYTES, Pages, Region};
-use crate::pinned;
+use crate::machine::numa::{HUGE_PAGE_BYTES, Pages, Region};
+use crate::machine::pinned;
 use crate::probe::thread_cpu_time;
 
 const GRID_BYTES: (u64, u64) = (256 << 20, 4 << 30);

@@ -11,7 +11,7 @@ use memlat_reports::text::Page;
 
 use super::live::{Live, Pace, TICK};
 use super::screen::Overview;
-use super::table::Table;
+use super::table::TopTable;
 
 const TABLES: [Key; 4] = [Key::Process, Key::Object, Key::Function, Key::Field];
 const ROWS: usize = 5;
@@ -52,7 +52,7 @@ pub fn page(recording: &Recording, time: SystemTime) -> Page {
         page.line(&overview.matrix_title);
         page.grid(&overview.matrix, |column| column == 0);
     }
-    for table in TABLES.map(|key| Table::new(&scan, &summary, key, 0)) {
+    for table in TABLES.map(|key| TopTable::new(&scan, &summary, key, 0)) {
         if table.rows.iter().flat_map(|row| &row.values).all(|value| *value == Value::Null) {
             continue;
         }

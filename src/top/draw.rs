@@ -9,9 +9,9 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{self, Paragraph, Row, TableState, Tabs, Wrap};
 
-use super::navigation::{GROUPINGS, Navigation, Panel};
+use super::navigation::{GROUPINGS, Navigation, Pane};
 use super::screen::Overview;
-use super::table::Table;
+use super::table::TopTable;
 
 const FIGURE_WIDTH: u16 = 8;
 const BAR_WIDTH: usize = 40;
@@ -35,13 +35,13 @@ remote        of the loads that left the caches, those served by another node";
 
 pub struct Screen {
     pub overview: Overview,
-    pub table: Table,
+    pub table: TopTable,
 }
 
 /// `message` takes the place of the list of keys.
 pub fn draw(frame: &mut Frame, screen: &Screen, navigation: &Navigation, message: Option<&str>) {
     let overview = &screen.overview;
-    let is_table = navigation.panel == Panel::Table;
+    let is_table = navigation.panel == Pane::Table;
     // The table keeps at least half of a small terminal.
     let matrix_rows = if is_table && !overview.matrix.is_empty() { overview.matrix.len() + 1 } else { 0 };
     let matrix_rows = (matrix_rows as u16).min(frame.area().height / 4);
@@ -71,9 +71,9 @@ pub fn draw(frame: &mut Frame, screen: &Screen, navigation: &Navigation, message
     frame.render_widget(Paragraph::new(overview.verdict.as_str()).wrap(Wrap { trim: true }), verdict);
     draw_matrix(frame, overview, matrix);
     match navigation.panel {
-        Panel::Table => draw_table(frame, screen, navigation, body),
-        Panel::Findings => frame.render_widget(findings(overview).scroll((navigation.scroll, 0)), body),
-        Panel::Help => frame.render_widget(Paragraph::new(HELP).scroll((navigation.scroll, 0)), body),
+        Pane::Table => draw_table(frame, screen, navigation, body),
+        Pane::Findings => frame.render_widget(findings(overview).scroll((navigation.scroll, 0)), body),
+        Pane::Help => frame.render_widget(Paragraph::new(HELP).scroll((navigation.scroll, 0)), body),
     }
     frame.render_widget(Line::from(format!(" {}", message.unwrap_or(KEYS))).reversed(), footer);
 }

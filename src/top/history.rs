@@ -13,7 +13,7 @@ use memlat_analysis::model::sideband::{FileId, MmapRecord, Sideband};
 const MAX_IDLE_MAPPINGS: usize = 4096;
 
 #[derive(Default)]
-pub struct History {
+pub struct TopHistory {
     pub records: Vec<Sideband>,
 }
 
@@ -49,7 +49,7 @@ fn thread_of(record: &Sideband) -> Option<Tid> {
     }
 }
 
-impl History {
+impl TopHistory {
     /// Drops what no sample of this window, or of a later one, is likely to need.
     pub fn prune(&mut self, in_use: InUse, is_running: impl Fn(Pid) -> bool) {
         self.records.sort_by_key(Sideband::time);
@@ -138,7 +138,7 @@ mod tests {
     #[test]
     fn a_dead_process_is_forgotten_unless_a_live_one_has_its_mappings() {
         let kept = [mapping(1, 10, 0x1000), fork(2, 10, 11, 11), mapping(3, 30, 0x1000)];
-        let mut history = History { records: [&kept[..], &[mapping(4, 20, 0x1000)]].concat() };
+        let mut history = TopHistory { records: [&kept[..], &[mapping(4, 20, 0x1000)]].concat() };
         history.prune(InUse { since: 100, addresses: [(30, 0)].into() }, |pid| pid == 11);
         assert_eq!(history.records, kept);
     }
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn churn_of_threads_and_mappings_leaves_a_bounded_history() {
         let heap = mapping(1, 1, 1 << 40);
-        let mut history = History { records: vec![heap.clone()] };
+        let mut history = TopHistory { records: vec![heap.clone()] };
         for time in 2..20_000 {
             let tid = time as Tid;
             let start = if time % 2 == 0 { 0x1000 } else { time << 12 };

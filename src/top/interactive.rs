@@ -10,7 +10,7 @@ use memlat_analysis::Recording;
 use memlat_analysis::analyses::convert::convert;
 use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::query::Key;
-use memlat_reports::text::printable;
+use memlat_reports::escape::printable;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{Signal, killpg};
 use ratatui::Terminal;
@@ -22,9 +22,9 @@ use ratatui::termion::screen::IntoAlternateScreen;
 
 use super::draw::{Screen, draw};
 use super::live::{Live, Pace, TICK};
-use super::navigation::{Action, GROUPINGS, Navigation, Panel};
+use super::navigation::{Action, GROUPINGS, Navigation, Pane};
 use super::screen::{Overview, narrowed};
-use super::table::Table;
+use super::table::TopTable;
 use crate::output::{self, PRIVATE};
 
 /// The first screen with samples comes this soon, whatever the interval.
@@ -49,8 +49,8 @@ fn action(key: KeyPress) -> Option<Action> {
         KeyPress::BackTab | KeyPress::Left => Action::PreviousGrouping,
         KeyPress::Char(digit @ '1'..='9') => Action::Group(*GROUPINGS.get(digit as usize - '1' as usize)?),
         KeyPress::Char('s') => Action::NextSort,
-        KeyPress::Char('f') => Action::Show(Panel::Findings),
-        KeyPress::Char('?' | 'h') => Action::Show(Panel::Help),
+        KeyPress::Char('f') => Action::Show(Pane::Findings),
+        KeyPress::Char('?' | 'h') => Action::Show(Pane::Help),
         KeyPress::Char(' ') => Action::Pause,
         _ => return None,
     })
@@ -61,7 +61,7 @@ pub fn screen(recording: &Recording, navigation: &Navigation) -> Screen {
     let summary = Summary::new(&scan);
     Screen {
         overview: Overview::new(&summary),
-        table: Table::new(&scan, &summary, navigation.grouping, navigation.sort),
+        table: TopTable::new(&scan, &summary, navigation.grouping, navigation.sort),
     }
 }
 
@@ -139,7 +139,7 @@ fn cannot_save(error: io::Error) -> String {
 pub fn save(recording: &Recording, folder: &Path) -> io::Result<String> {
     let mut file = output::create_beside(&folder.join("memlat-top.mlat"), PRIVATE)?;
     let mut out = BufWriter::new(&mut file);
-    convert(recording, &mut out)?;
+    convert(&memlat_analysis::query::Scan::of(recording), &mut out)?;
     out.flush()?;
     drop(out);
     let mut number = 1;

@@ -13,10 +13,10 @@ use memlat_analysis::model::sideband::Sideband;
 use nix::time::ClockId;
 
 use super::binaries::OpenBinaries;
-use super::window::Window;
+use super::window::TopWindow;
+use crate::machine::processes;
 use crate::output::say;
-use crate::processes;
-use crate::record::{self, Beginning, Sink};
+use crate::record::{self, Beginning, RecordSink};
 
 /// How soon the view notices that the recording has ended, or that the terminal has a new size.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -27,7 +27,7 @@ const INTERVAL_PER_COST: u32 = 70;
 
 #[derive(Default)]
 pub struct Live {
-    window: OnceLock<(Mutex<Window>, Arc<OpenBinaries>)>,
+    window: OnceLock<(Mutex<TopWindow>, Arc<OpenBinaries>)>,
     /// The recorder's latest message, while the terminal is not its to write on.
     message: Mutex<Option<String>>,
     /// Either thread sets it, and then both end.
@@ -83,9 +83,9 @@ impl<'a> LiveSink<'a> {
     }
 }
 
-impl Sink for LiveSink<'_> {
+impl RecordSink for LiveSink<'_> {
     fn begin(&mut self, beginning: Beginning) -> Result<()> {
-        let window = Window::new(beginning.header, self.length.as_nanos() as Nanos);
+        let window = TopWindow::new(beginning.header, self.length.as_nanos() as Nanos);
         self.live.window.get_or_init(|| (Mutex::new(window), Arc::new(OpenBinaries::new(beginning.binaries))));
         Ok(())
     }

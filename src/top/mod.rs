@@ -19,4 +19,4 @@ mod tests;
 mod window;
 
 pub use live::Pace;
-pub use session::{Options, run};
+pub use session::{TopOptions, run};

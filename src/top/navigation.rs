@@ -20,13 +20,13 @@ pub enum Action {
     PreviousGrouping,
     Group(Key),
     NextSort,
-    Show(Panel),
+    Show(Pane),
     Pause,
 }
 
 /// What fills the middle of the screen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Panel {
+pub enum Pane {
     #[default]
     Table,
     Findings,
@@ -51,7 +51,7 @@ pub struct Navigation {
     pub sort: usize,
     /// The cursor stays on its row while rows change places. Until it is moved, it stays at the top.
     selected: Option<RowId>,
-    pub panel: Panel,
+    pub panel: Pane,
     /// The first shown line of a panel of text.
     pub scroll: u16,
     pub is_paused: bool,
@@ -59,7 +59,7 @@ pub struct Navigation {
 
 impl Navigation {
     pub fn new(grouping: Key) -> Self {
-        Self { path: Vec::new(), grouping, sort: 0, selected: None, panel: Panel::Table, scroll: 0, is_paused: false }
+        Self { path: Vec::new(), grouping, sort: 0, selected: None, panel: Pane::Table, scroll: 0, is_paused: false }
     }
 
     /// The position of the cursor among the rows on the screen.
@@ -74,7 +74,7 @@ impl Navigation {
             Action::Down => self.move_by(1, rows),
             Action::PageUp => self.move_by(-PAGE_ROWS, rows),
             Action::PageDown => self.move_by(PAGE_ROWS, rows),
-            Action::Narrow | Action::Back if self.panel != Panel::Table => self.panel = Panel::Table,
+            Action::Narrow | Action::Back if self.panel != Pane::Table => self.panel = Pane::Table,
             Action::Narrow => self.narrow(rows),
             Action::Back => {
                 if let Some(row) = self.path.pop() {
@@ -90,7 +90,7 @@ impl Navigation {
                 self.selected = None;
             }
             Action::Show(panel) => {
-                self.panel = if self.panel == panel { Panel::Table } else { panel };
+                self.panel = if self.panel == panel { Pane::Table } else { panel };
                 self.scroll = 0;
             }
             Action::Pause => self.is_paused = !self.is_paused,
@@ -98,7 +98,7 @@ impl Navigation {
     }
 
     fn move_by(&mut self, distance: isize, rows: &[RowId]) {
-        if self.panel == Panel::Table {
+        if self.panel == Pane::Table {
             let position = self.cursor(rows).saturating_add_signed(distance);
             self.selected = rows.get(position).or(rows.last()).cloned();
         } else {
@@ -123,7 +123,7 @@ impl Navigation {
     fn group_by(&mut self, key: Key) {
         self.grouping = key;
         self.selected = None;
-        self.panel = Panel::Table;
+        self.panel = Pane::Table;
     }
 }
 
@@ -158,9 +158,9 @@ mod tests {
         let before = navigation.clone();
         navigation.apply(Action::Narrow, &rows);
         assert_eq!((&navigation.path[..], navigation.grouping), (&rows[1..], Key::Function));
-        navigation.apply(Action::Show(Panel::Help), &[]);
+        navigation.apply(Action::Show(Pane::Help), &[]);
         navigation.apply(Action::Back, &[]);
-        assert_eq!((navigation.panel, navigation.path.len()), (Panel::Table, 1));
+        assert_eq!((navigation.panel, navigation.path.len()), (Pane::Table, 1));
         navigation.apply(Action::Back, &[]);
         assert_eq!(navigation, before);
     }

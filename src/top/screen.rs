@@ -6,7 +6,7 @@ use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::model::quantity::{count, counted, percent};
 use memlat_analysis::query::table::Value;
 use memlat_analysis::query::{Condition, Scan};
-use memlat_reports::text::printable;
+use memlat_reports::escape::printable;
 use memlat_reports::wording::{findings, verdict};
 
 use super::navigation::RowId;

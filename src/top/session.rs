@@ -16,10 +16,10 @@ use super::live::{Live, LiveSink, Pace};
 use crate::machine::Machine;
 use crate::output::say;
 use crate::record::{Config, Session};
-use crate::target::Target;
 use crate::workload::Status;
+use crate::workload::target::Target;
 
-pub struct Options {
+pub struct TopOptions {
     pub pace: Pace,
     /// The length of the window.
     pub window: Duration,
@@ -29,7 +29,7 @@ pub struct Options {
 }
 
 /// Returns the command's status, if that is what ended the view.
-pub fn run(config: &Config, machine: &Machine, options: &Options) -> Result<Status> {
+pub fn run(config: &Config, machine: &Machine, options: &TopOptions) -> Result<Status> {
     let prepare = || Session::prepare(config);
     let mut session = if options.is_interactive { without_terminal(prepare)?? } else { prepare()? };
     // With one thread the queries cannot crowd the workload, and their cost is that thread's time.

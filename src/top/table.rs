@@ -9,7 +9,8 @@ use memlat_analysis::model::sample::{Column, Op, Wait};
 use memlat_analysis::model::topology::Locality;
 use memlat_analysis::query::table::{Unit, Value};
 use memlat_analysis::query::{Breakdown, Condition, FromColumn, Groups, Key, Query, Scan, Spread, Sums};
-use memlat_reports::text::{cell, printable};
+use memlat_reports::escape::printable;
+use memlat_reports::text::cell;
 use memlat_reports::wording::names;
 
 use super::navigation::RowId;
@@ -19,7 +20,7 @@ const MAX_ROWS: usize = 500;
 
 /// A column of figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Figure {
+pub enum TopFigure {
     /// The time that surely waits for memory, as a share of one CPU.
     Waiting,
     /// All the time, as a share of one CPU.
@@ -32,7 +33,7 @@ pub enum Figure {
     Samples,
 }
 
-impl Figure {
+impl TopFigure {
     pub fn head(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -73,9 +74,9 @@ impl Figure {
     }
 }
 
-pub struct Table {
+pub struct TopTable {
     pub key: Key,
-    pub figures: Vec<Figure>,
+    pub figures: Vec<TopFigure>,
     /// The index of the figure that orders the rows.
     pub sorted_by: usize,
     pub rows: Vec<RowId>,
@@ -85,7 +86,7 @@ pub struct Table {
 
 /// The samples of one row.
 #[derive(Default)]
-struct Tally {
+struct RowSums {
     all: Sums,
     spread: Spread,
     waiting: Sums,
@@ -93,42 +94,43 @@ struct Tally {
     remote: Sums,
 }
 
-impl Tally {
-    fn figure(&self, figure: Figure, total: &Sums, window_nanos: f64) -> Option<f64> {
+impl RowSums {
+    fn figure(&self, figure: TopFigure, total: &Sums, window_nanos: f64) -> Option<f64> {
         match figure {
-            Figure::Waiting => Some(self.waiting.weight as f64 / window_nanos),
-            Figure::Cpu => Some(self.all.weight as f64 / window_nanos),
-            Figure::LatencyShare => self.all.latency_share(total),
-            Figure::Share => self.all.share(total),
-            Figure::Mean => self.all.mean(),
-            Figure::P99 => self.spread.percentiles([99])[0].map(|cycles| cycles.0.into()),
-            Figure::Remote => self.remote.share(&self.placed).filter(|_| !self.placed.is_thin()),
-            Figure::Samples => Some(self.all.samples as f64),
+            TopFigure::Waiting => Some(self.waiting.weight as f64 / window_nanos),
+            TopFigure::Cpu => Some(self.all.weight as f64 / window_nanos),
+            TopFigure::LatencyShare => self.all.latency_share(total),
+            TopFigure::Share => self.all.share(total),
+            TopFigure::Mean => self.all.mean(),
+            TopFigure::P99 => self.spread.percentiles([99])[0].map(|cycles| cycles.0.into()),
+            TopFigure::Remote => self.remote.share(&self.placed).filter(|_| !self.placed.is_thin()),
+            TopFigure::Samples => Some(self.all.samples as f64),
         }
     }
 }
 
-impl Table {
+impl TopTable {
     /// `sort` counts columns, round and round.
     pub fn new(scan: &Scan, summary: &Summary, key: Key, sort: usize) -> Self {
         let (tallies, total) = tallies(scan, summary, key);
-        let figures = Figure::all(summary);
+        let figures = TopFigure::all(summary);
         let sorted_by = sort % figures.len();
         let window_nanos = (summary.about.seconds.unwrap_or(0.0) * 1e9).max(1.0);
-        let figure = |tally: &Tally, figure| tally.figure(figure, &total, window_nanos);
+        let figure = |tally: &RowSums, figure| tally.figure(figure, &total, window_nanos);
         let ranked = tallies.into_values().k_smallest_by(MAX_ROWS, |(a_row, a), (b_row, b)| {
             let [a_value, b_value] = [a, b].map(|tally| figure(tally, figures[sorted_by]).unwrap_or(-1.0));
             b_value.total_cmp(&a_value).then(b.all.weight.cmp(&a.all.weight)).then(a_row.label.cmp(&b_row.label))
         });
-        let shown =
-            |(row, tally): (RowId, Tally)| (row, figures.iter().map(|&each| each.show(figure(&tally, each))).collect());
+        let shown = |(row, tally): (RowId, RowSums)| {
+            (row, figures.iter().map(|&each| each.show(figure(&tally, each))).collect())
+        };
         let (rows, cells) = ranked.map(shown).unzip();
         Self { key, figures, sorted_by, rows, cells }
     }
 }
 
 /// Each row with its samples, and the samples of all.
-fn tallies(scan: &Scan, summary: &Summary, key: Key) -> (BTreeMap<String, (RowId, Tally)>, Sums) {
+fn tallies(scan: &Scan, summary: &Summary, key: Key) -> (BTreeMap<String, (RowId, RowSums)>, Sums) {
     let columns = key.parts().iter().map(|part| part.column).collect_vec();
     let every = Query::by(&[]).and_by(&columns).with_spread();
     let all = match key {
@@ -149,10 +151,10 @@ fn tallies(scan: &Scan, summary: &Summary, key: Key) -> (BTreeMap<String, (RowId
     ]);
 
     let total = all.total();
-    let mut tallies: BTreeMap<String, (RowId, Tally)> = BTreeMap::new();
-    let mut add = |groups: Groups, add_to: fn(&mut Tally, &Sums, &Spread)| {
+    let mut tallies: BTreeMap<String, (RowId, RowSums)> = BTreeMap::new();
+    let mut add = |groups: Groups, add_to: fn(&mut RowSums, &Sums, &Spread)| {
         for (values, sums, spread) in Breakdown::from_groups(scan, &[key], groups, None).rows() {
-            let row = || (RowId { key, label: label(key, &values), values: values.clone() }, Tally::default());
+            let row = || (RowId { key, label: label(key, &values), values: values.clone() }, RowSums::default());
             add_to(&mut tallies.entry(values.iter().join("\0")).or_insert_with(row).1, sums, spread);
         }
     };

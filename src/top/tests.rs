@@ -16,8 +16,8 @@ use ratatui::backend::TestBackend;
 use super::batch;
 use super::draw::draw;
 use super::interactive::{save, screen};
-use super::navigation::{Action, Navigation, Panel};
-use super::window::Window;
+use super::navigation::{Action, Navigation, Pane};
+use super::window::TopWindow;
 
 const SLICE: Nanos = 500_000_000;
 const PID: u32 = 7;
@@ -30,7 +30,7 @@ fn window(phases: &[usize]) -> Recording {
     let cpus = [0, 1].map(|id| Cpu { id: CpuId(id), socket: Some(id) }).into();
     let topology = Topology { nodes, cpus, ..Topology::default() };
     let mut window =
-        Window::new(Header { source: Source::Pebs, start: Some(0), topology, ..Header::default() }, 4 * SLICE);
+        TopWindow::new(Header { source: Source::Pebs, start: Some(0), topology, ..Header::default() }, 4 * SLICE);
     let start_of = |file: usize| (file as u64 + 1) << 32;
     let mapping = |file: usize| {
         Sideband::Mmap(MmapRecord {
@@ -103,7 +103,7 @@ fn a_screen_has_the_matrix_and_the_rows_and_narrows_across_windows() {
 #[test]
 fn every_panel_can_be_drawn_at_any_size_and_with_no_samples() {
     for recording in [window(&[]), window(&[1])] {
-        for panel in [Panel::Table, Panel::Findings, Panel::Help] {
+        for panel in [Pane::Table, Pane::Findings, Pane::Help] {
             let mut navigation = Navigation::new(Key::Field);
             navigation.panel = panel;
             for (width, height) in [(0, 0), (1, 1), (20, 5), (200, 60)] {

@@ -9,7 +9,7 @@ use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::Sideband;
 
-use super::history::{History, InUse};
+use super::history::{InUse, TopHistory};
 
 /// The history is pruned this often.
 const PRUNE_INTERVAL: Nanos = 10_000_000_000;
@@ -23,19 +23,19 @@ struct Slice {
     losses: Vec<Sideband>,
 }
 
-pub struct Window {
+pub struct TopWindow {
     header: Header,
     length: Nanos,
     /// Oldest first.
     full: VecDeque<Slice>,
     current: Slice,
-    history: History,
+    history: TopHistory,
     /// The time that the recording has reached.
     end: Nanos,
     last_pruned: Nanos,
 }
 
-impl Window {
+impl TopWindow {
     pub fn new(header: Header, length: Nanos) -> Self {
         let start = header.start.unwrap_or(0);
         let current = Slice { start, ..Slice::default() };
@@ -44,7 +44,7 @@ impl Window {
             length,
             full: VecDeque::new(),
             current,
-            history: History::default(),
+            history: TopHistory::default(),
             end: start,
             last_pruned: start,
         }

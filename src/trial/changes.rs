@@ -7,8 +7,8 @@ use memlat_analysis::model::id_list;
 use memlat_analysis::model::ids::NodeId;
 
 use super::line::CommandLine;
+use crate::machine::numa;
 use crate::machine::{self, Folder, Machine};
-use crate::numa;
 
 /// Where distributions and `make install` put libraries.
 const LIBRARY_FOLDERS: [&str; 6] = [
@@ -25,7 +25,7 @@ const NEVER_TRIM: u64 = 1 << 40;
 /// In the order in which they are applied: the allocator decides how the later ones are spelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Change {
+pub enum Tweak {
     /// Preload the installed jemalloc
     Jemalloc,
     /// Preload the installed mimalloc
@@ -46,7 +46,7 @@ pub enum Change {
 
 /// What hands out most of a program's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Heap {
+pub enum HeapOwner {
     #[default]
     Glibc,
     /// One that is linked into the binary. It is most often glibc's, which reads its switches there too.
@@ -62,7 +62,7 @@ pub enum Heap {
 /// What is known of the program and the machine.
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
-    pub heap: Heap,
+    pub heap: HeapOwner,
     pub may_use_openmp: bool,
     /// Whether the kernel gives huge pages `always`, on `madvise` or `never`.
     pub huge_page_mode: Option<String>,
@@ -86,7 +86,7 @@ impl Situation {
         let nodes =
             nodes.filter(|node| allowed.as_ref().is_none_or(|allowed| allowed.contains(&node.id.0))).collect_vec();
         Self {
-            heap: Heap::Glibc,
+            heap: HeapOwner::Glibc,
             may_use_openmp: true,
             huge_page_mode: mode.map(str::to_owned),
             jemalloc: installed(&["libjemalloc.so.2", "libjemalloc.so"]),
@@ -115,14 +115,14 @@ fn installed(names: &[&str]) -> Option<PathBuf> {
 
 /// Why a change is left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum WhyLeftOut {
     /// It means nothing for this program or machine, or is in effect already.
     Pointless(&'static str),
     /// It could help, and the user could clear the way.
     Missing(&'static str),
 }
 
-impl Change {
+impl Tweak {
     /// Whether the two set the same thing, so that only one can be in effect.
     pub fn excludes(self, other: Self) -> bool {
         let is_allocator = |change| matches!(change, Self::Jemalloc | Self::Mimalloc);
@@ -131,15 +131,15 @@ impl Change {
     }
 
     /// Changes the line, and the situation if the change replaces the allocator.
-    pub fn apply(self, line: &mut CommandLine, situation: &mut Situation) -> Result<(), Obstacle> {
+    pub fn apply(self, line: &mut CommandLine, situation: &mut Situation) -> Result<(), WhyLeftOut> {
         let nodes = id_list::format(situation.cpu_nodes.iter().copied());
         match self {
-            Self::Jemalloc => preload(line, Heap::Jemalloc, situation.jemalloc.as_deref(), &mut situation.heap),
-            Self::Mimalloc => preload(line, Heap::Mimalloc, situation.mimalloc.as_deref(), &mut situation.heap),
+            Self::Jemalloc => preload(line, HeapOwner::Jemalloc, situation.jemalloc.as_deref(), &mut situation.heap),
+            Self::Mimalloc => preload(line, HeapOwner::Mimalloc, situation.mimalloc.as_deref(), &mut situation.heap),
             Self::HugePages => huge_pages(line, situation),
             Self::KeepMemory => keep_memory(line, situation.heap),
             Self::Interleave | Self::OneNode if situation.cpu_nodes.len() < 2 => {
-                Err(Obstacle::Pointless("the command can run on only one node"))
+                Err(WhyLeftOut::Pointless("the command can run on only one node"))
             }
             Self::Interleave => numactl(line, situation, &[format!("--interleave={nodes}")]),
             Self::OneNode => {
@@ -147,7 +147,7 @@ impl Change {
                 numactl(line, situation, &[format!("--cpunodebind={node}"), format!("--membind={node}")])
             }
             Self::NearMemory if !situation.has_cpuless_memory || situation.cpu_nodes.is_empty() => {
-                Err(Obstacle::Pointless("every node has CPUs"))
+                Err(WhyLeftOut::Pointless("every node has CPUs"))
             }
             Self::NearMemory => numactl(line, situation, &[format!("--membind={nodes}")]),
             Self::PinThreads => pin_threads(line, situation),
@@ -155,82 +155,87 @@ impl Change {
     }
 }
 
-fn preload(line: &mut CommandLine, allocator: Heap, library: Option<&Path>, heap: &mut Heap) -> Result<(), Obstacle> {
-    if *heap != Heap::Glibc {
-        return Err(Obstacle::Pointless("the program does not load the C library's allocator"));
+fn preload(
+    line: &mut CommandLine,
+    allocator: HeapOwner,
+    library: Option<&Path>,
+    heap: &mut HeapOwner,
+) -> Result<(), WhyLeftOut> {
+    if *heap != HeapOwner::Glibc {
+        return Err(WhyLeftOut::Pointless("the program does not load the C library's allocator"));
     }
-    let library = library.ok_or(Obstacle::Missing("it is not installed"))?;
+    let library = library.ok_or(WhyLeftOut::Missing("it is not installed"))?;
     line.append("LD_PRELOAD", ":", &library.to_string_lossy());
     *heap = allocator;
     Ok(())
 }
 
 /// Adds a setting to a variable that holds a list of them.
-fn add(line: &mut CommandLine, variable: &str, separator: &str, setting: &str) -> Result<(), Obstacle> {
+fn add(line: &mut CommandLine, variable: &str, separator: &str, setting: &str) -> Result<(), WhyLeftOut> {
     if line.variable(variable).is_some_and(|list| list.contains(setting)) {
-        return Err(Obstacle::Pointless("the command has that setting already"));
+        return Err(WhyLeftOut::Pointless("the command has that setting already"));
     }
     line.append(variable, separator, setting);
     Ok(())
 }
 
 /// Sets a variable, unless the user has chosen a value for it.
-fn set(line: &mut CommandLine, variable: &str, value: &str) -> Result<(), Obstacle> {
+fn set(line: &mut CommandLine, variable: &str, value: &str) -> Result<(), WhyLeftOut> {
     if line.variable(variable).is_some() {
-        return Err(Obstacle::Pointless("the command has that setting already"));
+        return Err(WhyLeftOut::Pointless("the command has that setting already"));
     }
     line.set(variable, value);
     Ok(())
 }
 
-const NO_SWITCH: Obstacle = Obstacle::Pointless("memlat knows no such switch for this program's allocator");
+const NO_SWITCH: WhyLeftOut = WhyLeftOut::Pointless("memlat knows no such switch for this program's allocator");
 
-fn huge_pages(line: &mut CommandLine, situation: &Situation) -> Result<(), Obstacle> {
+fn huge_pages(line: &mut CommandLine, situation: &Situation) -> Result<(), WhyLeftOut> {
     match situation.huge_page_mode.as_deref() {
         Some("madvise") => {}
-        Some("always") => return Err(Obstacle::Pointless("this machine gives them without being asked")),
-        _ => return Err(Obstacle::Missing("transparent huge pages are turned off on this machine")),
+        Some("always") => return Err(WhyLeftOut::Pointless("this machine gives them without being asked")),
+        _ => return Err(WhyLeftOut::Missing("transparent huge pages are turned off on this machine")),
     }
     match situation.heap {
-        Heap::Glibc | Heap::Static => add(line, "GLIBC_TUNABLES", ":", "glibc.malloc.hugetlb=1"),
-        Heap::Jemalloc => add(line, "MALLOC_CONF", ",", "thp:always"),
+        HeapOwner::Glibc | HeapOwner::Static => add(line, "GLIBC_TUNABLES", ":", "glibc.malloc.hugetlb=1"),
+        HeapOwner::Jemalloc => add(line, "MALLOC_CONF", ",", "thp:always"),
         // Later versions have renamed it, and still read this name.
-        Heap::Mimalloc => set(line, "MIMALLOC_LARGE_OS_PAGES", "1"),
-        Heap::Jvm => add(line, "JAVA_TOOL_OPTIONS", " ", "-XX:+UseTransparentHugePages"),
-        Heap::Go | Heap::Other => Err(NO_SWITCH),
+        HeapOwner::Mimalloc => set(line, "MIMALLOC_LARGE_OS_PAGES", "1"),
+        HeapOwner::Jvm => add(line, "JAVA_TOOL_OPTIONS", " ", "-XX:+UseTransparentHugePages"),
+        HeapOwner::Go | HeapOwner::Other => Err(NO_SWITCH),
     }
 }
 
-fn keep_memory(line: &mut CommandLine, heap: Heap) -> Result<(), Obstacle> {
+fn keep_memory(line: &mut CommandLine, heap: HeapOwner) -> Result<(), WhyLeftOut> {
     match heap {
         // Up to 2.34, glibc ignores an mmap_threshold above 32 MiB. Allowing no such mappings works in every version.
-        Heap::Glibc | Heap::Static => add(
+        HeapOwner::Glibc | HeapOwner::Static => add(
             line,
             "GLIBC_TUNABLES",
             ":",
             &format!("glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={NEVER_TRIM}"),
         ),
-        Heap::Jemalloc => add(line, "MALLOC_CONF", ",", "dirty_decay_ms:-1,oversize_threshold:0"),
+        HeapOwner::Jemalloc => add(line, "MALLOC_CONF", ",", "dirty_decay_ms:-1,oversize_threshold:0"),
         // The kernel then takes freed pages only when it is short of memory.
-        Heap::Go => add(line, "GODEBUG", ",", "madvdontneed=0"),
-        Heap::Mimalloc | Heap::Jvm | Heap::Other => Err(NO_SWITCH),
+        HeapOwner::Go => add(line, "GODEBUG", ",", "madvdontneed=0"),
+        HeapOwner::Mimalloc | HeapOwner::Jvm | HeapOwner::Other => Err(NO_SWITCH),
     }
 }
 
-fn numactl(line: &mut CommandLine, situation: &Situation, options: &[String]) -> Result<(), Obstacle> {
+fn numactl(line: &mut CommandLine, situation: &Situation, options: &[String]) -> Result<(), WhyLeftOut> {
     if line.words.iter().any(|word| Path::new(word).ends_with("numactl")) {
-        return Err(Obstacle::Pointless("the command's own numactl would override it"));
+        return Err(WhyLeftOut::Pointless("the command's own numactl would override it"));
     }
     if !situation.has_numactl {
-        return Err(Obstacle::Missing("numactl is not installed"));
+        return Err(WhyLeftOut::Missing("numactl is not installed"));
     }
     line.wrap(["numactl".to_owned()].into_iter().chain(options.iter().cloned()));
     Ok(())
 }
 
-fn pin_threads(line: &mut CommandLine, situation: &Situation) -> Result<(), Obstacle> {
+fn pin_threads(line: &mut CommandLine, situation: &Situation) -> Result<(), WhyLeftOut> {
     if !situation.may_use_openmp {
-        return Err(Obstacle::Pointless("the program does not use OpenMP"));
+        return Err(WhyLeftOut::Pointless("the program does not use OpenMP"));
     }
     set(line, "OMP_PROC_BIND", "spread")?;
     if line.variable("OMP_PLACES").is_none() {
@@ -253,7 +258,7 @@ mod tests {
         }
     }
 
-    fn changed(command: &str, changes: &[Change], mut situation: Situation) -> Result<String, Obstacle> {
+    fn changed(command: &str, changes: &[Tweak], mut situation: Situation) -> Result<String, WhyLeftOut> {
         // Empty values hide those of whoever runs the tests.
         let mut line = CommandLine::parse(&format!("LD_PRELOAD= MALLOC_CONF= JAVA_TOOL_OPTIONS= {command}")).unwrap();
         changes.iter().try_for_each(|change| change.apply(&mut line, &mut situation))?;
@@ -264,26 +269,26 @@ mod tests {
     #[test]
     fn huge_pages_go_through_the_switch_of_whatever_owns_the_heap() {
         assert_eq!(
-            changed("GLIBC_TUNABLES=glibc.malloc.arena_max=1 ./a", &[Change::HugePages], server()).unwrap(),
+            changed("GLIBC_TUNABLES=glibc.malloc.arena_max=1 ./a", &[Tweak::HugePages], server()).unwrap(),
             "env GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1 ./a"
         );
         assert_eq!(
-            changed("./a", &[Change::Jemalloc, Change::HugePages, Change::Interleave], server()).unwrap(),
+            changed("./a", &[Tweak::Jemalloc, Tweak::HugePages, Tweak::Interleave], server()).unwrap(),
             "env LD_PRELOAD=/lib/libjemalloc.so.2 MALLOC_CONF=thp:always numactl --interleave=0,8 ./a"
         );
         assert_eq!(
-            changed("java A", &[Change::HugePages], Situation { heap: Heap::Jvm, ..server() }).unwrap(),
+            changed("java A", &[Tweak::HugePages], Situation { heap: HeapOwner::Jvm, ..server() }).unwrap(),
             "env JAVA_TOOL_OPTIONS=-XX:+UseTransparentHugePages java A"
         );
     }
 
     #[test]
     fn what_cannot_work_or_is_in_effect_is_left_out() {
-        let is_pointless = |result| matches!(result, Err(Obstacle::Pointless(_)));
-        assert!(is_pointless(changed("GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ./a", &[Change::HugePages], server())));
-        assert!(is_pointless(changed("numactl -l ./a", &[Change::Interleave], server())));
-        assert!(is_pointless(changed("./a", &[Change::OneNode], Situation { cpu_nodes: vec![NodeId(0)], ..server() })));
-        assert!(is_pointless(changed("./a", &[Change::Jemalloc], Situation { heap: Heap::Go, ..server() })));
-        assert_eq!(changed("./a", &[Change::Mimalloc], server()), Err(Obstacle::Missing("it is not installed")));
+        let is_pointless = |result| matches!(result, Err(WhyLeftOut::Pointless(_)));
+        assert!(is_pointless(changed("GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ./a", &[Tweak::HugePages], server())));
+        assert!(is_pointless(changed("numactl -l ./a", &[Tweak::Interleave], server())));
+        assert!(is_pointless(changed("./a", &[Tweak::OneNode], Situation { cpu_nodes: vec![NodeId(0)], ..server() })));
+        assert!(is_pointless(changed("./a", &[Tweak::Jemalloc], Situation { heap: HeapOwner::Go, ..server() })));
+        assert_eq!(changed("./a", &[Tweak::Mimalloc], server()), Err(WhyLeftOut::Missing("it is not installed")));
     }
 }

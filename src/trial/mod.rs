@@ -13,7 +13,7 @@ mod runner;
 mod session;
 mod statistics;
 
-pub use changes::Change;
+pub use changes::Tweak;
 pub use line::CommandLine;
-pub use race::Budget;
-pub use session::{Config, Ended, run};
+pub use race::RaceBudget;
+pub use session::{Ended, TrialConfig, run};

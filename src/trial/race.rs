@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use memlat_reports::trial::{Outcome, Usage, Verdict};
+use memlat_reports::trial::{Outcome, RunUsage, TrialVerdict};
 
 use super::runner::RunError;
-use super::statistics::{self, Looks, MIN_ROUNDS, Pair};
+use super::statistics::{self, Looks, MIN_ROUNDS, PairedRuns};
 
 /// What a race may spend.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget {
+pub struct RaceBudget {
     /// The most timed runs of each change.
     pub runs: usize,
     /// No round starts that would end after this time, once there have been [`MIN_ROUNDS`].
@@ -18,7 +18,7 @@ pub struct Budget {
 
 /// One run to make.
 #[derive(Clone, Copy, Debug)]
-pub struct Turn {
+pub struct NextRun {
     /// The index of the change, or `None` for the unchanged command.
     pub change: Option<usize>,
     /// Round 0 warms up, and is not counted.
@@ -29,7 +29,7 @@ pub struct Race {
     /// For each change.
     pub outcomes: Vec<Outcome>,
     /// The timed runs of the unchanged command.
-    pub unchanged: Vec<Usage>,
+    pub unchanged: Vec<RunUsage>,
     /// The time that all runs took.
     pub spent: Duration,
     /// What ended it early: an interrupt, or a failure of the unchanged command.
@@ -37,18 +37,18 @@ pub struct Race {
 }
 
 #[derive(Default)]
-struct Entrant {
-    pairs: Vec<Pair>,
+struct Racer {
+    pairs: Vec<PairedRuns>,
     /// Set when it leaves the race.
     outcome: Option<Outcome>,
 }
 
-impl Entrant {
+impl Racer {
     fn judge(&self, risk: f64) -> Outcome {
         let effect = statistics::effect(&self.pairs, risk);
-        let runs: Vec<Usage> = self.pairs.iter().map(|pair| pair.changed).collect();
+        let runs: Vec<RunUsage> = self.pairs.iter().map(|pair| pair.changed).collect();
         Outcome {
-            verdict: effect.map_or(Verdict::Unclear, |effect| statistics::verdict(effect.speedup)),
+            verdict: effect.map_or(TrialVerdict::Unclear, |effect| statistics::verdict(effect.speedup)),
             runs: runs.len(),
             usage: statistics::mean_usage(&runs),
             effect,
@@ -66,19 +66,19 @@ impl Entrant {
     fn fail(&mut self, failure: String) {
         let runs = self.pairs.len();
         self.outcome =
-            Some(Outcome { verdict: Verdict::Failed, runs, usage: None, effect: None, failure: Some(failure) });
+            Some(Outcome { verdict: TrialVerdict::Failed, runs, usage: None, effect: None, failure: Some(failure) });
     }
 }
 
 /// Races this many changes against the unchanged command. `run` makes one run.
 pub fn race(
     changes: usize,
-    budget: Budget,
+    budget: RaceBudget,
     random: &mut fastrand::Rng,
-    mut run: impl FnMut(Turn) -> Result<Usage, RunError>,
+    mut run: impl FnMut(NextRun) -> Result<RunUsage, RunError>,
 ) -> Race {
     let looks = Looks::new(budget.runs, changes);
-    let mut entrants: Vec<Entrant> = (0..changes).map(|_| Entrant::default()).collect();
+    let mut entrants: Vec<Racer> = (0..changes).map(|_| Racer::default()).collect();
     let mut race = Race { outcomes: Vec::new(), unchanged: Vec::new(), spent: Duration::ZERO, stopped_by: None };
     for round in 0..=budget.runs {
         if entrants.iter().all(|entrant| entrant.outcome.is_some()) {
@@ -99,7 +99,7 @@ pub fn race(
         }
         race.unchanged.push(unchanged);
         for (change, changed) in changed {
-            entrants[change].pairs.push(Pair { unchanged, changed });
+            entrants[change].pairs.push(PairedRuns { unchanged, changed });
             if let Some(risk) = looks.early_risk(round) {
                 entrants[change].look(risk);
             }
@@ -108,7 +108,7 @@ pub fn race(
             break;
         }
     }
-    let outcome = |entrant: &Entrant| entrant.outcome.clone().unwrap_or_else(|| entrant.judge(looks.last_risk()));
+    let outcome = |entrant: &Racer| entrant.outcome.clone().unwrap_or_else(|| entrant.judge(looks.last_risk()));
     race.outcomes = entrants.iter().map(outcome).collect();
     race
 }
@@ -117,17 +117,17 @@ pub fn race(
 /// behind, and a load that comes and goes, favour none of them.
 fn run_round(
     round: usize,
-    entrants: &mut [Entrant],
+    entrants: &mut [Racer],
     random: &mut fastrand::Rng,
-    run: &mut impl FnMut(Turn) -> Result<Usage, RunError>,
-) -> Result<(Usage, Vec<(usize, Usage)>), RunError> {
+    run: &mut impl FnMut(NextRun) -> Result<RunUsage, RunError>,
+) -> Result<(RunUsage, Vec<(usize, RunUsage)>), RunError> {
     let remaining = (0..entrants.len()).filter(|&change| entrants[change].outcome.is_none());
     let mut order: Vec<Option<usize>> = remaining.map(Some).chain([None]).collect();
     random.shuffle(&mut order);
-    let mut unchanged = Usage::default();
+    let mut unchanged = RunUsage::default();
     let mut changed = Vec::new();
     for change in order {
-        match (change, run(Turn { change, round })) {
+        match (change, run(NextRun { change, round })) {
             (None, Ok(usage)) => unchanged = usage,
             (Some(change), Ok(usage)) => changed.push((change, usage)),
             (Some(change), Err(RunError::Failed(failure))) => entrants[change].fail(failure),
@@ -143,7 +143,7 @@ mod tests {
 
     use super::*;
 
-    const BUDGET: Budget = Budget { runs: 30, time: None };
+    const BUDGET: RaceBudget = RaceBudget { runs: 30, time: None };
 
     /// A generated machine. It gives the factor by which each run is slowed.
     #[derive(Clone, Copy, Debug)]
@@ -162,8 +162,8 @@ mod tests {
         (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
     }
 
-    fn usage(seconds: f64) -> Usage {
-        Usage { wall_seconds: seconds, cpu_seconds: seconds, peak_bytes: 1 << 20 }
+    fn usage(seconds: f64) -> RunUsage {
+        RunUsage { wall_seconds: seconds, cpu_seconds: seconds, peak_bytes: 1 << 20 }
     }
 
     fn simulate(speedups: &[f64], noise: Noise, seed: u64) -> Race {
@@ -193,7 +193,7 @@ mod tests {
     #[test]
     fn five_useless_changes_seldom_give_a_winner() {
         for noise in [Noise::Steady(0.02), Noise::Steady(0.3), Noise::Neighbour, Noise::Outliers, Noise::Drift] {
-            let has_winner = |race: &Race| race.outcomes.iter().any(|outcome| outcome.verdict == Verdict::Faster);
+            let has_winner = |race: &Race| race.outcomes.iter().any(|outcome| outcome.verdict == TrialVerdict::Faster);
             let false_winners = count(&[1.0; 5], noise, has_winner);
             println!("{noise:?}: {false_winners} false winners");
             assert!(false_winners <= 10, "{noise:?}: {false_winners}");
@@ -208,7 +208,7 @@ mod tests {
             let is_found = |race: &Race| {
                 let Outcome { verdict, effect, .. } = &race.outcomes[0];
                 let found = effect.unwrap().speedup;
-                *verdict == Verdict::Faster && (found.low..found.high).contains(&speedup)
+                *verdict == TrialVerdict::Faster && (found.low..found.high).contains(&speedup)
             };
             let found = count(&[speedup, 1.0, 1.0, 1.0], noise, is_found);
             println!("{noise:?}: {speedup} found {found} times");
@@ -220,26 +220,29 @@ mod tests {
     fn clear_answers_take_few_runs() {
         let race = simulate(&[3.0, 0.5, 1.0], Noise::Steady(0.002), 1);
         let results: Vec<_> = race.outcomes.iter().map(|outcome| (outcome.verdict, outcome.runs)).collect();
-        assert_eq!(results, [(Verdict::Faster, 5), (Verdict::Slower, 5), (Verdict::NoGain, 5)]);
+        assert_eq!(results, [(TrialVerdict::Faster, 5), (TrialVerdict::Slower, 5), (TrialVerdict::NoGain, 5)]);
     }
 
     #[test]
     fn a_fast_change_that_fails_once_does_not_win() {
         let race = race(1, BUDGET, &mut Rng::with_seed(1), |turn| match turn {
-            Turn { change: Some(_), round: 4 } => Err(RunError::Failed("crashed".to_owned())),
-            Turn { change: Some(_), .. } => Ok(usage(0.1)),
-            Turn { change: None, .. } => Ok(usage(1.0)),
+            NextRun { change: Some(_), round: 4 } => Err(RunError::Failed("crashed".to_owned())),
+            NextRun { change: Some(_), .. } => Ok(usage(0.1)),
+            NextRun { change: None, .. } => Ok(usage(1.0)),
         });
-        assert_eq!((race.outcomes[0].verdict, race.outcomes[0].effect), (Verdict::Failed, None));
+        assert_eq!((race.outcomes[0].verdict, race.outcomes[0].effect), (TrialVerdict::Failed, None));
     }
 
     #[test]
     fn the_time_ends_an_unclear_race_and_the_warm_up_is_not_counted() {
-        let budget = Budget { runs: 30, time: Some(Duration::from_secs(21)) };
+        let budget = RaceBudget { runs: 30, time: Some(Duration::from_secs(21)) };
         let race = race(1, budget, &mut Rng::with_seed(1), |turn| {
             let swing = if turn.round % 2 == 0 { 0.5 } else { -0.5 };
             Ok(usage(1.0 + if turn.change.is_some() { swing } else { -swing }))
         });
-        assert_eq!((race.outcomes[0].verdict, race.outcomes[0].runs, race.spent.as_secs()), (Verdict::Unclear, 9, 20));
+        assert_eq!(
+            (race.outcomes[0].verdict, race.outcomes[0].runs, race.spent.as_secs()),
+            (TrialVerdict::Unclear, 9, 20)
+        );
     }
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use memlat_reports::trial::Usage;
+use memlat_reports::trial::RunUsage;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -54,7 +54,7 @@ impl Runner {
     }
 
     /// Runs the line with its output discarded. A run that outlasts `limit` is ended, and fails.
-    pub fn run(&self, line: &CommandLine, limit: Option<Duration>) -> Result<Usage, RunError> {
+    pub fn run(&self, line: &CommandLine, limit: Option<Duration>) -> Result<RunUsage, RunError> {
         let mut errors = tempfile::tempfile()?;
         let mut command = Command::new(&line.words[0]);
         command.args(&line.words[1..]).envs(&line.variables);
@@ -74,7 +74,7 @@ impl Runner {
             return Err(RunError::Failed(how + &said));
         }
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        Ok(Usage {
+        Ok(RunUsage {
             wall_seconds,
             cpu_seconds: seconds(resources.ru_utime) + seconds(resources.ru_stime),
             peak_bytes: resources.ru_maxrss as u64 * 1024,

@@ -9,13 +9,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use memlat_analysis::Recording;
 use memlat_analysis::analyses::findings::Kind;
-use memlat_reports::text::printable;
-use memlat_reports::trial::{Outcome, Row, Trial, Usage, Verdict};
+use memlat_reports::escape::printable;
+use memlat_reports::trial::{Outcome, RunUsage, Trial, TrialRow, TrialVerdict};
 
-use super::changes::{Change, Obstacle, Situation};
+use super::changes::{Situation, Tweak, WhyLeftOut};
 use super::choice;
 use super::line::CommandLine;
-use super::race::{self, Budget, Race};
+use super::race::{self, Race, RaceBudget};
 use super::runner::{self, RunError, Runner};
 use super::statistics::{MIN_ROUNDS, mean_usage};
 use crate::machine::Machine;
@@ -25,13 +25,13 @@ use crate::output::say;
 const HANG_FACTOR: f64 = 10.0;
 const HANG_EXTRA: Duration = Duration::from_secs(5);
 
-pub struct Config {
+pub struct TrialConfig {
     pub command: CommandLine,
     /// `None` leaves the choice to the findings.
-    pub changes: Option<BTreeSet<Change>>,
+    pub changes: Option<BTreeSet<Tweak>>,
     /// The user's own changes.
     pub prefixes: Vec<CommandLine>,
-    pub budget: Budget,
+    pub budget: RaceBudget,
 }
 
 pub struct Ended {
@@ -45,16 +45,16 @@ pub struct Ended {
 #[derive(Clone, Default)]
 struct Candidate {
     prefixes: Vec<CommandLine>,
-    changes: BTreeSet<Change>,
+    changes: BTreeSet<Tweak>,
 }
 
 impl Candidate {
     fn name(&self) -> String {
         let prefixes = self.prefixes.iter().map(|prefix| prefix.to_string().trim_start_matches("env ").to_owned());
-        self.changes.iter().map(Change::to_string).chain(prefixes).join(" + ")
+        self.changes.iter().map(Tweak::to_string).chain(prefixes).join(" + ")
     }
 
-    fn line(&self, command: &CommandLine, situation: &Situation) -> Result<CommandLine, Obstacle> {
+    fn line(&self, command: &CommandLine, situation: &Situation) -> Result<CommandLine, WhyLeftOut> {
         let (mut line, mut situation) = (command.clone(), situation.clone());
         for prefix in &self.prefixes {
             line.variables.extend(prefix.variables.clone());
@@ -83,10 +83,10 @@ struct Entrant {
     line: CommandLine,
 }
 
-pub fn run(config: &Config, machine: &Machine) -> Result<Ended> {
+pub fn run(config: &TrialConfig, machine: &Machine) -> Result<Ended> {
     let runner = Runner::new()?;
     announce(config, &runner);
-    let mut session = Session { config, runner, situation: Situation::on(machine), slowest: 0.0 };
+    let mut session = TrialSession { config, runner, situation: Situation::on(machine), slowest: 0.0 };
     match session.run(machine.root.path()) {
         Ok(ended) => Ok(ended),
         Err(RunError::Interrupted(signal)) => Ok(Ended { trial: None, signal: Some(signal) }),
@@ -94,8 +94,8 @@ pub fn run(config: &Config, machine: &Machine) -> Result<Ended> {
     }
 }
 
-fn announce(config: &Config, runner: &Runner) {
-    let Budget { runs, time } = config.budget;
+fn announce(config: &TrialConfig, runner: &Runner) {
+    let RaceBudget { runs, time } = config.budget;
     say("memlat: this runs the command many times, so it must be safe to repeat");
     let limit = time.map(|time| format!(", or after {} s and {} runs", time.as_secs_f64(), MIN_ROUNDS.min(runs)));
     say(format_args!("memlat: each change stops when it is clear, or after {runs} runs{}", limit.unwrap_or_default()));
@@ -103,15 +103,15 @@ fn announce(config: &Config, runner: &Runner) {
     say(format_args!("memlat: each run {input}, and its output is discarded"));
 }
 
-struct Session<'a> {
-    config: &'a Config,
+struct TrialSession<'a> {
+    config: &'a TrialConfig,
     runner: Runner,
     situation: Situation,
     /// The longest unchanged run, in seconds.
     slowest: f64,
 }
 
-impl Session<'_> {
+impl TrialSession<'_> {
     fn run(&mut self, sysroot: &Path) -> Result<Ended, RunError> {
         let config = self.config;
         self.slowest = self.runner.run(&config.command, None)?.wall_seconds;
@@ -126,7 +126,7 @@ impl Session<'_> {
 
         if let (None, Some(together)) = (&stopped_by, self.winners_together(&results)) {
             let time = config.budget.time.map(|time| time.saturating_sub(first.spent));
-            let second = self.race(std::slice::from_ref(&together), Budget { time, ..config.budget });
+            let second = self.race(std::slice::from_ref(&together), RaceBudget { time, ..config.budget });
             results.extend([together].into_iter().zip(second.outcomes));
             rank(&mut results);
             unchanged.extend(second.unchanged);
@@ -138,7 +138,7 @@ impl Session<'_> {
             Some(error) => return Err(error),
             None => None,
         };
-        let row = |(entrant, outcome): (Entrant, Outcome)| Row {
+        let row = |(entrant, outcome): (Entrant, Outcome)| TrialRow {
             change: entrant.candidate.name(),
             command: entrant.line.to_string(),
             outcome,
@@ -179,7 +179,7 @@ impl Session<'_> {
         Ok(findings)
     }
 
-    fn entrant(&self, candidate: Candidate) -> Result<Entrant, Obstacle> {
+    fn entrant(&self, candidate: Candidate) -> Result<Entrant, WhyLeftOut> {
         Ok(Entrant { line: candidate.line(&self.config.command, &self.situation)?, candidate })
     }
 
@@ -192,8 +192,8 @@ impl Session<'_> {
         for change in if has_lead { asked.clone() } else { choice::all() } {
             match alone(change) {
                 Ok(entrant) => entrants.push(entrant),
-                Err(Obstacle::Pointless(_)) if !asked.contains(&change) => {}
-                Err(Obstacle::Pointless(reason) | Obstacle::Missing(reason)) => {
+                Err(WhyLeftOut::Pointless(_)) if !asked.contains(&change) => {}
+                Err(WhyLeftOut::Pointless(reason) | WhyLeftOut::Missing(reason)) => {
                     skipped.push((change.to_string(), reason.to_owned()));
                 }
             }
@@ -205,7 +205,7 @@ impl Session<'_> {
 
     /// The best change with each other winner that can join it, if any can.
     fn winners_together(&self, ranked: &[(Entrant, Outcome)]) -> Option<Entrant> {
-        let mut winners = ranked.iter().filter(|(_, outcome)| outcome.verdict == Verdict::Faster);
+        let mut winners = ranked.iter().filter(|(_, outcome)| outcome.verdict == TrialVerdict::Faster);
         let best = &winners.next()?.0;
         let mut together: Option<Entrant> = None;
         for (winner, _) in winners {
@@ -215,7 +215,7 @@ impl Session<'_> {
         together
     }
 
-    fn race(&mut self, entrants: &[Entrant], budget: Budget) -> Race {
+    fn race(&mut self, entrants: &[Entrant], budget: RaceBudget) -> Race {
         if !entrants.is_empty() {
             say(format_args!(
                 "memlat: trying {}",
@@ -232,7 +232,7 @@ impl Session<'_> {
         })
     }
 
-    fn time(&mut self, entrant: Option<&Entrant>) -> Result<Usage, RunError> {
+    fn time(&mut self, entrant: Option<&Entrant>) -> Result<RunUsage, RunError> {
         if let Some(entrant) = entrant {
             let limit = Duration::from_secs_f64(HANG_FACTOR * self.slowest) + HANG_EXTRA;
             return self.runner.run(&entrant.line, Some(limit));

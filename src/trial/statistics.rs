@@ -8,7 +8,7 @@
 //! among all of them: evenly among the changes, and for each change half to its last look and half to the earlier ones.
 
 use memlat_analysis::model::statistics::Mean;
-use memlat_reports::trial::{Effect, Ratio, Usage, Verdict};
+use memlat_reports::trial::{Effect, Ratio, RunUsage, TrialVerdict};
 
 /// The chance that any speedup's interval, at any look, misses the truth. Half of such misses are false gains.
 const RISK: f64 = 0.05;
@@ -23,9 +23,9 @@ const PRECISE: f64 = 1.2;
 
 /// The runs of one round.
 #[derive(Clone, Copy, Debug)]
-pub struct Pair {
-    pub unchanged: Usage,
-    pub changed: Usage,
+pub struct PairedRuns {
+    pub unchanged: RunUsage,
+    pub changed: RunUsage,
 }
 
 /// When the measurements are looked at, and how much risk each look may take.
@@ -56,8 +56,8 @@ impl Looks {
 }
 
 /// The effect of a change, with intervals at this risk. It needs two pairs.
-pub fn effect(pairs: &[Pair], risk: f64) -> Option<Effect> {
-    let ratio = |of: fn(&Pair) -> (f64, f64)| {
+pub fn effect(pairs: &[PairedRuns], risk: f64) -> Option<Effect> {
+    let ratio = |of: fn(&PairedRuns) -> (f64, f64)| {
         // A very short run can be charged no CPU time at all.
         let logarithm = |(above, below): (f64, f64)| (above.max(1e-6) / below.max(1e-6)).ln();
         let mean = Mean::of(pairs.iter().map(of).map(logarithm))?;
@@ -71,30 +71,30 @@ pub fn effect(pairs: &[Pair], risk: f64) -> Option<Effect> {
     })
 }
 
-pub fn verdict(speedup: Ratio) -> Verdict {
+pub fn verdict(speedup: Ratio) -> TrialVerdict {
     if speedup.low > NEGLIGIBLE {
-        Verdict::Faster
+        TrialVerdict::Faster
     } else if speedup.high < 1.0 / NEGLIGIBLE {
-        Verdict::Slower
+        TrialVerdict::Slower
     } else if speedup.high < USEFUL {
-        Verdict::NoGain
+        TrialVerdict::NoGain
     } else {
-        Verdict::Unclear
+        TrialVerdict::Unclear
     }
 }
 
 /// Whether more runs would add nothing that matters.
 pub fn is_settled(speedup: Ratio) -> bool {
     match verdict(speedup) {
-        Verdict::Faster => speedup.value / speedup.low <= PRECISE.min(speedup.value.sqrt()),
-        Verdict::Unclear => false,
-        Verdict::NoGain | Verdict::Slower | Verdict::Failed => true,
+        TrialVerdict::Faster => speedup.value / speedup.low <= PRECISE.min(speedup.value.sqrt()),
+        TrialVerdict::Unclear => false,
+        TrialVerdict::NoGain | TrialVerdict::Slower | TrialVerdict::Failed => true,
     }
 }
 
-pub fn mean_usage(runs: &[Usage]) -> Option<Usage> {
-    let mean = |of: fn(&Usage) -> f64| Some(Mean::of(runs.iter().map(of))?.value);
-    Some(Usage {
+pub fn mean_usage(runs: &[RunUsage]) -> Option<RunUsage> {
+    let mean = |of: fn(&RunUsage) -> f64| Some(Mean::of(runs.iter().map(of))?.value);
+    Some(RunUsage {
         wall_seconds: mean(|run| run.wall_seconds)?,
         cpu_seconds: mean(|run| run.cpu_seconds)?,
         peak_bytes: mean(|run| run.peak_bytes as f64)? as u64,

@@ -2,8 +2,10 @@
 
 mod child;
 mod descriptors;
+pub mod rank;
 mod signals;
 mod status;
+pub mod target;
 
 pub use child::{CannotRun, Running, Suspended, Usage, raise_own_limits, restore_inherited_in};
 pub use descriptors::release_inherited_descriptors;

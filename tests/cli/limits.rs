@@ -41,13 +41,13 @@ fn loads(count: usize, values: &[(Column, u64)]) -> Batch {
 /// A folder whose default recording has `copies` of one block of samples.
 fn recorded<'a>(
     header: &Header,
-    notes: impl IntoIterator<Item = &'a Sideband>,
+    sideband: impl IntoIterator<Item = &'a Sideband>,
     samples: &Batch,
     copies: usize,
 ) -> Sandbox {
     let (sandbox, mut encoder) = (Sandbox::new(), Encoder::default());
     let mut writer = Writer::new(sandbox.create("memlat.mlat"), header).unwrap();
-    writer.notes(notes).unwrap();
+    writer.sideband(sideband).unwrap();
     encoder.push(samples, &mut Vec::new());
     repeat_n(&encoder.flush().unwrap(), copies).for_each(|block| writer.block(block).unwrap());
     writer.finish().unwrap();
@@ -89,10 +89,10 @@ fn values_that_no_sample_can_have_are_unknown() {
 }
 
 #[test]
-fn notes_may_compress_to_almost_nothing_but_not_without_end() {
+fn sideband_may_compress_to_almost_nothing_but_not_without_end() {
     let throttled = |times| recorded(&Header::default(), repeat_n(&Sideband::Throttled, times), &loads(1, &[]), 1);
     assert!(stdout(&succeeded(capped(&throttled(80_000), "report"))).contains("throttled 80,000 times"));
-    refuses(&throttled(1_100_000), "report", "1,048,576 notes plus 1");
+    refuses(&throttled(1_100_000), "report", "1,048,576 side-band records plus 1");
     let remark = Sideband::Remark { text: "a".repeat(1 << 20) };
     let sandbox = recorded(&Header::default(), repeat_n(&remark, 80), &loads(1, &[]), 1);
     refuses(&sandbox, "report", "67,108,864 bytes plus 1000");

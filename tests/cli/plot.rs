@@ -29,7 +29,7 @@ pub fn write_without_homes(sandbox: &Sandbox, name: &str) {
 }
 
 /// Writes a fault of process 7 in each of the first 1,000 milliseconds.
-pub fn write_faults(sandbox: &Sandbox, name: &str, notes: &[Sideband]) {
+pub fn write_faults(sandbox: &Sandbox, name: &str, sideband: &[Sideband]) {
     let header = Header { source: Source::Faults, start: Some(0), ..Header::default() };
     let mut writer = mlat::Writer::new(sandbox.create(name), &header).unwrap();
     let (mut batch, mut encoder) = (Batch::default(), mlat::Encoder::default());
@@ -44,7 +44,7 @@ pub fn write_faults(sandbox: &Sandbox, name: &str, notes: &[Sideband]) {
     }
     encoder.push(&batch, &mut Vec::new());
     writer.block(&encoder.flush().unwrap()).unwrap();
-    writer.notes(notes).unwrap();
+    writer.sideband(sideband).unwrap();
     writer.finish().unwrap();
 }
 

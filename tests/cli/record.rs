@@ -113,7 +113,7 @@ fn written_and_lost_samples_add_up_with_a_tiny_ring_and_a_stalled_recorder() {
         assert_eq!(shell.finish(), Some(7));
         let about = sandbox.json(&["report"])["recording"].clone();
         let recording = memlat_analysis::Recording::open(sandbox.path("memlat.mlat")).unwrap();
-        let counts = recording.notes().iter().flat_map(|note| match note {
+        let counts = recording.sideband().iter().flat_map(|record| match record {
             memlat_analysis::model::sideband::Sideband::Counts { values, .. } => values.as_slice(),
             _ => &[],
         });

@@ -79,7 +79,7 @@ fn a_deleted_binary_is_let_go_and_its_successor_gets_its_own_names() {
         let Ok(recording) = Recording::open(sandbox.path("memlat.mlat")) else { return 0 };
         let is_of_job =
             |record: &&Sideband| matches!(record, Sideband::BuildId { file, .. } if file.base_name() == "job");
-        recording.notes().iter().filter(is_of_job).count()
+        recording.sideband().iter().filter(is_of_job).count()
     };
     for run in 1..=2 {
         lines.next().unwrap().unwrap();
@@ -105,7 +105,7 @@ fn mappings_without_samples_do_not_fill_the_recording() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("short_lived.c", &[]);
     sandbox.text(&[&TIMER[..], &["--", &program, "mappings", "45000"]].concat());
-    let records = Recording::open(sandbox.path("memlat.mlat")).unwrap().notes().len();
+    let records = Recording::open(sandbox.path("memlat.mlat")).unwrap().sideband().len();
     assert!(records < 22_000, "{records}");
 }
 

@@ -33,7 +33,7 @@ pub struct CallTree {
 }
 
 /// A call before the cheap ones are left out.
-struct Node<'a> {
+struct CallNode<'a> {
     function: &'a str,
     caller: Option<usize>,
     cost: u128,
@@ -42,14 +42,14 @@ struct Node<'a> {
 impl CallTree {
     /// From stacks as [`stack_costs`](crate::query::stack_costs) gives them. It keeps at most `most` calls.
     pub fn new(stacks: &[(Arc<str>, u128)], most: usize) -> Self {
-        let mut nodes: Vec<Node> = Vec::new();
+        let mut nodes: Vec<CallNode> = Vec::new();
         let mut known: HashMap<(Option<usize>, &str), usize> = HashMap::default();
         let mut leaves = Vec::new();
         for (stack, cost) in stacks {
             let mut caller = None;
             for function in stack.split(';') {
                 let node = *known.entry((caller, function)).or_insert_with(|| {
-                    nodes.push(Node { function, caller, cost: 0 });
+                    nodes.push(CallNode { function, caller, cost: 0 });
                     nodes.len() - 1
                 });
                 nodes[node].cost += cost;
@@ -66,7 +66,7 @@ impl CallTree {
         let mut call_of = vec![None; nodes.len()];
         let mut pending = last_first(None).collect_vec();
         while let Some(node) = pending.pop() {
-            let Node { function, caller, cost } = nodes[node];
+            let CallNode { function, caller, cost } = nodes[node];
             let caller: Option<usize> = caller.and_then(|caller| call_of[caller]);
             let depth = caller.map_or(0, |caller| calls[caller].depth + 1);
             call_of[node] = Some(calls.len());

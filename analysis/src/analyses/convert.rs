@@ -9,7 +9,7 @@ use crate::model::sideband::Sideband;
 use crate::query::Scan;
 use crate::recording::Recording;
 
-/// Resolves every name that a report on the recording can show, and returns them as notes to store.
+/// Resolves every name that a report on the recording can show, and returns them as side-band records to store.
 pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
@@ -26,13 +26,14 @@ pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     [annotate::checksums(recording, &names), names, recording.instructions().resolved(), types].concat()
 }
 
-/// Writes the whole recording to `out`.
-pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
+/// Writes the whole of a scan's one recording to `out`, whatever the filter says.
+pub fn convert(scan: &Scan, out: impl Write) -> io::Result<()> {
+    let [recording] = scan.recordings else { return Err(io::Error::other("a .mlat file holds one recording")) };
     let mut writer = Writer::new(out, &recording.header)?;
-    writer.notes(recording.notes().iter().filter(|note| {
-        !matches!(note, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Types(_) | Sideband::Defect { .. })
+    writer.sideband(recording.sideband().iter().filter(|record| {
+        !matches!(record, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Types(_) | Sideband::Defect { .. })
     }))?;
-    Scan::of(recording).in_order(
+    scan.in_order(
         Columns::STORED,
         <(Encoder, Vec<_>)>::default,
         |(encoder, blocks), batch, _| encoder.push(batch, blocks),
@@ -40,7 +41,7 @@ pub fn convert(recording: &Recording, out: impl Write) -> io::Result<()> {
         |blocks| blocks.iter().try_for_each(|block| writer.block(block)),
     )?;
     let mut closing = resolve_names(recording);
-    closing.extend(recording.defects().into_iter().map(|text| Sideband::Defect { text }));
-    writer.notes(&closing)?;
+    closing.extend(scan.defects(recording).into_iter().map(|text| Sideband::Defect { text }));
+    writer.sideband(&closing)?;
     writer.finish().map(drop)
 }

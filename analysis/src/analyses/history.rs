@@ -102,7 +102,8 @@ impl History {
 
 /// The readings within `steps` of each counter that has any, at most `most` of each.
 pub fn bandwidth(scan: &Scan, steps: &Steps, most: usize) -> BTreeMap<BandwidthCounter, Vec<Reading>> {
-    let has_counts = |recording: &&Recording| recording.notes().iter().any(|it| matches!(it, Sideband::Counts { .. }));
+    let has_counts =
+        |recording: &&Recording| recording.sideband().iter().any(|it| matches!(it, Sideband::Counts { .. }));
     // The counters are the host's, so every rank on it recorded the same.
     let recordings = scan.recordings.iter().filter(has_counts).unique_by(|it| &it.header.host).collect_vec();
     let (first, last) = steps.span();
@@ -111,7 +112,7 @@ pub fn bandwidth(scan: &Scan, steps: &Steps, most: usize) -> BTreeMap<BandwidthC
         let Some(start) = recording.header.start else { continue };
         let host = recording.header.host.as_ref().filter(|_| recordings.len() > 1);
         let mut began = 0.0;
-        for record in recording.notes() {
+        for record in recording.sideband() {
             let Sideband::Counts { time, values } = record else { continue };
             let ended = time.saturating_sub(start) as f64 / 1e9;
             let middle = f64::midpoint(began, ended);

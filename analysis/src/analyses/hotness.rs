@@ -29,14 +29,14 @@ crate::group_key! {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Page {
+struct HotPage {
     region: Region,
     number: u64,
     samples: u64,
     cost: u128,
 }
 
-struct Pool {
+struct PagePool {
     bytes: f64,
     cost: f64,
 }
@@ -60,7 +60,7 @@ impl Hotness {
         let query = scan.loads(Query::of::<(Region, ByPage)>()).only(Condition::known(Column::Page));
         let [groups] = scan.run([query.only(counted.condition())]);
         let total = groups.total();
-        let page = |((region, ByPage { page }), sums): ((Region, ByPage), &Sums)| Page {
+        let page = |((region, ByPage { page }), sums): ((Region, ByPage), &Sums)| HotPage {
             region,
             number: page / PAGE_BYTES,
             samples: sums.samples,
@@ -78,7 +78,7 @@ impl Hotness {
 }
 
 /// `pages` are in order.
-fn pools(pages: &[Page]) -> Vec<Pool> {
+fn pools(pages: &[HotPage]) -> Vec<PagePool> {
     let mut samples = 0;
     let pools = pages.chunk_by(|page, next| {
         samples += page.samples;
@@ -89,11 +89,11 @@ fn pools(pages: &[Page]) -> Vec<Pool> {
         }
         goes_on
     });
-    pools.map(Pool::of).collect()
+    pools.map(PagePool::of).collect()
 }
 
-impl Pool {
-    fn of(pages: &[Page]) -> Self {
+impl PagePool {
+    fn of(pages: &[HotPage]) -> Self {
         let mut gaps = pages.windows(2).map(|pair| pair[1].number - pair[0].number).sorted().collect_vec();
         let median = gaps.get(gaps.len().saturating_sub(1) / 2).copied().unwrap_or(1);
         gaps.retain(|&gap| gap / HOLE_FACTOR <= median);
@@ -110,7 +110,7 @@ impl Pool {
     }
 }
 
-fn curve(mut pools: Vec<Pool>, total: u128) -> Vec<(f64, f64)> {
+fn curve(mut pools: Vec<PagePool>, total: u128) -> Vec<(f64, f64)> {
     pools.sort_by(|a, b| b.heat().total_cmp(&a.heat()).then(a.bytes.total_cmp(&b.bytes)));
     let mut points = Vec::new();
     let mut next = PAGE_BYTES as f64;

@@ -1,7 +1,7 @@
 //! Which loads the home of a page matters for, and how many of those are remote.
 
 use crate::model::header::Source;
-use crate::model::sample::{Column, Reach, to_id};
+use crate::model::sample::{Column, Reach};
 use crate::model::topology::Locality;
 use crate::query::{Condition, Sums};
 
@@ -51,22 +51,12 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// What [`Self::add_group`] needs of a group.
-    pub const COLUMNS: [Column; 2] = [Column::Reach, Column::Locality];
-
     /// Adds loads that count.
     pub fn add(&mut self, locality: Option<Locality>, sums: &Sums) {
         let Some(locality) = locality else { return self.unknown += sums };
         self.placed += sums;
         if locality.is_remote() {
             self.remote += sums;
-        }
-    }
-
-    /// Adds a group whose key starts with [`Self::COLUMNS`], if it counts.
-    pub fn add_group(&mut self, counted: Counted, key: &[u64], sums: &Sums) {
-        if counted.includes(key[0]) {
-            self.add(to_id(key[1]).and_then(|id| Locality::from_repr(id as usize)), sums);
         }
     }
 

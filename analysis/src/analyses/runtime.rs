@@ -47,12 +47,12 @@ pub struct Runtime {
 impl Runtime {
     /// What any process of the recording has loaded, which looks through a wrapper script.
     pub fn of(recording: &Recording) -> Self {
-        Self::from_mappings(mappings(recording.notes()))
+        Self::from_mappings(mappings(recording.sideband()))
     }
 
     /// What one process has loaded since its last exec, or has inherited from its parent.
     pub fn of_process(recording: &Recording, pid: Pid) -> Self {
-        Self::from_mappings(mappings_of(recording.notes(), pid).into_iter())
+        Self::from_mappings(mappings_of(recording.sideband(), pid).into_iter())
     }
 
     fn from_mappings<'a>(mappings: impl Iterator<Item = &'a MmapRecord>) -> Self {

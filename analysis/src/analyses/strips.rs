@@ -108,7 +108,7 @@ impl Extent {
 }
 
 /// A run of sampled addresses, and where in its strip it starts.
-struct Piece {
+struct StripPiece {
     address: u64,
     offset: u64,
 }
@@ -125,7 +125,7 @@ pub struct Strip {
     pub bands: usize,
     band_bytes: u64,
     /// Ascending.
-    pieces: Vec<Piece>,
+    pieces: Vec<StripPiece>,
 }
 
 impl Strip {
@@ -142,7 +142,7 @@ impl Strip {
         let mut pieces = Vec::new();
         let mut bytes = 0_u64;
         for (first, last) in joined {
-            pieces.push(Piece { address: first, offset: bytes });
+            pieces.push(StripPiece { address: first, offset: bytes });
             bytes = bytes.saturating_add(last - first).saturating_add(1);
         }
         let bands = (sums.samples / steps / SAMPLES_PER_CELL).clamp(MIN_BANDS, MAX_BANDS).min(bytes / LINE_BYTES);

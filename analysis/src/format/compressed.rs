@@ -20,7 +20,7 @@ pub enum Compression {
     Zstd,
 }
 
-pub struct Unpacked {
+pub struct Decompressed {
     pub file: File,
     /// Why the end is missing, if it is.
     pub failure: Option<io::Error>,
@@ -45,15 +45,15 @@ impl Compression {
     }
 
     /// Unpacks a whole file, or as much of it as is sound, into an unnamed one.
-    pub fn unpack(self, mut packed: &File) -> Result<Unpacked, Error> {
+    pub fn unpack(self, mut packed: &File) -> Result<Decompressed, Error> {
         packed.rewind()?;
         let (mut decoder, stored_bytes) = (self.decoder(packed)?, packed.metadata()?.len());
         let (mut file, mut buffer, mut unpacked_bytes) = (tempfile::tempfile()?, vec![0; BUFFER_BYTES], 0);
         loop {
             let count = match decoder.read(&mut buffer) {
-                Ok(0) => return Ok(Unpacked { file, failure: None }),
+                Ok(0) => return Ok(Decompressed { file, failure: None }),
                 Ok(count) => count,
-                Err(error) => return Ok(Unpacked { file, failure: Some(error) }),
+                Err(error) => return Ok(Decompressed { file, failure: Some(error) }),
             };
             unpacked_bytes += count as u64;
             limits::EXPANDED_BYTES.check(unpacked_bytes, stored_bytes)?;

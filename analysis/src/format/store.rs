@@ -24,6 +24,6 @@ pub(crate) type FirstPass<'a, T> = Option<&'a (dyn Fn(Contents) -> Option<T> + S
 /// What a file format's reader finds.
 pub(crate) struct Contents {
     pub header: Header,
-    pub notes: Vec<Sideband>,
+    pub sideband: Vec<Sideband>,
     pub store: Box<dyn Store>,
 }

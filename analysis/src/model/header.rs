@@ -44,17 +44,17 @@ impl Source {
 
     /// Whether a sample can have a latency.
     pub fn tells_latency(self) -> bool {
-        self.is_hardware()
+        self.needs_pmu()
     }
 
     /// Whether a sample can say which cache or memory served it, and whether it missed the TLB.
     pub fn tells_level(self) -> bool {
-        self.is_hardware()
+        self.needs_pmu()
     }
 
     /// Whether a sample can say that its line came from another core.
     pub fn tells_snoop(self) -> bool {
-        self.is_hardware()
+        self.needs_pmu()
     }
 
     /// Whether samples show how data is used. A page fault shows only where it was placed.
@@ -68,7 +68,7 @@ impl Source {
     }
 
     /// Whether a PMU takes the samples.
-    pub fn is_hardware(self) -> bool {
+    pub fn needs_pmu(self) -> bool {
         matches!(self, Self::Pebs | Self::Ibs)
     }
 }

@@ -21,9 +21,9 @@ pub const STACK_FRAMES: usize = 127;
 /// Rows and columns that a node matrix shows.
 pub const MATRIX_NODES: usize = 256;
 /// The bytes that compressed data may grow to. Real recordings stay under 100 times their size.
-pub const EXPANDED_BYTES: Allowance = Allowance { what: "bytes", free: BLOCK_BYTES as u64, per_byte: 1000 };
-/// The notes (mappings, forks and so on) that compressed data may hold. They all stay in memory.
-pub const EXPANDED_NOTES: Allowance = Allowance { what: "notes", free: 1 << 20, per_byte: 1 };
+pub const EXPANDED_BYTES: GrowingLimit = GrowingLimit { what: "bytes", free: BLOCK_BYTES as u64, per_byte: 1000 };
+/// The side-band records (mappings, forks and so on) that compressed data may hold. They all stay in memory.
+pub const EXPANDED_SIDEBAND: GrowingLimit = GrowingLimit { what: "side-band records", free: 1 << 20, per_byte: 1 };
 /// How deep brackets, conditions and references to other metrics may nest in a metric's expression.
 pub const EXPRESSION_DEPTH: usize = 128;
 /// Operands in one metric, once the metrics that it refers to are written out.
@@ -33,7 +33,7 @@ pub const EVENT_LIST_BYTES: u64 = 64 << 20;
 
 /// A limit that grows with the input, so that a small file cannot cost what a large one does.
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct GrowingLimit {
     what: &'static str,
     /// So many are allowed at any size.
     pub free: u64,
@@ -41,12 +41,12 @@ pub struct Allowance {
     pub per_byte: u64,
 }
 
-/// Compressed data that holds more than its [`Allowance`].
+/// Compressed data that holds more than its [`GrowingLimit`].
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("it unpacks to more than {} {} plus {} for each stored byte", count(.0.free), .0.what, .0.per_byte)]
-pub(crate) struct Exceeded(Allowance);
+pub(crate) struct Exceeded(GrowingLimit);
 
-impl Allowance {
+impl GrowingLimit {
     pub(crate) fn check(self, found: u64, stored_bytes: u64) -> Result<(), Exceeded> {
         let allowed = stored_bytes.saturating_mul(self.per_byte).saturating_add(self.free);
         if found <= allowed { Ok(()) } else { Err(Exceeded(self)) }

@@ -2,7 +2,7 @@
 
 use super::sideband::Sideband;
 
-/// Fed with notes, it knows how many samples were lost.
+/// Fed with side-band records, it knows how many samples were lost.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Losses {
     exact: Option<u64>,
@@ -18,9 +18,9 @@ impl Losses {
 }
 
 impl<'a> Extend<&'a Sideband> for Losses {
-    fn extend<I: IntoIterator<Item = &'a Sideband>>(&mut self, notes: I) {
-        for note in notes {
-            let (sum, more) = match *note {
+    fn extend<I: IntoIterator<Item = &'a Sideband>>(&mut self, sideband: I) {
+        for record in sideband {
+            let (sum, more) = match *record {
                 Sideband::LostTotal { samples } => (self.exact.get_or_insert(0), samples),
                 Sideband::Lost { records } => (&mut self.overflow, records),
                 Sideband::Dropped { samples } => (&mut self.dropped, samples),

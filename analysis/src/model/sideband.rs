@@ -65,7 +65,7 @@ pub enum Sideband {
         address: u64,
         size: u64,
         frames: Vec<u64>,
-        /// How much these frames had allocated when the block was first sampled. Only sampled blocks have a note.
+        /// How much these frames had allocated when the block was first sampled. Only sampled blocks have a record.
         #[serde(default)]
         held: u64,
     },
@@ -276,7 +276,7 @@ pub struct Count {
 }
 
 impl Sideband {
-    /// When it happened, or 0 for a note that has no time.
+    /// When it happened, or 0 for a record that has no time.
     pub fn time(&self) -> Nanos {
         match self {
             Self::Mmap(MmapRecord { time, .. })

@@ -71,13 +71,13 @@ pub enum BadTerm {
 }
 
 /// One of the values after `=`.
-enum Pattern {
+enum Alternative {
     Exactly(Value),
     Between(u64, u64),
     Text(String, WildMatch),
 }
 
-impl Pattern {
+impl Alternative {
     fn new(key: Key, text: &str) -> Result<Self, BadTerm> {
         let word = text.to_lowercase().replace('_', "-");
         let refuse = |expected: String| BadTerm::Value { key, value: text.to_owned(), expected };
@@ -125,9 +125,10 @@ impl Pattern {
 }
 
 fn equality(key: Key, values: &str, wanted: bool) -> Result<Condition, BadTerm> {
-    let mut patterns: Vec<Pattern> = values.split(',').map(|value| Pattern::new(key, value.trim())).try_collect()?;
+    let mut patterns: Vec<Alternative> =
+        values.split(',').map(|value| Alternative::new(key, value.trim())).try_collect()?;
     // A C++ name can hold commas itself.
-    patterns.extend(Pattern::new(key, values).ok().filter(|pattern| matches!(pattern, Pattern::Text(..))));
+    patterns.extend(Alternative::new(key, values).ok().filter(|pattern| matches!(pattern, Alternative::Text(..))));
     let column = key.parts()[0].column;
     Ok(Condition::with_names(column, move |raw, names| {
         let mut values =

@@ -1,6 +1,7 @@
 //! A question about the samples, and its answer.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -74,14 +75,14 @@ pub struct GroupId {
 
 impl Groups {
     /// The same samples, grouped by only the first `columns` columns.
-    pub fn coarsened(&self, columns: usize) -> Self {
+    pub(crate) fn coarsened(&self, columns: usize) -> Self {
         let mut coarse = GroupTable::new(columns, self.tables[0].keeps_spread);
         self.tables.iter().for_each(|table| coarse.absorb(table));
         Self { columns: self.columns[..columns].to_vec(), tables: vec![coarse] }
     }
 
     /// These samples and those of `finer`, whose columns start with the same ones.
-    pub fn with(&self, finer: &Self) -> Self {
+    pub(crate) fn with(&self, finer: &Self) -> Self {
         let mut both = self.coarsened(self.tables[0].width);
         finer.tables.iter().for_each(|table| both.tables[0].absorb(table));
         both
@@ -113,7 +114,7 @@ impl Groups {
 
     /// A group's values, in the order of the query's columns.
     #[inline]
-    pub fn key(&self, group: GroupId) -> &[u64] {
+    pub(super) fn key(&self, group: GroupId) -> &[u64] {
         self.tables[group.table as usize].key(group.index as usize)
     }
 
@@ -123,15 +124,11 @@ impl Groups {
         &self.tables[group.table as usize].sums[group.index as usize]
     }
 
-    /// A group's latencies. The query must have asked for them.
+    /// A group's latencies. There are none unless the query [asked for them](Query::with_spread).
     #[inline]
     pub fn spread(&self, group: GroupId) -> &Spread {
-        &self.tables[group.table as usize].spreads[group.index as usize]
-    }
-
-    /// Each group's key and sums.
-    pub fn iter(&self) -> impl Iterator<Item = (&[u64], &Sums)> + Clone {
-        self.ids().map(|group| (self.key(group), self.sums(group)))
+        static NONE: LazyLock<Spread> = LazyLock::new(Spread::default);
+        self.tables[group.table as usize].spreads.get(group.index as usize).unwrap_or_else(|| &NONE)
     }
 
     /// Reads a typed key from any group. The key may name the query's columns in any order, and need not name all.
@@ -161,11 +158,6 @@ impl Groups {
     /// The sums of all groups.
     pub fn total(&self) -> Sums {
         self.tables.par_iter().map(|table| table.sums.iter().sum()).collect::<Vec<Sums>>().iter().sum()
-    }
-
-    /// Merges the groups that `coarser` maps to the same key, and drops those that it maps to none.
-    pub fn roll_up<K: Ord>(&self, coarser: impl Fn(&[u64]) -> Option<K>) -> BTreeMap<K, (Sums, Spread)> {
-        self.merge(|group| coarser(self.key(group)))
     }
 
     fn merge<K: Ord>(&self, coarser: impl Fn(GroupId) -> Option<K>) -> BTreeMap<K, (Sums, Spread)> {

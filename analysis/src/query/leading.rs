@@ -79,8 +79,8 @@ fn find_with_width<const WIDTH: usize>(
     limit: usize,
     tie_break: TieBreak,
 ) -> (Groups, Rest) {
-    let order = |a: &Entry<WIDTH>, b: &Entry<WIDTH>| b.cost.cmp(&a.cost).then_with(|| tie_break(&a.key, &b.key));
-    let best_of = |slots: &mut Vec<u32>, mut list: List<WIDTH>| {
+    let order = |a: &KeyCost<WIDTH>, b: &KeyCost<WIDTH>| b.cost.cmp(&a.cost).then_with(|| tie_break(&a.key, &b.key));
+    let best_of = |slots: &mut Vec<u32>, mut list: CostList<WIDTH>| {
         list.merge(slots);
         (list.entries.len(), list.entries.into_iter().k_smallest_by(limit, order).collect_vec())
     };
@@ -95,21 +95,21 @@ fn find_with_width<const WIDTH: usize>(
 }
 
 #[derive(Clone, Copy)]
-struct Entry<const WIDTH: usize> {
+struct KeyCost<const WIDTH: usize> {
     key: [u64; WIDTH],
     cost: u64,
 }
 
 /// Entries in which a key can repeat until they are merged.
 #[derive(Default)]
-struct List<const WIDTH: usize> {
-    entries: Vec<Entry<WIDTH>>,
+struct CostList<const WIDTH: usize> {
+    entries: Vec<KeyCost<WIDTH>>,
     /// How many were left by the last merge.
     merged: usize,
 }
 
-impl<const WIDTH: usize> List<WIDTH> {
-    fn take(&mut self, more: &mut Vec<Entry<WIDTH>>, slots: &mut Vec<u32>) {
+impl<const WIDTH: usize> CostList<WIDTH> {
+    fn take(&mut self, more: &mut Vec<KeyCost<WIDTH>>, slots: &mut Vec<u32>) {
         self.entries.append(more);
         if self.entries.len() >= MIN_MERGED.max(3 * self.merged) {
             self.merge(slots);
@@ -143,8 +143,8 @@ impl<const WIDTH: usize> List<WIDTH> {
 }
 
 /// The first pass.
-fn costs<const WIDTH: usize>(scan: &Scan, query: &Query) -> Vec<List<WIDTH>> {
-    let lists: Vec<Mutex<List<WIDTH>>> = (0..LISTS).map(|_| Mutex::default()).collect();
+fn costs<const WIDTH: usize>(scan: &Scan, query: &Query) -> Vec<CostList<WIDTH>> {
+    let lists: Vec<Mutex<CostList<WIDTH>>> = (0..LISTS).map(|_| Mutex::default()).collect();
     let lock = |list: usize| lists[list].lock().unwrap_or_else(PoisonError::into_inner);
     let by_latency = scan.source().tells_latency();
     let start = || (vec![Vec::new(); LISTS], Vec::new());
@@ -156,7 +156,7 @@ fn costs<const WIDTH: usize>(scan: &Scan, query: &Query) -> Vec<List<WIDTH>> {
             let cost = periods[row] * if by_latency { latencies[row] } else { 1 };
             // The slots of a merge use the low bits.
             let list = (hash(key.into_iter()) >> (u64::BITS - LISTS.ilog2())) as usize;
-            waiting[list].push(Entry { key, cost });
+            waiting[list].push(KeyCost { key, cost });
             if waiting[list].len() == HANDED_OVER {
                 lock(list).take(&mut waiting[list], slots);
             }

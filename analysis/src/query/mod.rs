@@ -5,6 +5,7 @@
 
 mod breakdown;
 mod condition;
+mod damage;
 mod derive;
 mod filter;
 mod frequency;
@@ -27,6 +28,7 @@ mod typed;
 
 pub use breakdown::{Breakdown, FIGURES, figures};
 pub use condition::Condition;
+pub use damage::Damage;
 pub use filter::{BadTerm, Filter, Term};
 pub use groups::{GroupId, Groups, Query};
 pub use key::{Key, UnknownKey};

@@ -9,13 +9,14 @@ use super::condition::{RowMask, Selector};
 use super::derive::{self, Deriver};
 use super::packed::Variations;
 use super::survey;
-use super::tally::Shared;
-use super::{Condition, Filter, Groups, Query};
+use super::tally::SharedTables;
+use super::{Condition, Damage, Filter, Groups, Query};
 use crate::format::store::ChunkReader;
 use crate::model::header::Source;
 use crate::model::ids::{Nanos, PAGE_BYTES};
 use crate::model::limits;
 use crate::model::name::Names;
+use crate::model::quantity::counted;
 use crate::model::sample::{Batch, Column, Columns, Op};
 use crate::recording::{Dataset, Recording};
 
@@ -32,6 +33,8 @@ pub struct Scan<'a> {
     pub interval: Nanos,
     /// The step of [`Column::Offset`], in bytes.
     pub offset_step: u64,
+    /// What its passes could not read.
+    pub damage: Damage,
 }
 
 /// A recording and one of its chunks.
@@ -58,15 +61,15 @@ impl<'a> Worker<'a> {
             step(batch, self.selector.select(batch, RowMask::all(batch.len)));
         });
         if read.is_none() {
-            recording.mark_unreadable(chunk);
+            self.scan.damage.add(recording, chunk);
         }
     }
 }
 
 impl<'a> Scan<'a> {
     /// Every sample of a dataset, with time in steps of a second.
-    pub fn new(dataset: impl Into<Self>) -> Self {
-        dataset.into()
+    pub fn new(dataset: &'a Dataset) -> Self {
+        Self::over(dataset.recordings(), dataset.names())
     }
 
     /// Every sample of one recording, with time in steps of a second.
@@ -75,7 +78,32 @@ impl<'a> Scan<'a> {
     }
 
     fn over(recordings: &'a [Recording], names: &'a Names) -> Self {
-        Self { recordings, names, filter: Filter::default(), interval: 1_000_000_000, offset_step: PAGE_BYTES }
+        Self {
+            recordings,
+            names,
+            filter: Filter::default(),
+            interval: 1_000_000_000,
+            offset_step: PAGE_BYTES,
+            damage: Damage::default(),
+        }
+    }
+
+    /// How many samples the recordings hold, before the filter and without those that turned out damaged.
+    pub fn samples(&self) -> u64 {
+        let sound =
+            |recording: &Recording| recording.samples() - self.damage.in_recording(recording).iter().sum::<u64>();
+        self.recordings.iter().map(sound).fold(0, u64::saturating_add)
+    }
+
+    /// What is missing from one of the recordings, with the damage that this scan has met.
+    pub fn defects(&self, recording: &Recording) -> Vec<String> {
+        let (mut defects, blocks) = (recording.defects(), self.damage.in_recording(recording));
+        if !blocks.is_empty() {
+            let (samples, blocks) =
+                (counted(blocks.iter().sum(), "sample"), counted(blocks.len() as u64, "damaged block"));
+            defects.push(format!("{samples} in {blocks} could not be read"));
+        }
+        defects
     }
 
     /// What took the samples.
@@ -101,7 +129,7 @@ impl<'a> Scan<'a> {
     /// Answers the queries in one pass.
     pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
         let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
-        let shared = queries.each_ref().map(Shared::new);
+        let shared = queries.each_ref().map(SharedTables::new);
         let start = || -> [_; N] {
             std::array::from_fn(|at| (Selector::new(&queries[at].conditions, self.names), shared[at].tally()))
         };
@@ -234,17 +262,5 @@ impl<'a> Scan<'a> {
 
     fn worker(&self, columns: Columns) -> Worker<'_> {
         Worker { scan: self, columns, selector: Selector::new(&self.filter.conditions, self.names), current: None }
-    }
-}
-
-impl<'a> From<&'a Dataset> for Scan<'a> {
-    fn from(dataset: &'a Dataset) -> Self {
-        Self::over(dataset.recordings(), dataset.names())
-    }
-}
-
-impl<'a> From<&'a [Recording; 1]> for Scan<'a> {
-    fn from([recording]: &'a [Recording; 1]) -> Self {
-        Self::of(recording)
     }
 }

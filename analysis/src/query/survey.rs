@@ -33,8 +33,8 @@ pub(super) fn prepare(recording: &Recording, wanted: Columns) {
         recording.patterns.get_or_init(|| patterns(recording));
     }
     if [Column::Type, Column::Field, Column::FieldSize].into_iter().any(|column| columns.contains(column)) {
-        let (modules, symbols) = (&recording.timeline().modules, recording.symbols());
-        recording.types.get_or_init(|| TypeTable::new(modules, recording.notes(), symbols, || accesses(recording)));
+        let (modules, symbols) = (&recording.spaces().modules, recording.symbols());
+        recording.types.get_or_init(|| TypeTable::new(modules, recording.sideband(), symbols, || accesses(recording)));
     }
 }
 
@@ -90,11 +90,11 @@ fn patterns(recording: &Recording) -> Patterns {
     let read = [Space, Ip, Tid, Cpu, Time, Period, Address, Mapping];
     let columns = Columns::of(&read) | Columns::of(&[Column::Access, Column::Reach]);
     let has_cpu_time = recording.header.source.measures_cpu_time();
-    let timeline = recording.timeline();
+    let spaces = recording.spaces();
     let observations = collect(recording, columns, chunks, most_rows, |batch, observations| {
         for (row, &access, &reach) in izip!(0..batch.len, &batch[Column::Access], &batch[Column::Reach]) {
             let [space, ip, thread, cpu, time, period, address, mapping] = read.map(|column| batch[column][row]);
-            let Some(location) = timeline.location_at(SpaceId(space as u32), ip, time) else { continue };
+            let Some(location) = spaces.location_at(SpaceId(space as u32), ip, time) else { continue };
             let access = Access(access);
             observations.push(Observation {
                 location,

@@ -26,14 +26,14 @@ fn shared_table_of(hash: u64) -> usize {
 }
 
 /// What all threads of one query have in common.
-pub struct Shared<'a> {
+pub struct SharedTables<'a> {
     query: &'a Query,
     tables: OnceLock<Vec<Mutex<GroupTable>>>,
 }
 
 /// The samples for one shared table.
 #[derive(Clone, Default)]
-struct Waiting {
+struct PendingSamples {
     /// For each, its key and then one word with its latency and period.
     words: Vec<u64>,
     /// How many groups the table had when this thread last saw it.
@@ -42,18 +42,18 @@ struct Waiting {
 
 /// One thread's part of a query.
 pub struct Tally<'a> {
-    shared: &'a Shared<'a>,
+    shared: &'a SharedTables<'a>,
     own: GroupTable,
     packed: PackedIndex,
     /// By shared table. Empty until the own one is full.
-    waiting: Vec<Waiting>,
+    waiting: Vec<PendingSamples>,
     /// For the batch at hand: each row's hash, and the rows of the own table with their groups.
     hashes: Vec<u64>,
     rows: Vec<u32>,
     groups: Vec<u32>,
 }
 
-impl<'a> Shared<'a> {
+impl<'a> SharedTables<'a> {
     pub fn new(query: &'a Query) -> Self {
         Self { query, tables: OnceLock::new() }
     }
@@ -67,7 +67,7 @@ impl<'a> Shared<'a> {
         tables[number].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, number: usize, waiting: &mut Waiting) {
+    fn add(&self, number: usize, waiting: &mut PendingSamples) {
         let mut table = self.table(number);
         let (width, samples) = (table.width, waiting.words.chunks_exact(table.width + 1));
         let groups: Vec<u32> = samples.clone().map(|sample| table.group_of(sample[..width].iter().copied())).collect();
@@ -162,7 +162,7 @@ impl Tally<'_> {
                     groups.push(group);
                 } else {
                     if waiting.is_empty() {
-                        waiting.resize(SHARED_TABLES, Waiting::default());
+                        waiting.resize(SHARED_TABLES, PendingSamples::default());
                     }
                     let words = &mut waiting[shared_table_of(hash)].words;
                     words.extend(key(row));

@@ -47,7 +47,11 @@ impl Dataset {
     /// Joins recordings that are alike.
     pub fn new(recordings: impl IntoIterator<Item = Recording>) -> Result<Self, Mismatch> {
         let names = Names::default();
-        let recordings: Vec<_> = recordings.into_iter().map(|recording| recording.with_names(&names)).collect();
+        let recordings: Vec<_> = recordings
+            .into_iter()
+            .enumerate()
+            .map(|(position, recording)| recording.in_dataset(position, &names))
+            .collect();
         recordings.array_windows().try_for_each(|[a, b]| check_alike(&a.header, &b.header))?;
         Ok(Self { recordings, names })
     }

@@ -31,17 +31,17 @@ impl Store for MemoryStore {
     }
 
     fn reader(&self) -> Box<dyn ChunkReader + '_> {
-        Box::new(Reader { store: self, copy: Batch::default() })
+        Box::new(MemoryReader { store: self, copy: Batch::default() })
     }
 }
 
 /// Hands out a copy, since a query adds its derived columns to the batch.
-struct Reader<'a> {
+struct MemoryReader<'a> {
     store: &'a MemoryStore,
     copy: Batch,
 }
 
-impl ChunkReader for Reader<'_> {
+impl ChunkReader for MemoryReader<'_> {
     fn read(&mut self, chunk: usize, _: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
         let batch = &self.store.batches[chunk];
         self.copy.clear();

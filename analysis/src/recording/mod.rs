@@ -4,8 +4,7 @@ mod dataset;
 mod memory;
 mod open;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 pub use dataset::{Dataset, Mismatch};
 use memory::MemoryStore;
@@ -22,26 +21,26 @@ use crate::model::warning::{Coverage, Warning};
 use crate::model::ids::Nanos;
 use crate::model::instruction::InstructionInfo;
 use crate::model::memory_speed::MemorySpeed;
-use crate::model::quantity::counted;
 use crate::resolve::footprint::Footprint;
 use crate::resolve::instructions::Instructions;
 use crate::resolve::objects::{Evidence, Object, ObjectId, Objects};
 use crate::resolve::patterns::{Patterns, Profile};
-use crate::resolve::spaces::{SpaceId, Timeline, Window};
+use crate::resolve::spaces::{SpaceId, Spaces, Window};
 use crate::resolve::symbols::{Binaries, ByBuildId, Location, Symbols};
 use crate::resolve::type_table::TypeTable;
 
-/// A `.mlat` or perf.data file. Its notes are in memory; its samples are read for each query.
+/// A `.mlat` or perf.data file. Its side-band records are in memory; its samples are read for each query.
 pub struct Recording {
     /// What was recorded.
     pub header: Header,
     /// By time.
-    notes: Vec<Sideband>,
+    sideband: Vec<Sideband>,
     pub(crate) store: Box<dyn Store>,
-    unreadable_chunks: Mutex<BTreeSet<usize>>,
+    /// Its place in its dataset.
+    pub(crate) position: usize,
     binaries: Arc<dyn Binaries>,
     names: Names,
-    timeline: OnceLock<Timeline>,
+    spaces: OnceLock<Spaces>,
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
     instructions: OnceLock<Instructions>,
@@ -52,16 +51,16 @@ pub struct Recording {
 }
 
 impl Recording {
-    fn new(Contents { header, mut notes, store }: Contents) -> Self {
-        notes.sort_by_key(Sideband::time);
+    fn new(Contents { header, mut sideband, store }: Contents) -> Self {
+        sideband.sort_by_key(Sideband::time);
         Self {
             header,
-            notes,
+            sideband,
             store,
-            unreadable_chunks: Mutex::default(),
+            position: 0,
             binaries: Arc::new(ByBuildId::new(Vec::new())),
             names: Names::default(),
-            timeline: OnceLock::new(),
+            spaces: OnceLock::new(),
             symbols: OnceLock::new(),
             objects: OnceLock::new(),
             instructions: OnceLock::new(),
@@ -77,7 +76,7 @@ impl Recording {
         sideband: Vec<Sideband>,
         batches: impl IntoIterator<Item = &'a Batch>,
     ) -> Self {
-        Self::new(Contents { header, notes: sideband, store: Box::new(MemoryStore::new(batches)) })
+        Self::new(Contents { header, sideband, store: Box::new(MemoryStore::new(batches)) })
     }
 
     /// Looks in `binaries` for names that the recording does not hold. The default is [`ByBuildId`] with no folders.
@@ -85,14 +84,14 @@ impl Recording {
         Self { binaries, ..self.without_resolvers() }
     }
 
-    fn with_names(self, names: &Names) -> Self {
-        Self { names: names.clone(), ..self.without_resolvers() }
+    fn in_dataset(self, position: usize, names: &Names) -> Self {
+        Self { position, names: names.clone(), ..self.without_resolvers() }
     }
 
     /// Forgets all that was resolved, which depends on the binaries and on the table of names.
     fn without_resolvers(self) -> Self {
-        let Self { header, notes, store, binaries, names, .. } = self;
-        Self { binaries, names, ..Self::new(Contents { header, notes, store }) }
+        let Self { header, sideband, store, binaries, names, .. } = self;
+        Self { binaries, names, ..Self::new(Contents { header, sideband, store }) }
     }
 
     /// The texts of the names in its columns and objects.
@@ -101,25 +100,25 @@ impl Recording {
     }
 
     /// Everything but the samples, by time.
-    pub fn notes(&self) -> &[Sideband] {
-        &self.notes
+    pub fn sideband(&self) -> &[Sideband] {
+        &self.sideband
     }
 
     /// Threads and mappings over time.
-    pub(crate) fn timeline(&self) -> &Timeline {
-        self.timeline.get_or_init(|| Timeline::new(&self.notes, &self.names))
+    pub(crate) fn spaces(&self) -> &Spaces {
+        self.spaces.get_or_init(|| Spaces::new(&self.sideband, &self.names))
     }
 
     pub(crate) fn symbols(&self) -> &Symbols {
         self.symbols
-            .get_or_init(|| Symbols::new(&self.timeline().modules, &self.notes, self.binaries.clone(), &self.names))
+            .get_or_init(|| Symbols::new(&self.spaces().modules, &self.sideband, self.binaries.clone(), &self.names))
     }
 
     pub(crate) fn objects(&self) -> &Objects {
         self.objects.get_or_init(|| {
             Objects::new(Evidence {
-                sideband: &self.notes,
-                timeline: self.timeline(),
+                sideband: &self.sideband,
+                spaces: self.spaces(),
                 symbols: self.symbols(),
                 balances_pages: self.header.balances_pages(),
             })
@@ -128,8 +127,8 @@ impl Recording {
 
     /// The object at an address of a space.
     pub(crate) fn object_at(&self, space: SpaceId, address: u64, time: Nanos) -> Option<ObjectId> {
-        let place = (space, self.timeline().mapping_at(space, address, time));
-        self.objects().within((self.timeline(), self.symbols()), place, address, time, &mut Window::default())
+        let place = (space, self.spaces().mapping_at(space, address, time));
+        self.objects().within((self.spaces(), self.symbols()), place, address, time, &mut Window::default())
     }
 
     /// The object that a value of [`Column::Object`](crate::model::sample::Column::Object) stands for.
@@ -138,7 +137,7 @@ impl Recording {
     }
 
     pub(crate) fn instructions(&self) -> &Instructions {
-        self.instructions.get_or_init(|| Instructions::new(&self.timeline().modules, &self.notes))
+        self.instructions.get_or_init(|| Instructions::new(&self.spaces().modules, &self.sideband))
     }
 
     /// What the machine code says about an instruction.
@@ -158,44 +157,36 @@ impl Recording {
 
     /// What the machine's caches and memory gave once the workload had ended, if that was measured.
     pub fn memory_speed(&self) -> Option<&MemorySpeed> {
-        self.notes.iter().find_map(|note| if let Sideband::MemorySpeed(speed) = note { Some(speed) } else { None })
+        self.sideband
+            .iter()
+            .find_map(|record| if let Sideband::MemorySpeed(speed) = record { Some(speed) } else { None })
     }
 
-    pub(crate) fn mark_unreadable(&self, chunk: usize) {
-        self.unreadable_chunks.lock().unwrap_or_else(PoisonError::into_inner).insert(chunk);
-    }
-
-    /// How many chunks turned out unreadable, and how many samples they held.
-    fn unreadable(&self) -> (u64, u64) {
-        let chunks = self.unreadable_chunks.lock().unwrap_or_else(PoisonError::into_inner);
-        (chunks.len() as u64, chunks.iter().map(|&chunk| u64::from(self.store.chunks()[chunk])).sum())
-    }
-
-    /// How many samples it holds, of every operation.
+    /// How many samples it holds, of every operation. Some may turn out damaged: see [`Scan::samples`](crate::query::Scan::samples).
     pub fn samples(&self) -> u64 {
-        self.store.chunks().iter().map(|&samples| u64::from(samples)).sum::<u64>() - self.unreadable().1
+        self.store.chunks().iter().map(|&samples| u64::from(samples)).sum()
     }
 
-    /// The sum of what `pick` finds in the notes, if it finds anything.
+    /// The sum of what `pick` finds in the side-band records, if it finds anything.
     fn total(&self, pick: impl Fn(&Sideband) -> Option<u64>) -> Option<u64> {
-        self.notes.iter().filter_map(pick).reduce(u64::saturating_add)
+        self.sideband.iter().filter_map(pick).reduce(u64::saturating_add)
     }
 
     /// How many samples were taken but never reached the file.
     pub fn lost(&self) -> u64 {
         let mut losses = Losses::default();
-        losses.extend(&self.notes);
+        losses.extend(&self.sideband);
         losses.total()
     }
 
     /// How often the kernel paused sampling because it was too frequent.
     pub fn throttled(&self) -> u64 {
-        self.total(|note| (*note == Sideband::Throttled).then_some(1)).unwrap_or(0)
+        self.total(|record| (*record == Sideband::Throttled).then_some(1)).unwrap_or(0)
     }
 
     /// All the CPU time that the target used while it was recorded, sampled or not.
     pub fn cpu_time(&self) -> Option<Nanos> {
-        self.total(|note| if let Sideband::CpuTime { nanos } = note { Some(*nanos) } else { None })
+        self.total(|record| if let Sideband::CpuTime { nanos } = record { Some(*nanos) } else { None })
     }
 
     /// How many cycles a second the cores made, if that was measured.
@@ -207,34 +198,32 @@ impl Recording {
     pub fn coverage(&self) -> Coverage {
         let coverage =
             |record: &Sideband| if let Sideband::Coverage(coverage) = record { Some(*coverage) } else { None };
-        self.notes.iter().find_map(coverage).unwrap_or_default()
+        self.sideband.iter().find_map(coverage).unwrap_or_default()
     }
 
     /// What went wrong while recording.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        self.notes
+        self.sideband
             .iter()
             .filter_map(|record| if let Sideband::Warning(warning) = record { Some(*warning) } else { None })
     }
 
     /// How long sampling lasted.
     pub fn duration(&self) -> Option<Nanos> {
-        let end = self.notes.iter().rfind(|note| matches!(note, Sideband::Clock { .. }))?.time();
+        let end = self.sideband.iter().rfind(|record| matches!(record, Sideband::Clock { .. }))?.time();
         Some(end.saturating_sub(self.header.start?))
     }
 
     /// What the recorder wants a reader to know.
     pub fn remarks(&self) -> impl Iterator<Item = &str> {
-        self.notes.iter().filter_map(|note| if let Sideband::Remark { text } = note { Some(&**text) } else { None })
+        self.sideband
+            .iter()
+            .filter_map(|record| if let Sideband::Remark { text } = record { Some(&**text) } else { None })
     }
 
-    /// What is missing from the file. Damaged samples show only once a query has read them.
+    /// What opening the file showed to be missing. [`Scan::defects`](crate::query::Scan::defects) adds damaged samples.
     pub fn defects(&self) -> Vec<String> {
-        let noted =
-            self.notes.iter().filter_map(|note| if let Sideband::Defect { text } = note { Some(text) } else { None });
-        let (chunks, samples) = self.unreadable();
-        let unreadable =
-            format!("{} in {} could not be read", counted(samples, "sample"), counted(chunks, "damaged block"));
-        noted.cloned().chain((chunks > 0).then_some(unreadable)).collect()
+        let defect = |record: &Sideband| if let Sideband::Defect { text } = record { Some(text.clone()) } else { None };
+        self.sideband.iter().filter_map(defect).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::Recording;
-use crate::format::compressed::{Compression, Unpacked};
+use crate::format::compressed::{Compression, Decompressed};
 use crate::format::error::Error;
 use crate::format::store::{Contents, FirstPass};
 use crate::format::{mlat, perf_data};
@@ -131,10 +131,12 @@ fn read_compressed<T>(
     packed.rewind()?;
     let prefix = read_prefix(compression.decoder(&packed)?).map_err(|_| Error::Damaged("it cannot be decompressed"))?;
     check_kind(&prefix)?;
-    let Unpacked { file, failure } = compression.unpack(&packed)?;
+    let Decompressed { file, failure } = compression.unpack(&packed)?;
     let (mut contents, answer) = read_file(file, first_pass)?;
     if let Some(error) = failure {
-        contents.notes.push(Sideband::Defect { text: format!("its compressed data is cut off or damaged ({error})") });
+        contents
+            .sideband
+            .push(Sideband::Defect { text: format!("its compressed data is cut off or damaged ({error})") });
     }
     Ok((contents, answer))
 }

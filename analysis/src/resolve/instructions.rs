@@ -18,11 +18,11 @@ const INSTRUCTIONS_PER_RECORD: usize = 1024;
 pub(crate) struct Instructions {
     /// By module.
     files: Vec<FileId>,
-    known: Mutex<Known>,
+    known: Mutex<KnownInstructions>,
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownInstructions {
     instructions: HashMap<Location, Option<Arc<InstructionInfo>>>,
     flows: Vec<(ModuleId, Flow)>,
     kept_steps: usize,
@@ -35,7 +35,7 @@ impl Instructions {
             _ => None,
         });
         let stored = stored.into_group_map();
-        let mut known = Known::default();
+        let mut known = KnownInstructions::default();
         for (index, module) in modules.iter().enumerate() {
             for info in stored.get(&module.file).into_iter().flatten().copied().flatten() {
                 let location = Location { module: ModuleId(index as u32), offset: info.offset };
@@ -73,7 +73,7 @@ impl Instructions {
     }
 }
 
-impl Known {
+impl KnownInstructions {
     fn analyse(&mut self, text: &Text, Location { module, offset }: Location) -> Option<InstructionInfo> {
         let address = text.address_of(offset)?;
         // A window of code serves only the instructions near its middle, whose loops it surely holds.

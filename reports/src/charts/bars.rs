@@ -5,11 +5,11 @@ use memlat_analysis::model::quantity::{counted, percent};
 use memlat_analysis::query::Scan;
 use plotters::style::text_anchor::HPos;
 
-use super::axis::{Axis, Scale};
+use super::axis::{Axis, AxisScale};
 use super::canvas::{self, Area, Font, MARGIN};
-use super::lines::{FOOT, Frame, Legend};
+use super::lines::{FOOT, Legend, SharedTicks};
 use super::palette::{self, Stroke};
-use super::series::{MAX_SERIES, Split};
+use super::series::{MAX_SERIES, SeriesSplit};
 use crate::wording::captions::{self, Labels};
 
 /// Past the first few bars, a smaller share than this counts among the rest.
@@ -33,7 +33,7 @@ pub struct Bars {
 }
 
 impl Bars {
-    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
+    pub(super) fn of(scan: &Scan, split: &SeriesSplit) -> Self {
         let total = &split.breakdown.total;
         let mut rows = split.breakdown.rows().map(|(values, sums, _)| (split.name(&values), *sums)).collect_vec();
         let (mut others, mut rest, _) = split.breakdown.rest().unwrap_or_default();
@@ -59,14 +59,14 @@ pub fn draw(data: &Bars) -> String {
     }
     let row_height = NAME_HEIGHT + BAR_HEIGHT * data.legend.len().max(1) as i32;
     let plot = Area { left: LEFT, top: 0, width: WIDTH, height: row_height * data.rows.len() as i32 + 10 };
-    let shares = Axis::around(Scale::Share, data.rows.iter().flat_map(|row| row.1.iter().copied()));
+    let shares = Axis::around(AxisScale::Share, data.rows.iter().flat_map(|row| row.1.iter().copied()));
     let legend = Legend::of(data.legend.iter().map(String::as_str));
     let colour = |index| palette::category(index, data.legend.len().max(1));
     let legend_left = plot.right() + FIGURE_ROOM;
     canvas::document(&data.labels, (legend_left + legend.width(), plot.bottom() + FOOT), |canvas| {
         canvas
             .line(vec![(plot.left, plot.top), (plot.left, plot.bottom()), (plot.right(), plot.bottom())], Stroke::AXIS);
-        Frame::new((&shares, &shares), plot, Font::TICK).label_x(canvas, plot, plot.width);
+        SharedTicks::new((&shares, &shares), plot, Font::TICK).label_x(canvas, plot, plot.width);
         canvas.text(&data.labels.x, (plot.centre().0, plot.bottom() + FOOT - 20), Font::LABEL, HPos::Center);
         for (row, (name, values)) in (0..).zip(&data.rows) {
             let top = plot.top + row_height * row + NAME_HEIGHT;

@@ -11,7 +11,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use textwrap::core::display_width;
 
 use super::palette::{INK, MUTED, Stroke};
-use crate::text::{printable, shortened};
+use crate::escape::printable;
+use crate::text::shortened;
 use crate::wording::captions::Labels;
 
 pub const MARGIN: i32 = 16;

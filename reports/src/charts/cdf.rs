@@ -2,9 +2,9 @@
 
 use memlat_analysis::query::Scan;
 
-use super::axis::Scale;
+use super::axis::AxisScale;
 use super::lines::LineChart;
-use super::series::{Group, Series, Split};
+use super::series::{Series, SeriesLoads, SeriesSplit};
 use crate::wording::captions::Labels;
 
 /// Cumulative distributions.
@@ -16,8 +16,8 @@ pub struct Cdf {
 }
 
 impl Cdf {
-    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
-        let cumulative = |group: &Group| {
+    pub(super) fn of(scan: &Scan, split: &SeriesSplit) -> Self {
+        let cumulative = |group: &SeriesLoads| {
             let mut reached = 0;
             let points = group.spread.points().into_iter().map(|(latency, weight)| {
                 reached += weight;
@@ -34,7 +34,7 @@ impl Cdf {
 
 /// Each series's share at or below a value, over a logarithmic axis.
 pub fn draw(data: &Cdf) -> String {
-    LineChart::new(&data.labels, (Scale::Log, Scale::Share), &data.series, staircase).render()
+    LineChart::new(&data.labels, (AxisScale::Log, AxisScale::Share), &data.series, staircase).render()
 }
 
 /// A slope between two points would claim values that were never seen.

@@ -11,9 +11,9 @@ use memlat_analysis::query::{Key, Part, Scan, Steps, TooManySteps};
 use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
-use super::axis::{Axis, Scale};
+use super::axis::{Axis, AxisScale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
-use super::lines::{FOOT, Frame, LEGEND_ROW};
+use super::lines::{FOOT, LEGEND_ROW, SharedTicks};
 use super::matrix::{BAR_ROOM, BAR_WIDTH, draw_colour_bar};
 use super::palette::{self, MUTED, UNKNOWN};
 use crate::wording::captions::{self, Labels};
@@ -120,7 +120,7 @@ pub fn draw(data: &Heatmap) -> String {
         |index: usize| Area { left: LEFT, top: (TITLE_HEIGHT + height) * index as i32 + 24, width: WIDTH, height };
     let paints = || data.objects.iter().flat_map(|object| &object.bands).flatten().flatten();
     let amounts = paints().filter_map(|paint| if let Paint::Amount(amount) = paint { Some(*amount) } else { None });
-    let amounts = Axis::around(Scale::Log, amounts);
+    let amounts = Axis::around(AxisScale::Log, amounts);
     let colour = |paint: Paint| match paint {
         Paint::Amount(amount) => palette::shade((amounts.position(amount) * SHADES).round() / SHADES),
         Paint::Category(index) => palette::category(index, data.categories.len()),
@@ -136,7 +136,7 @@ pub fn draw(data: &Heatmap) -> String {
             draw_object(canvas, panel(index), object, colour);
         }
         let time = Axis::between(data.span);
-        Frame::new((&time, &time), whole, Font::TICK).label_x(canvas, whole, WIDTH);
+        SharedTicks::new((&time, &time), whole, Font::TICK).label_x(canvas, whole, WIDTH);
         canvas.text(&data.labels.x, (whole.centre().0, whole.bottom() + FOOT - 20), Font::LABEL, HPos::Center);
         canvas.upright_text(&data.labels.y, (MARGIN + 6, whole.centre().1), Font::LABEL, HPos::Center);
         for (row, &(name, paint)) in (0..).zip(&keys) {

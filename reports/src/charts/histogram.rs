@@ -4,11 +4,11 @@ use itertools::Itertools;
 use memlat_analysis::model::quantity::percent;
 use memlat_analysis::query::Scan;
 
-use super::axis::Scale;
+use super::axis::AxisScale;
 use super::bins::binned;
 use super::lines::LineChart;
 use super::palette::Stroke;
-use super::series::{MAX_OVERLAID_PAIRS, Series, Split};
+use super::series::{MAX_OVERLAID_PAIRS, Series, SeriesSplit};
 use crate::wording::captions::{self, Labels};
 
 /// Distributions over shared bins.
@@ -22,7 +22,7 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    pub(super) fn of(scan: &Scan, split: &Split) -> Self {
+    pub(super) fn of(scan: &Scan, split: &SeriesSplit) -> Self {
         let mut groups = split.measured();
         // In panels of one scale, a small pair's shape would be a flat line.
         let is_each_whole = groups.iter().filter(|group| group.pair.is_some()).count() > MAX_OVERLAID_PAIRS
@@ -52,9 +52,11 @@ pub fn draw(data: &Histogram) -> String {
             filled.filter(|(_, share)| *share > 0.0).map(|(one, share)| format!("{} in {}", percent(share), one.name));
         ((from, to), [format!("{from:.0} to {to:.0}")].into_iter().chain(shares).collect())
     });
-    LineChart::new(&data.labels, (Scale::Log, Scale::Share), &data.series, |shares| outline(&data.edges, shares))
-        .with_tips(tips)
-        .render()
+    LineChart::new(&data.labels, (AxisScale::Log, AxisScale::Share), &data.series, |shares| {
+        outline(&data.edges, shares)
+    })
+    .with_tips(tips)
+    .render()
 }
 
 /// From the first bin that holds anything to the last.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use plotters::style::text_anchor::HPos;
 
-use super::axis::{Axis, Scale, Tick};
+use super::axis::{Axis, AxisScale, Tick};
 use super::canvas::{self, Area, Canvas, Font, MARGIN, Point};
 use super::palette::{FAINT, MUTED, Stroke};
 use super::series::{MAX_OVERLAID_PAIRS, Series};
@@ -45,7 +45,7 @@ impl<'a> LineChart<'a> {
     /// A chart of each series's `outline`, on axes that hold them all.
     pub fn new<T>(
         labels: &'a Labels,
-        (x, y): (Scale, Scale),
+        (x, y): (AxisScale, AxisScale),
         series: &[Series<T>],
         outline: impl Fn(&[T]) -> Vec<(f64, f64)>,
     ) -> Self {
@@ -81,7 +81,7 @@ impl<'a> LineChart<'a> {
         let legend = Legend::of(self.lines.iter().map(|line| &*line.name));
         let legend_left = PLOT.right() + 2 * MARGIN;
         canvas::document(self.labels, (legend_left + legend.width(), PLOT.bottom() + FOOT), |canvas| {
-            let frame = Frame::new((&self.x, &self.y), PLOT, Font::TICK);
+            let frame = SharedTicks::new((&self.x, &self.y), PLOT, Font::TICK);
             frame.grid(canvas, PLOT);
             frame.label_x(canvas, PLOT, PLOT.width);
             frame.label_y(canvas, PLOT);
@@ -107,7 +107,7 @@ impl<'a> LineChart<'a> {
         let font = if across.max(down) > 6 { Font::SMALL } else { Font::TICK };
         let name_width = rows.iter().map(|name| font.width_of(name)).max().unwrap_or(0).min(WIDEST_NAME);
         canvas::document(self.labels, (whole.right() + name_width + MARGIN, whole.bottom() + FOOT), |canvas| {
-            let frame = Frame::new((&self.x, &self.y), panel(0, 0), font);
+            let frame = SharedTicks::new((&self.x, &self.y), panel(0, 0), font);
             for (row, column) in (0..rows.len()).cartesian_product(0..columns.len()) {
                 let is_here = |pair: &(String, String)| pair.0 == rows[row] && pair.1 == columns[column];
                 let area = panel(row, column);
@@ -202,13 +202,13 @@ impl<'a> Legend<'a> {
 }
 
 /// The ticks that all panels of one size share.
-pub struct Frame {
+pub struct SharedTicks {
     x: Vec<Tick>,
     y: Vec<Tick>,
     font: Font,
 }
 
-impl Frame {
+impl SharedTicks {
     pub fn new((x, y): (&Axis, &Axis), area: Area, font: Font) -> Self {
         let x = x.ticks(area.width, |label| font.width_of(label) + font.size);
         Self { x, y: y.ticks(area.height, |_| font.size * 2), font }

@@ -9,7 +9,7 @@ use memlat_analysis::query::table::Value;
 use memlat_analysis::query::{Scan, Spread, Sums};
 use plotters::style::text_anchor::HPos;
 
-use super::axis::{Axis, Scale};
+use super::axis::{Axis, AxisScale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
 use super::palette::{self, FAINT, INK, Stroke};
 use crate::wording::captions::{self, Labels, MatrixView};
@@ -184,7 +184,7 @@ pub fn draw(data: &Matrix) -> String {
     let bar_height = grid.height.clamp(BAR_HEIGHTS.0, BAR_HEIGHTS.1);
     let bar = Area { left: grid.right() + 20, top: grid.top, width: BAR_WIDTH, height: bar_height };
     let values = || data.cells.iter().flatten().filter_map(|cell| cell.value);
-    let colours = Axis::around(if data.colour_is_share { Scale::Share } else { Scale::Linear }, values());
+    let colours = Axis::around(if data.colour_is_share { AxisScale::Share } else { AxisScale::Linear }, values());
     let place = |row: usize, column: usize| Area {
         left: grid.left + style.width * column as i32 + 1,
         top: grid.top + style.height * row as i32 + 1,

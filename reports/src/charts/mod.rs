@@ -29,7 +29,7 @@ use memlat_analysis::analyses::diff::Diff;
 use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::{Key, Scan, TooManySteps};
 pub use series::Series;
-use series::Split;
+use series::SeriesSplit;
 pub use timeline::{Panel, Timeline};
 
 pub use crate::wording::captions::Labels;
@@ -62,8 +62,8 @@ impl Chart {
         Self::distribution(scan, keys, |split| Self::Cdf(Cdf::of(scan, split)))
     }
 
-    fn distribution(scan: &Scan, keys: &[Key], of_latency: impl FnOnce(&Split) -> Self) -> Self {
-        let split = Split::new(scan, keys);
+    fn distribution(scan: &Scan, keys: &[Key], of_latency: impl FnOnce(&SeriesSplit) -> Self) -> Self {
+        let split = SeriesSplit::new(scan, keys);
         if split.breakdown.total.has_latency() { of_latency(&split) } else { Self::Bars(Bars::of(scan, &split)) }
     }
 

@@ -9,7 +9,7 @@ use super::histogram::Histogram;
 use super::lines::Curve;
 use super::matrix::{Cell, Matrix};
 use super::series::Series;
-use crate::probe::{Bandwidth, Figure, Latencies, Measured, Pair, Probe, chain_method};
+use crate::probe::{Bandwidth, Latencies, Pair, PairFigure, PairResult, Probe, chain_method};
 use crate::wording::captions::Labels;
 
 const BINS_PER_DECADE: u32 = 60;
@@ -46,20 +46,20 @@ impl Probe {
     }
 
     /// One figure for each pair, with CPU nodes down and memory nodes across.
-    pub fn matrix(&self, figure: Figure) -> Matrix {
+    pub fn matrix(&self, figure: PairFigure) -> Matrix {
         let (title, method, colour_label) = match figure {
-            Figure::Latency => ("Memory latency between nodes", chain_method(), "Median latency (ns)"),
-            Figure::LoadedLatency => (
+            PairFigure::Latency => ("Memory latency between nodes", chain_method(), "Median latency (ns)"),
+            PairFigure::LoadedLatency => (
                 "Memory latency under load between nodes",
                 format!("{}, while the node's other CPUs read", chain_method()),
                 "Median latency under load (ns)",
             ),
-            Figure::ReadBandwidth => (
+            PairFigure::ReadBandwidth => (
                 "Read bandwidth between nodes",
                 "Sequential reads, one thread per CPU".to_owned(),
                 "Read bandwidth (GB/s)",
             ),
-            Figure::WriteBandwidth => (
+            PairFigure::WriteBandwidth => (
                 "Write bandwidth between nodes",
                 "Sequential stores, one thread per CPU".to_owned(),
                 "Write bandwidth (GB/s)",
@@ -81,7 +81,7 @@ impl Probe {
     }
 
     fn series<T>(&self, points: impl Fn(&Latencies) -> Vec<T>) -> Vec<Series<T>> {
-        let series = |(pair, measured): (&Pair, &Measured)| {
+        let series = |(pair, measured): (&Pair, &PairResult)| {
             let (row, column) = (format!("CPU node {}", pair.cpu_node), format!("memory {}", pair.mem_node));
             Series { name: format!("{row}, {column}"), points: points(&measured.latencies), pair: Some((row, column)) }
         };
@@ -111,8 +111,8 @@ impl Latencies {
     }
 }
 
-impl Measured {
-    fn cell(&self, figure: Figure) -> Cell {
+impl PairResult {
+    fn cell(&self, figure: PairFigure) -> Cell {
         let of_latencies = |latencies: &Latencies| {
             let tail = |percent: u8| format!("p{percent} {:.0}", latencies.quantile(f64::from(percent) / 100.0));
             let median = latencies.quantile(0.5);
@@ -127,10 +127,10 @@ impl Measured {
             }
         };
         let cell = match figure {
-            Figure::Latency => Some(of_latencies(&self.latencies)),
-            Figure::LoadedLatency => self.loaded.as_ref().map(|loaded| of_latencies(&loaded.latencies)),
-            Figure::ReadBandwidth => self.read.map(of_bandwidth),
-            Figure::WriteBandwidth => self.write.map(of_bandwidth),
+            PairFigure::Latency => Some(of_latencies(&self.latencies)),
+            PairFigure::LoadedLatency => self.loaded.as_ref().map(|loaded| of_latencies(&loaded.latencies)),
+            PairFigure::ReadBandwidth => self.read.map(of_bandwidth),
+            PairFigure::WriteBandwidth => self.write.map(of_bandwidth),
         };
         cell.unwrap_or_default()
     }
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_pair_without_figures_is_an_empty_cell() {
-        let matrix = probe().matrix(Figure::Latency);
+        let matrix = probe().matrix(PairFigure::Latency);
         assert_eq!(matrix.columns, ["0", "8"]);
         assert_eq!(matrix.cells[0].iter().map(|cell| cell.value).collect_vec(), [Some(50.0), None]);
     }

@@ -34,28 +34,28 @@ impl<T> Series<T> {
 }
 
 /// The loads that become one series.
-pub struct Group {
+pub struct SeriesLoads {
     name: String,
     pub pair: Option<(String, String)>,
     pub sums: Sums,
     pub spread: Spread,
 }
 
-impl Group {
+impl SeriesLoads {
     pub fn series<T>(&self, points: Vec<T>) -> Series<T> {
         Series { name: self.name.clone(), points, pair: self.pair.clone() }
     }
 }
 
 /// The loads of a chart in groups, costliest first.
-pub struct Split {
+pub struct SeriesSplit {
     keys: Vec<Key>,
     pub breakdown: Breakdown,
     /// Why the groups are not pairs of nodes, if that was not asked for.
     pub remark: &'static str,
 }
 
-impl Split {
+impl SeriesSplit {
     /// By `keys`. Without any, by pair of nodes where that tells samples apart.
     pub fn new(scan: &Scan, keys: &[Key]) -> Self {
         let by = |keys: &[Key], remark| {
@@ -93,10 +93,15 @@ impl Split {
     }
 
     /// The groups that have a latency, and one for the rest. Each name has its share of the loads.
-    pub fn measured(&self) -> Vec<Group> {
+    pub fn measured(&self) -> Vec<SeriesLoads> {
         let group = |name: String, pair, sums: Sums, spread| {
             let share = percent(sums.share(&self.breakdown.total).unwrap_or(0.0));
-            Group { name: format!("{name} ({share}{})", if sums.is_thin() { ", few" } else { "" }), pair, sums, spread }
+            SeriesLoads {
+                name: format!("{name} ({share}{})", if sums.is_thin() { ", few" } else { "" }),
+                pair,
+                sums,
+                spread,
+            }
         };
         let ranked = self.breakdown.rows().map(|(values, sums, spread)| {
             let pair = match &values[..] {

@@ -7,9 +7,9 @@ use memlat_analysis::query::table::Unit;
 use memlat_analysis::query::{Scan, Steps, TooManySteps};
 use plotters::style::text_anchor::HPos;
 
-use super::axis::{Axis, Scale};
+use super::axis::{Axis, AxisScale};
 use super::canvas::{self, Area, Canvas, Font, MARGIN};
-use super::lines::{FOOT, Frame, LEGEND_ROW, Legend, PLOT};
+use super::lines::{FOOT, LEGEND_ROW, Legend, PLOT, SharedTicks};
 use super::palette::Stroke;
 use super::series::Series;
 use crate::text::cell;
@@ -127,20 +127,20 @@ pub fn draw(data: &Timeline) -> String {
             draw_panel(canvas, area, &time, panel);
             legend.draw(canvas, (legend_left, area.top + 6));
         }
-        Frame::new((&time, &time), last, Font::TICK).label_x(canvas, last, last.width);
+        SharedTicks::new((&time, &time), last, Font::TICK).label_x(canvas, last, last.width);
         canvas.text(&data.labels.x, (last.centre().0, last.bottom() + FOOT - 20), Font::LABEL, HPos::Center);
     })
 }
 
 fn draw_panel(canvas: &Canvas, area: Area, time: &Axis, panel: &Panel) {
     let scale = match panel.unit {
-        Unit::Cycles => Scale::Log,
-        Unit::Share => Scale::Share,
-        _ => Scale::Linear,
+        Unit::Cycles => AxisScale::Log,
+        Unit::Share => AxisScale::Share,
+        _ => AxisScale::Linear,
     };
     let shown = &panel.series[..panel.series.len().min(Stroke::DISTINCT)];
     let values = Axis::around(scale, shown.iter().flat_map(|one| &one.points).filter_map(|point| point.1));
-    let frame = Frame::new((time, &values), area, Font::TICK);
+    let frame = SharedTicks::new((time, &values), area, Font::TICK);
     frame.grid(canvas, area);
     frame.label_y(canvas, area);
     canvas.text(&Font::LABEL.fit(&panel.title, area.width), (area.left, area.top - 12), Font::LABEL, HPos::Left);

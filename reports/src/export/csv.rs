@@ -35,17 +35,17 @@ pub fn csv(out: &mut dyn Write, scan: &Scan) -> io::Result<()> {
 
 /// Where a field and its comma lie in [`Lines::text`].
 #[derive(Clone, Copy, Default)]
-struct Field {
+struct CsvCell {
     start: u32,
     length: u32,
 }
 
 /// The fields that one column has had.
 #[derive(Clone, Default)]
-struct Known {
+struct KnownCells {
     /// By value. A length of 0 is not yet known.
-    small: Vec<Field>,
-    large: HashMap<u64, Field>,
+    small: Vec<CsvCell>,
+    large: HashMap<u64, CsvCell>,
 }
 
 /// Lines being written by one thread.
@@ -55,9 +55,9 @@ struct Lines<'a> {
     /// The fields that are remembered, and after them those of the rows at hand.
     text: Vec<u8>,
     /// By part.
-    known: Vec<Known>,
+    known: Vec<KnownCells>,
     /// Of the rows at hand, one row after another.
-    fields: Vec<Field>,
+    fields: Vec<CsvCell>,
     finished: Vec<Vec<u8>>,
 }
 
@@ -68,12 +68,12 @@ fn repeats(part: &Part) -> bool {
 
 impl<'a> Lines<'a> {
     fn new(parts: &'a [Part], names: &'a Names) -> Self {
-        let known = vec![Known::default(); parts.len()];
+        let known = vec![KnownCells::default(); parts.len()];
         Self { parts, names, text: Vec::new(), known, fields: Vec::new(), finished: Vec::new() }
     }
 
     fn add(&mut self, batch: &Batch, rows: &[u32]) {
-        self.fields.resize(rows.len() * self.parts.len(), Field::default());
+        self.fields.resize(rows.len() * self.parts.len(), CsvCell::default());
         for (at, part) in self.parts.iter().enumerate().filter(|(_, part)| repeats(part)) {
             let mut known = std::mem::take(&mut self.known[at]);
             self.fill(at, batch, rows, |text, raw, names| known.field(raw, || push_field(text, part, raw, names)));
@@ -94,7 +94,7 @@ impl<'a> Lines<'a> {
         at: usize,
         batch: &Batch,
         rows: &[u32],
-        mut field_of: impl FnMut(&mut Vec<u8>, u64, &Names) -> Field,
+        mut field_of: impl FnMut(&mut Vec<u8>, u64, &Names) -> CsvCell,
     ) {
         let column = &batch[self.parts[at].column];
         let mut last = None;
@@ -129,14 +129,14 @@ impl<'a> Lines<'a> {
     }
 }
 
-impl Known {
+impl KnownCells {
     #[inline]
-    fn field(&mut self, raw: u64, make: impl FnOnce() -> Field) -> Field {
+    fn field(&mut self, raw: u64, make: impl FnOnce() -> CsvCell) -> CsvCell {
         if raw >= SMALL_VALUES as u64 {
             return *self.large.entry(raw).or_insert_with(make);
         }
         if self.small.len() <= raw as usize {
-            self.small.resize(raw as usize + 1, Field::default());
+            self.small.resize(raw as usize + 1, CsvCell::default());
         }
         let field = &mut self.small[raw as usize];
         if field.length == 0 {
@@ -148,7 +148,7 @@ impl Known {
 
 /// Writes what [`Value`] displays, without the formatting machinery that would take most of an export's time.
 #[inline]
-fn push_field(text: &mut Vec<u8>, part: &Part, raw: u64, names: &Names) -> Field {
+fn push_field(text: &mut Vec<u8>, part: &Part, raw: u64, names: &Names) -> CsvCell {
     let start = text.len();
     match part.value(raw, names) {
         Value::Null => {}
@@ -160,7 +160,7 @@ fn push_field(text: &mut Vec<u8>, part: &Part, raw: u64, names: &Names) -> Field
         value => text.extend(crate::csv::field(&value)),
     }
     text.push(b',');
-    Field { start: start as u32, length: (text.len() - start) as u32 }
+    CsvCell { start: start as u32, length: (text.len() - start) as u32 }
 }
 
 #[inline]

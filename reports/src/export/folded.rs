@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use crate::text::printable;
+use crate::escape::printable;
 
 /// One line for each call stack and its cost.
 pub fn folded(out: &mut dyn Write, stacks: &[(Arc<str>, u128)]) -> io::Result<()> {

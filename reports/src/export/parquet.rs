@@ -11,7 +11,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use super::parquet_chunk::Chunk;
+use super::parquet_chunk::ColumnChunk;
 
 /// Every selected sample, of every operation.
 pub fn parquet(out: &mut (dyn Write + Send), scan: &Scan) -> io::Result<()> {
@@ -30,7 +30,7 @@ fn write(out: &mut (dyn Write + Send), scan: &Scan) -> Result<()> {
     let descriptors = file.schema_descr().columns().to_vec();
     scan.in_order(
         columns,
-        || parts.iter().map(Chunk::new).collect_vec(),
+        || parts.iter().map(ColumnChunk::new).collect_vec(),
         |chunks, batch, rows| {
             for (part, chunk) in parts.iter().zip(chunks) {
                 let column = &batch[part.column];

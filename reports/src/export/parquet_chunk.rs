@@ -21,7 +21,7 @@ use parquet::schema::types::ColumnDescPtr;
 const SCATTERED: [Column; 4] = [Column::Elapsed, Column::Address, Column::Page, Column::Line];
 const ZSTD_LEVEL: i32 = 1;
 
-pub struct Chunk {
+pub struct ColumnChunk {
     part: Part,
     /// For each row, whether it has a value.
     is_known: Vec<bool>,
@@ -33,7 +33,7 @@ pub struct Chunk {
     code_of_value: HashMap<Vec<u8>, u32>,
 }
 
-impl Chunk {
+impl ColumnChunk {
     pub fn new(part: &Part) -> Self {
         let (code_of_raw, code_of_value) = Default::default();
         Self { part: *part, is_known: Vec::new(), values: Vec::new(), codes: Vec::new(), code_of_raw, code_of_value }
@@ -167,7 +167,7 @@ mod tests {
     fn read_back(part: &Part, raw: &[u64]) -> Vec<Option<i64>> {
         let schema = Arc::new(parse_message_type("message m { optional int64 value; }").unwrap());
         let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
-        let mut chunk = Chunk::new(part);
+        let mut chunk = ColumnChunk::new(part);
         raw.chunks(999).for_each(|batch| chunk.extend(batch.iter().copied(), &Names::default()));
         let (bytes, closed) = chunk.finish(&file.schema_descr().column(0)).unwrap();
         let mut group = file.next_row_group().unwrap();

@@ -16,7 +16,7 @@ use memlat_analysis::query::{GroupKey, Key, Query, Scan, Sums};
 use prost::Message;
 
 use super::pprof_messages::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
-use crate::text::printable;
+use crate::escape::printable;
 use crate::wording::captions;
 
 /// What `pprof -tags` lists and `-tagfocus` selects by.
@@ -42,7 +42,7 @@ impl GroupKey for Tags {
 }
 
 /// The loads of one stack that have the same tags. Names are text, since their numbers depend on thread timing.
-struct Row {
+struct StackRow {
     stack: Arc<str>,
     function: Option<Arc<str>>,
     line: Option<Arc<str>>,
@@ -70,7 +70,7 @@ fn figures(scan: &Scan, total: &Sums) -> Vec<Figure> {
 
 /// The tables that samples refer to. An id is an index plus 1.
 #[derive(Default)]
-struct Tables {
+struct ProfileTables {
     strings: IndexSet<String>,
     /// The name and the file.
     functions: IndexSet<(i64, i64)>,
@@ -78,7 +78,7 @@ struct Tables {
     locations: IndexSet<(u64, i64)>,
 }
 
-impl Tables {
+impl ProfileTables {
     fn string(&mut self, text: &str) -> i64 {
         let text = printable(text);
         let known = self.strings.get_index_of(&*text);
@@ -93,7 +93,7 @@ impl Tables {
 }
 
 /// The function that `source_line` lies in, as a stack spells it, with the file and the line.
-fn position(row: &Row) -> Option<(String, &str, i64)> {
+fn position(row: &StackRow) -> Option<(String, &str, i64)> {
     let (file, line) = row.line.as_deref()?.rsplit_once(':')?;
     Some((row.function.as_deref()?.replace(';', ":"), file, line.parse().ok()?))
 }
@@ -102,7 +102,7 @@ fn position(row: &Row) -> Option<(String, &str, i64)> {
 pub fn pprof(out: &mut dyn Write, scan: &Scan) -> io::Result<bool> {
     let [groups] = scan.run([scan.loads(Query::of::<(Code, Tags)>())]);
     let total = groups.total();
-    let rows = groups.typed::<(Code, Tags)>().map(|((code, Tags(tags)), sums)| Row {
+    let rows = groups.typed::<(Code, Tags)>().map(|((code, Tags(tags)), sums)| StackRow {
         stack: scan.names.text_of(code.stack).unwrap_or_default(),
         function: scan.names.text_of(code.function),
         line: scan.names.text_of(code.line),
@@ -119,7 +119,7 @@ pub fn pprof(out: &mut dyn Write, scan: &Scan) -> io::Result<bool> {
         rows.iter().filter_map(position).map(|(function, file, _)| (function, file)).collect();
 
     let figures = figures(scan, &total);
-    let mut tables = Tables::default();
+    let mut tables = ProfileTables::default();
     tables.string("");
     let mut profile = Profile::default();
     for row in &rows {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use memlat_analysis::analyses::cube::{Cube, Detail, Scope};
+use memlat_analysis::analyses::cube::{CellScope, Cube, Detail};
 use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::query::{Scan, Sums};
 
@@ -11,7 +11,7 @@ use super::packed::{PackedTable, TableBuilder};
 
 /// Which sums a table needs. A chart needs only what it draws, and those tables are the longest.
 #[derive(Clone, Copy)]
-enum Needs {
+enum NeededSums {
     All,
     Weight,
     Cost,
@@ -19,7 +19,7 @@ enum Needs {
 
 /// The rows of one kind of detail.
 #[derive(Default)]
-struct Details {
+struct DetailRows {
     table: TableBuilder,
     last_scope: usize,
 }
@@ -28,7 +28,7 @@ pub fn tables(cube: &Cube, scan: &Scan, summary: &Summary) -> BTreeMap<&'static 
     let has_latency = summary.loads.has_latency();
     let mut scopes = TableBuilder::default();
     let mut remote_pairs = HashMap::default();
-    let mut details: BTreeMap<&str, Details> = BTreeMap::new();
+    let mut details: BTreeMap<&str, DetailRows> = BTreeMap::new();
     for (number, cells) in cube.cells().chunk_by(|a, b| a.0 == b.0).enumerate() {
         let scope = &cells[0].0;
         let is_remote = *remote_pairs.entry(scope.nodes()).or_insert_with(|| is_remote(scan, scope));
@@ -46,7 +46,7 @@ pub fn tables(cube: &Cube, scan: &Scan, summary: &Summary) -> BTreeMap<&'static 
         scopes.push(keys, []);
         for &(_, detail, sums) in cells {
             describe(detail, |name, keys, needs| {
-                let Details { table, last_scope } = details.entry(name).or_default();
+                let DetailRows { table, last_scope } = details.entry(name).or_default();
                 let distance = ("scope", Some(number - std::mem::replace(last_scope, number)));
                 table.push(keys.iter().copied().chain([distance]), sums_for(needs, sums, has_latency));
             });
@@ -56,14 +56,14 @@ pub fn tables(cube: &Cube, scan: &Scan, summary: &Summary) -> BTreeMap<&'static 
     details.chain([("scopes", scopes.finish())]).collect()
 }
 
-fn is_remote(scan: &Scan, scope: &Scope) -> Option<bool> {
+fn is_remote(scan: &Scan, scope: &CellScope) -> Option<bool> {
     let [from, home] = scope.nodes();
     let locality = scan.recordings.iter().find_map(|recording| recording.header.topology.locality(from, home?));
     locality.map(|locality| locality.is_remote())
 }
 
 /// Gives `row` the name of a detail's table, its keys there, and the sums that the table needs.
-fn describe(detail: Detail, row: impl FnOnce(&'static str, &[(&'static str, Option<usize>)], Needs)) {
+fn describe(detail: Detail, row: impl FnOnce(&'static str, &[(&'static str, Option<usize>)], NeededSums)) {
     match detail {
         Detail::Code(code) => {
             let keys = [
@@ -73,13 +73,13 @@ fn describe(detail: Detail, row: impl FnOnce(&'static str, &[(&'static str, Opti
                 ("field", code.field.index()),
                 ("pattern", code.pattern().map(|pattern| pattern as usize)),
             ];
-            row("code", &keys, Needs::All)
+            row("code", &keys, NeededSums::All)
         }
-        Detail::Level(level) => row("levels", &[("level", (level > 0).then_some(level.into()))], Needs::All),
-        Detail::Latency(bin) => row("latencies", &[("bin", Some(bin.into()))], Needs::Weight),
-        Detail::Call(call) => row("calls", &[("call", call.index())], Needs::Cost),
+        Detail::Level(level) => row("levels", &[("level", (level > 0).then_some(level.into()))], NeededSums::All),
+        Detail::Latency(bin) => row("latencies", &[("bin", Some(bin.into()))], NeededSums::Weight),
+        Detail::Call(call) => row("calls", &[("call", call.index())], NeededSums::Cost),
         Detail::Address { strip, band } => {
-            row("addresses", &[("strip", strip.index()), ("band", Some(band.into()))], Needs::Cost)
+            row("addresses", &[("strip", strip.index()), ("band", Some(band.into()))], NeededSums::Cost)
         }
         Detail::Contention { line, offset, is_load, is_store, is_hitm } => {
             let keys = [
@@ -89,7 +89,7 @@ fn describe(detail: Detail, row: impl FnOnce(&'static str, &[(&'static str, Opti
                 ("isStore", Some(is_store.into())),
                 ("isHitm", Some(is_hitm.into())),
             ];
-            row("contention", &keys, Needs::All)
+            row("contention", &keys, NeededSums::All)
         }
         Detail::CpuTime { class, verdict, address } => {
             let keys = [
@@ -97,14 +97,14 @@ fn describe(detail: Detail, row: impl FnOnce(&'static str, &[(&'static str, Opti
                 ("verdict", verdict.map(|verdict| verdict as usize)),
                 ("address", address.map(|address| address as usize)),
             ];
-            row("cpuTime", &keys, Needs::All)
+            row("cpuTime", &keys, NeededSums::All)
         }
     }
 }
 
-fn sums_for(needs: Needs, sums: &Sums, has_latency: bool) -> impl Iterator<Item = (&'static str, u128)> {
-    let is_all = matches!(needs, Needs::All);
-    let needs_latency = has_latency && !matches!(needs, Needs::Weight);
+fn sums_for(needs: NeededSums, sums: &Sums, has_latency: bool) -> impl Iterator<Item = (&'static str, u128)> {
+    let is_all = matches!(needs, NeededSums::All);
+    let needs_latency = has_latency && !matches!(needs, NeededSums::Weight);
     let columns = [
         is_all.then_some(("samples", sums.samples.into())),
         (is_all || !needs_latency).then_some(("weight", sums.weight.into())),

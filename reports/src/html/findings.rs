@@ -4,8 +4,9 @@ use maud::{Markup, html};
 use memlat_analysis::analyses::summary::Summary;
 
 use super::report::{LONGEST_TEXT, plain};
+use crate::escape::printable;
 use crate::text::breakdown::about_lines;
-use crate::text::{printable, shortened};
+use crate::text::shortened;
 use crate::wording;
 
 const MAX_FINDINGS: usize = 20;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use memlat_analysis::analyses::annotate;
-use memlat_analysis::analyses::cube::{Cube, DataType, Detail, Field, Function, List};
+use memlat_analysis::analyses::cube::{Costliest, Cube, DataType, Detail, ListedField, ListedFunction};
 use memlat_analysis::analyses::sharing::Line;
 use memlat_analysis::analyses::strips::Strip;
 use memlat_analysis::model::quantity::size;
@@ -13,7 +13,8 @@ use memlat_analysis::query::table::Table;
 use serde_json::{Value, json};
 
 use super::report::{Report, plain};
-use crate::text::{cell, printable, shortened};
+use crate::escape::printable;
+use crate::text::{cell, shortened};
 use crate::wording::{self, names};
 
 /// In characters: what fits a table's cell.
@@ -42,7 +43,7 @@ fn named(name: Option<&str>, without_name: &str, mut more: Value) -> Value {
     more
 }
 
-fn list<T>(list: &List<T>, describe: impl FnMut(&T) -> Value) -> Value {
+fn list<T>(list: &Costliest<T>, describe: impl FnMut(&T) -> Value) -> Value {
     json!({ "items": list.items.iter().map(describe).collect_vec(), "distinct": list.distinct })
 }
 
@@ -79,7 +80,7 @@ fn object(report: &Report, name: &Option<Arc<str>>) -> Value {
     named(name.as_deref(), "unknown", json!({ "size": bytes.map(size) }))
 }
 
-fn function(Function { name, module }: &Function) -> Value {
+fn function(ListedFunction { name, module }: &ListedFunction) -> Value {
     let without_name = module.as_ref().map_or("unknown".to_owned(), |module| format!("unnamed code of {module}"));
     named(name.as_deref(), &without_name, json!({ "module": module.as_deref().map(plain) }))
 }
@@ -95,7 +96,7 @@ fn data_type(report: &Report, DataType { name, size }: &DataType, has_layout: bo
     named(Some(name), "", json!({ "size": size, "layout": shown.collect_vec(), "omittedFields": omitted }))
 }
 
-fn field(Field { of, path }: &Field) -> Value {
+fn field(ListedField { of, path }: &ListedField) -> Value {
     json!({ "path": brief(path), "label": brief(&format!("{}.{path}", names::short(&of.name))) })
 }
 

@@ -23,7 +23,8 @@ use memlat_analysis::model::ids::Nanos;
 use memlat_analysis::query::{Scan, Steps, TooManySteps};
 use report::Report;
 
-use crate::text::{printable, shortened};
+use crate::escape::printable;
+use crate::text::shortened;
 use crate::wording;
 
 const MAX_PAGE_BYTES: usize = 4_900_000;

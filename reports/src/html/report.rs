@@ -6,7 +6,8 @@ use memlat_analysis::analyses::sharing::Sharing;
 use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::query::{Scan, Steps};
 
-use crate::text::{printable, shortened};
+use crate::escape::printable;
+use crate::text::shortened;
 
 /// The nodes that are drawn; `report --by cpu-node,mem-node` has all.
 pub const MAX_NODES: usize = 33;

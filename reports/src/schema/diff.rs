@@ -1,6 +1,6 @@
 //! A comparison as JSON and CSV.
 
-use memlat_analysis::analyses::diff::{Basis, Change, Diff, FindingChange, Side, Subject};
+use memlat_analysis::analyses::diff::{Basis, Change, Diff, DiffSubject, FindingChange, Side};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use serde_json::json;
 
@@ -45,16 +45,18 @@ struct Keys {
 }
 
 impl Keys {
-    fn of(subject: &Subject) -> Self {
+    fn of(subject: &DiffSubject) -> Self {
         let name = || Some(wording::diff::subject(subject).into());
         let none = Self::default();
         match subject {
-            &Subject::Nodes(from, home) => Self { cpu_node: Some(from.into()), mem_node: Some(home.into()), ..none },
-            Subject::Class(class) => Self { class: Some(class.map_or("unsampled", <&str>::from).into()), ..none },
-            Subject::Level(Some(_)) => Self { level: name(), ..none },
-            Subject::Object(Some(_)) => Self { object: name(), ..none },
-            Subject::Function(Some(_)) => Self { function: name(), ..none },
-            Subject::Field(Some((type_name, field))) => {
+            &DiffSubject::Nodes(from, home) => {
+                Self { cpu_node: Some(from.into()), mem_node: Some(home.into()), ..none }
+            }
+            DiffSubject::Class(class) => Self { class: Some(class.map_or("unsampled", <&str>::from).into()), ..none },
+            DiffSubject::Level(Some(_)) => Self { level: name(), ..none },
+            DiffSubject::Object(Some(_)) => Self { object: name(), ..none },
+            DiffSubject::Function(Some(_)) => Self { function: name(), ..none },
+            DiffSubject::Field(Some((type_name, field))) => {
                 Self { type_name: Some(type_name.clone().into()), field: Some(field.clone().into()), ..none }
             }
             _ => none,

@@ -1,7 +1,7 @@
 //! A function's source and instructions, or a type's layout, with their cost.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::annotate::{FieldUse, FunctionAnnotation, SourceFile, TypeAnnotation, Usage};
+use memlat_analysis::analyses::annotate::{FieldUse, FunctionAnnotation, SampleUsage, SourceFile, TypeAnnotation};
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::ids::LINE_BYTES;
 use memlat_analysis::model::quantity::{count, counted, percent};
@@ -20,23 +20,23 @@ const TEXT_WIDTH: usize = 72;
 const GAP: &str = "...";
 
 /// The cells of one listing, of which those columns are shown that say anything.
-struct Listing<'a> {
+struct ListingCells<'a> {
     total: &'a Sums,
     has_nodes: bool,
     rows: Vec<Vec<String>>,
 }
 
-impl Listing<'_> {
+impl ListingCells<'_> {
     fn cost_heads(&self) -> [String; 2] {
         [if self.total.has_latency() { "latency share" } else { "share" }, "mean"].map(str::to_owned)
     }
 
-    fn cost(&self, usage: &Usage) -> [String; 2] {
+    fn cost(&self, usage: &SampleUsage) -> [String; 2] {
         let share = (usage.cost.samples > 0).then(|| percent(usage.cost.cost_share(self.total)));
         [share, usage.cost.mean().map(|mean| count(mean.round() as u64))].map(Option::unwrap_or_default)
     }
 
-    fn place(&self, usage: &Usage) -> [String; 3] {
+    fn place(&self, usage: &SampleUsage) -> [String; 3] {
         let node = usage.mem_node.filter(|_| self.has_nodes).map(|node| node.to_string());
         [usage.pattern.map(|it| it.to_string()), usage.object.as_deref().map(names::short), node]
             .map(Option::unwrap_or_default)
@@ -52,15 +52,16 @@ impl Listing<'_> {
     }
 }
 
-fn data(usage: &Usage) -> String {
+fn data(usage: &SampleUsage) -> String {
     let name = usage.type_name.as_deref().map(names::short);
     name.iter().map(String::as_str).chain(usage.field.as_deref()).join(".")
 }
 
 /// For each of some lines or instructions, whether it is shown.
-fn shown(usages: &[&Usage], annotation: &FunctionAnnotation) -> Vec<bool> {
+fn shown(usages: &[&SampleUsage], annotation: &FunctionAnnotation) -> Vec<bool> {
     let whole = annotation.usage.cost.cost_share(&annotation.total);
-    let is_costly = |usage: &&Usage| usage.is_sampled() && usage.cost.cost_share(&annotation.total) >= COSTLY * whole;
+    let is_costly =
+        |usage: &&SampleUsage| usage.is_sampled() && usage.cost.cost_share(&annotation.total) >= COSTLY * whole;
     let is_near_costly =
         |at: usize| usages[at.saturating_sub(CONTEXT)..usages.len().min(at + CONTEXT + 1)].iter().any(is_costly);
     (0..usages.len()).map(|at| usages.len() <= SHOWN_WHOLE || is_near_costly(at)).collect()
@@ -75,7 +76,7 @@ pub fn function(page: &mut Page, annotation: &FunctionAnnotation, about: &About)
     page.heading(&wording::annotate::function_headline(annotation, about));
     let has_nodes = about.nodes.len() > 1;
     let new_listing = |own: [&str; 3]| {
-        let mut listing = Listing { total: &annotation.total, has_nodes, rows: Vec::new() };
+        let mut listing = ListingCells { total: &annotation.total, has_nodes, rows: Vec::new() };
         let data_heads = heads(["data", "pattern", "object", "node"]);
         listing.rows.push(listing.cost_heads().into_iter().chain(heads(own)).chain(data_heads).collect());
         listing
@@ -108,12 +109,12 @@ pub fn function(page: &mut Page, annotation: &FunctionAnnotation, about: &About)
     }
 }
 
-fn add_row(listing: &mut Listing, own: [String; 3], usage: &Usage) {
+fn add_row(listing: &mut ListingCells, own: [String; 3], usage: &SampleUsage) {
     let row = listing.cost(usage).into_iter().chain(own).chain([data(usage)]).chain(listing.place(usage));
     listing.rows.push(row.collect());
 }
 
-fn source(page: &mut Page, file: &SourceFile, annotation: &FunctionAnnotation, mut listing: Listing) {
+fn source(page: &mut Page, file: &SourceFile, annotation: &FunctionAnnotation, mut listing: ListingCells) {
     let is_shown = shown(&file.lines.iter().map(|line| &line.usage).collect_vec(), annotation);
     let lines = file
         .lines
@@ -144,17 +145,17 @@ fn source(page: &mut Page, file: &SourceFile, annotation: &FunctionAnnotation, m
 pub fn layout(page: &mut Page, annotation: &TypeAnnotation, about: &About) {
     breakdown::about(page, about);
     page.heading(&wording::annotate::type_headline(annotation, about));
-    let mut listing = Listing { total: &annotation.total, has_nodes: about.nodes.len() > 1, rows: Vec::new() };
+    let mut listing = ListingCells { total: &annotation.total, has_nodes: about.nodes.len() > 1, rows: Vec::new() };
     let own = heads(["loads", "stores", "offset", "size", "field", "type", "pattern", "object", "node"]);
     listing.rows.push(listing.cost_heads().into_iter().chain(own).collect());
-    let add = |listing: &mut Listing, own: [String; 4], usage: &Usage| {
+    let add = |listing: &mut ListingCells, own: [String; 4], usage: &SampleUsage| {
         let counts =
             [usage.loads, usage.stores].map(|samples| if samples == 0 { String::new() } else { count(samples) });
         let row = listing.cost(usage).into_iter().chain(counts).chain(own).chain(listing.place(usage));
         listing.rows.push(row.collect());
     };
-    let remark = |listing: &mut Listing, offset: u64, size: String, text: String| {
-        add(listing, [offset.to_string(), size, text, String::new()], &Usage::default());
+    let remark = |listing: &mut ListingCells, offset: u64, size: String, text: String| {
+        add(listing, [offset.to_string(), size, text, String::new()], &SampleUsage::default());
     };
     // The holes that follow opened fields come after those fields' own.
     let (mut line, mut open): (u64, Vec<&FieldUse>) = (0, Vec::new());

@@ -1,11 +1,12 @@
 //! What changed between two sides.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::diff::{Basis, Change, Diff, Figure, Status, SubjectKind};
+use memlat_analysis::analyses::diff::{Basis, Change, Diff, Figure, FoundOn, SubjectKind};
 use memlat_analysis::model::quantity::counted;
 use memlat_analysis::query::table::{Unit, Value};
 
-use super::{Page, cell, printable};
+use super::{Page, cell};
+use crate::escape::printable;
 use crate::wording::{self, captions, diff as words};
 
 /// A part that is a smaller share of its table on both sides is worth a line only if it changed clearly.
@@ -52,13 +53,13 @@ fn findings(page: &mut Page, diff: &Diff) {
     page.heading("Findings");
     for change in &diff.findings {
         let label = match change.status {
-            Status::Gone => "gone:   ",
-            Status::New => "new:    ",
-            Status::Remains => "remains:",
+            FoundOn::Gone => "gone:   ",
+            FoundOn::New => "new:    ",
+            FoundOn::Remains => "remains:",
         };
         page.labelled(label, &wording::findings::headline(&change.finding));
     }
-    if diff.clear_changes() == 0 && diff.findings.iter().any(|change| change.status != Status::Remains) {
+    if diff.clear_changes() == 0 && diff.findings.iter().any(|change| change.status != FoundOn::Remains) {
         page.paragraph("No figure changed clearly, so a finding that came or went may only be near its threshold.");
     }
 }

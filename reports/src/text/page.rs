@@ -7,7 +7,8 @@ use itertools::Itertools;
 use memlat_analysis::query::table::{Table, Unit};
 use textwrap::core::display_width;
 
-use super::{cell, printable};
+use super::cell;
+use crate::escape::printable;
 
 const INDENT: &str = "  ";
 const GAP: &str = "  ";

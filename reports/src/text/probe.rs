@@ -1,6 +1,6 @@
 //! The tables of `memlat probe`.
 
-use crate::probe::{self, Figure, Probe};
+use crate::probe::{self, PairFigure, Probe};
 use itertools::Itertools;
 use memlat_analysis::query::table::{Unit, Value};
 
@@ -30,7 +30,9 @@ pub fn write(page: &mut Page, probe: &Probe) {
             matches!(name, "read_gb_per_s" | "write_gb_per_s" | "threads")
         });
     } else {
-        for figure in [Figure::Latency, Figure::LoadedLatency, Figure::ReadBandwidth, Figure::WriteBandwidth] {
+        for figure in
+            [PairFigure::Latency, PairFigure::LoadedLatency, PairFigure::ReadBandwidth, PairFigure::WriteBandwidth]
+        {
             matrix(page, probe, figure);
         }
     }
@@ -59,7 +61,7 @@ fn pair_rows(page: &mut Page, probe: &Probe, heading: &str, is_shown: fn(&str) -
     page.table(table);
 }
 
-fn matrix(page: &mut Page, probe: &Probe, figure: Figure) {
+fn matrix(page: &mut Page, probe: &Probe, figure: PairFigure) {
     let matrix = probe.matrix(figure);
     page.heading(&format!("{}, CPU nodes down and memory nodes across", matrix.colour_label));
     let mut lines = vec![[String::new()].into_iter().chain(matrix.columns).collect_vec()];

@@ -3,8 +3,9 @@
 use memlat_analysis::model::quantity;
 use memlat_analysis::query::table::{Unit, Value};
 
-use super::{Page, cell, printable};
-use crate::counts::{Count, CountUnit, Exactness, OptionalColumns};
+use super::{Page, cell};
+use crate::counts::{CountRow, CountUnit, Exactness, OptionalColumns};
+use crate::escape::printable;
 
 /// Wide enough for a hundred thousand million, so that the lines of successive intervals align.
 const INTERVAL_VALUE_WIDTH: usize = 15;
@@ -19,7 +20,7 @@ fn figure(value: &Value, unit: &CountUnit) -> String {
     cell(value, unit)
 }
 
-fn verdict(count: &Count, everything_is_machine_wide: bool) -> String {
+fn verdict(count: &CountRow, everything_is_machine_wide: bool) -> String {
     let status = match (count.status, count.coverage) {
         (Exactness::Estimate, Some(coverage)) => format!("estimate from {} of the time", quantity::percent(coverage)),
         (status, _) => <&str>::from(status).replace('-', " "),
@@ -32,7 +33,7 @@ pub fn counts(
     page: &mut Page,
     columns: &OptionalColumns,
     time: f64,
-    counts: &[Count],
+    counts: &[CountRow],
     with_head: bool,
     is_machine_wide: bool,
 ) {

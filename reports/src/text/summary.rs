@@ -11,8 +11,9 @@ use memlat_analysis::model::quantity::{count, percent, size};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
 use memlat_analysis::query::{FIGURES, ObjectUse, Spread, Sums, figures};
 
+use super::Page;
 use super::breakdown::{self, figure_table};
-use super::{Page, printable};
+use crate::escape::printable;
 use crate::wording;
 
 const TOP: usize = 5;

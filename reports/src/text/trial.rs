@@ -2,8 +2,9 @@
 
 use memlat_analysis::model::quantity::{counted, size};
 
-use super::{Page, is_hidden, printable};
-use crate::trial::{Ratio, Row, Trial, Verdict};
+use super::Page;
+use crate::escape::{is_hidden, printable};
+use crate::trial::{Ratio, Trial, TrialRow, TrialVerdict};
 
 /// The ranked changes, then the line to paste.
 pub fn write(page: &mut Page, trial: &Trial) {
@@ -43,7 +44,7 @@ fn conclude(page: &mut Page, trial: &Trial) {
         page.line(&on_one_line(&row.command));
     } else if trial.rows.is_empty() {
         page.heading("There is no change to try here. Name one of your own with --with.");
-    } else if trial.rows.iter().any(|row| row.outcome.verdict == Verdict::Unclear) {
+    } else if trial.rows.iter().any(|row| row.outcome.verdict == TrialVerdict::Unclear) {
         page.heading("Nothing helped clearly. The runs vary too much to rule out a gain from the unclear changes.");
         page.paragraph("More --runs, a larger --budget or a quieter machine would settle it.");
     } else {
@@ -51,7 +52,7 @@ fn conclude(page: &mut Page, trial: &Trial) {
     }
 }
 
-fn cells(row: &Row) -> Vec<String> {
+fn cells(row: &TrialRow) -> Vec<String> {
     let outcome = &row.outcome;
     let mut cells =
         vec![printable(&row.change).into_owned(), outcome.verdict.name().replace('-', " "), outcome.runs.to_string()];

@@ -1,7 +1,7 @@
 //! The sentences of `memlat annotate`.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::annotate::{FunctionAnnotation, NoMatch, SourceState, TypeAnnotation, Usage};
+use memlat_analysis::analyses::annotate::{FunctionAnnotation, NoMatch, SampleUsage, SourceState, TypeAnnotation};
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::quantity::{counted, percent};
 use memlat_analysis::query::Sums;
@@ -12,7 +12,7 @@ pub const NO_BINARY: &str = "Only the sampled instructions are listed, because t
                              name its folder with --symbols.";
 
 /// `41.2% of the CPU time (812 samples)`.
-fn cost(usage: &Usage, total: &Sums, about: &About) -> String {
+fn cost(usage: &SampleUsage, total: &Sums, about: &About) -> String {
     let whole = match total.has_latency() {
         true => "latency of the sampled loads",
         false => about.source.share_of_all(),

@@ -1,6 +1,6 @@
 //! The words of a comparison.
 
-use memlat_analysis::analyses::diff::{Basis, Code, Diff, Figure, Obstacle, Subject};
+use memlat_analysis::analyses::diff::{Basis, Diff, DiffSubject, Figure, Obstacle, StableCode};
 use memlat_analysis::model::quantity::counted;
 use memlat_analysis::query::table::Value;
 
@@ -59,17 +59,19 @@ pub fn method(diff: &Diff) -> &'static str {
 }
 
 /// A subject's name for people.
-pub fn subject(subject: &Subject) -> String {
+pub fn subject(subject: &DiffSubject) -> String {
     match subject {
-        Subject::Class(Some(class)) => cpu_time::class(*class).to_owned(),
-        Subject::Class(None) => "not sampled".to_owned(),
-        &Subject::Nodes(from, home) => format!("CPU node {} → memory node {}", Value::from(from), Value::from(home)),
-        Subject::Level(Some(level)) => level.to_string(),
-        Subject::Object(Some(identity)) => identity.to_string(),
-        Subject::Function(Some(Code::Function(name))) => name.to_string(),
-        Subject::Function(Some(Code::Unnamed(module))) => format!("[{}]", module.trim_matches(['[', ']'])),
-        Subject::Field(Some((type_name, field))) => format!("{type_name}.{field}"),
-        Subject::Overall => "all".to_owned(),
+        DiffSubject::Class(Some(class)) => cpu_time::class(*class).to_owned(),
+        DiffSubject::Class(None) => "not sampled".to_owned(),
+        &DiffSubject::Nodes(from, home) => {
+            format!("CPU node {} → memory node {}", Value::from(from), Value::from(home))
+        }
+        DiffSubject::Level(Some(level)) => level.to_string(),
+        DiffSubject::Object(Some(identity)) => identity.to_string(),
+        DiffSubject::Function(Some(StableCode::Function(name))) => name.to_string(),
+        DiffSubject::Function(Some(StableCode::Unnamed(module))) => format!("[{}]", module.trim_matches(['[', ']'])),
+        DiffSubject::Field(Some((type_name, field))) => format!("{type_name}.{field}"),
+        DiffSubject::Overall => "all".to_owned(),
         _ => Value::Null.to_string(),
     }
 }

@@ -17,7 +17,7 @@ pub const FOOTNOTE: &str = "Shares, means and percentiles are weighted by each s
 /// The words that the page's script puts into its labels.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Words {
+pub struct PageWords {
     /// What rows are ranked by.
     cost: &'static str,
     /// Follows the number of samples that the tables count.
@@ -34,10 +34,10 @@ fn cost(summary: &Summary) -> &'static str {
     if summary.loads.has_latency() { "latency" } else { about::share_of(&summary.about) }
 }
 
-pub fn words(scan: &Scan, summary: &Summary) -> Words {
+pub fn words(scan: &Scan, summary: &Summary) -> PageWords {
     let source = scan.source();
     let leaves_out_hits = summary.matrix.counted() == Counted::PastCaches && source.tells_use();
-    Words {
+    PageWords {
         cost: cost(summary),
         samples: if source.measures_cpu_time() && !summary.about.selects_ops {
             "samples at loads"

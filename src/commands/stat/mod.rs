@@ -13,17 +13,17 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use memlat_analysis::model::quantity;
 use memlat_reports::counts::{Per, mean_of_runs};
 use results::Results;
-use run::Runner;
+use run::StatRunner;
 use strum::VariantArray;
 
-use crate::cli::is_closed_pipe;
 use crate::count::{CountOptions, CountPlan, CountSelection, Overflow, Readout};
+use crate::error::is_closed_pipe;
 use crate::events::{Catalog, EventsDir};
 use crate::kernel::Linux;
 use crate::machine::Machine;
 use crate::output::{OutputArgs, Sink, say};
-use crate::rank;
-use crate::target::{PidList, Target};
+use crate::workload::rank;
+use crate::workload::target::{PidList, Target};
 use crate::workload::{raise_own_limits, release_inherited_descriptors};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
@@ -136,7 +136,7 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
     let plan = CountPlan::new(&Linux, machine, selection)?;
     // Opening a FIFO waits for its reader, so it comes before signals are caught.
     let sink = args.sink()?;
-    let mut runner = Runner::new(args, &plan)?;
+    let mut runner = StatRunner::new(args, &plan)?;
     let results = Results { args, plan: &plan };
     let written = if args.interval.is_some() {
         runner.start(0)?;
@@ -160,7 +160,7 @@ pub fn run(args: &Args, sysroot: &Path) -> Result<u8> {
 }
 
 /// One reading for each repetition. The last run of the command may still be going.
-fn repeat(runner: &mut Runner, plan: &CountPlan, times: u32) -> Result<Vec<Readout>> {
+fn repeat(runner: &mut StatRunner, plan: &CountPlan, times: u32) -> Result<Vec<Readout>> {
     let mut readings: Vec<Readout> = Vec::new();
     for (time, pass) in itertools::iproduct!(0..times, 0..plan.passes()) {
         let is_last = (time + 1, pass + 1) == (times, plan.passes());

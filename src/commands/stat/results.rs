@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use itertools::Itertools;
 use memlat_analysis::model::quantity;
-use memlat_reports::counts::{Count, OptionalColumns};
+use memlat_reports::counts::{CountRow, OptionalColumns};
 use memlat_reports::json::Extras;
 use memlat_reports::text::{Page, stat};
 use serde_json::json;
@@ -13,7 +13,7 @@ use serde_json::json;
 use super::Args;
 use crate::count::{self, CountPlan};
 use crate::output::{Format, Sink, say};
-use crate::target::Target;
+use crate::workload::target::Target;
 
 pub(super) struct Results<'a> {
     pub args: &'a Args,
@@ -21,7 +21,7 @@ pub(super) struct Results<'a> {
 }
 
 impl Results<'_> {
-    pub fn write(&self, sink: Sink, subject: &str, counts: &[Count], runs: usize) -> Result<()> {
+    pub fn write(&self, sink: Sink, subject: &str, counts: &[CountRow], runs: usize) -> Result<()> {
         let columns = OptionalColumns::of(counts, self.args.per, false);
         let text = |page: &mut Page| {
             let repeated = (runs > 1).then(|| format!(", {}", quantity::counted(runs as u64, "run")));
@@ -43,12 +43,12 @@ impl Results<'_> {
     }
 
     /// Text and CSV appear as they are counted. JSON is one object, so it comes at the end.
-    pub fn stream(&self, sink: Sink, intervals: impl Iterator<Item = (f64, Vec<Count>)>) -> Result<()> {
+    pub fn stream(&self, sink: Sink, intervals: impl Iterator<Item = (f64, Vec<CountRow>)>) -> Result<()> {
         let mut intervals = intervals.peekable();
         let columns = OptionalColumns::of(intervals.peek().map_or(&[], |first| &first.1), self.args.per, true);
         let (format, empty_page) = (self.args.output.format(), sink.page());
         // The highest value of each name and status is all that the notes need.
-        let mut notable: Vec<Count> = Vec::new();
+        let mut notable: Vec<CountRow> = Vec::new();
         let mut kept = Vec::new();
         let sink = if format == Format::Json { sink } else { sink.put_in_place()? };
         sink.write(|out| -> io::Result<()> {
@@ -91,7 +91,7 @@ impl Results<'_> {
         Ok(())
     }
 
-    fn write_notes(&self, page: &mut Page, counts: &[Count]) {
+    fn write_notes(&self, page: &mut Page, counts: &[CountRow]) {
         for (index, note) in count::notes(self.plan, counts).iter().enumerate() {
             if index == 0 {
                 page.heading("Notes");
@@ -108,14 +108,14 @@ impl Results<'_> {
     }
 
     /// CSV has no place for them, and they must not end up among its rows on standard error.
-    fn say_notes_beside_csv(&self, counts: &[Count]) {
+    fn say_notes_beside_csv(&self, counts: &[CountRow]) {
         let shares_stderr = self.args.output.output.is_none() && !self.args.command.is_empty();
         if self.args.output.format() == Format::Csv && !shares_stderr {
             count::notes(self.plan, counts).iter().for_each(|note| say(format_args!("note: {note}")));
         }
     }
 
-    fn extras(&self, counts: &[Count], runs: usize) -> Extras {
+    fn extras(&self, counts: &[CountRow], runs: usize) -> Extras {
         let notes =
             count::notes(self.plan, counts).into_iter().map(|note| json!({"text": note.cause, "try": note.remedies}));
         vec![
@@ -127,7 +127,7 @@ impl Results<'_> {
         ]
     }
 
-    fn next_command(&self, counts: &[Count]) -> Option<String> {
+    fn next_command(&self, counts: &[CountRow]) -> Option<String> {
         let target = match self.args.target() {
             Target::Command => {
                 format!("-- {}", shell_words::join(self.args.command.iter().map(|word| word.to_string_lossy())))

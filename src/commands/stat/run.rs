@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::Args;
 use crate::count::{CountPlan, Counters, Readout};
 use crate::kernel::{Linux, LinuxEvent};
-use crate::target::Found;
+use crate::workload::target::Found;
 use crate::workload::{Interrupt, Running, Signals, Status, Suspended};
 
 /// How often attached processes and cgroups are checked for having ended.
 const LIVENESS_CHECK: Duration = Duration::from_millis(20);
 
-pub(super) struct Runner<'a> {
+pub(super) struct StatRunner<'a> {
     args: &'a Args,
     plan: &'a CountPlan<'a>,
     signals: Signals,
@@ -27,7 +27,7 @@ pub(super) struct Runner<'a> {
     status: Status,
 }
 
-impl<'a> Runner<'a> {
+impl<'a> StatRunner<'a> {
     pub fn new(args: &'a Args, plan: &'a CountPlan) -> Result<Self> {
         Ok(Self {
             args,

@@ -65,7 +65,7 @@ fn offcore_masks_are_limited() {
     for (name, most) in [("nehalem-ep", 1), ("skylake-sp", 2)] {
         let model = Model::new(name);
         let outcome = count(&model, CountOptions::default(), &events(most), |event| event.attr.encoding.config[1]);
-        assert!(outcome.counts.iter().map(Count::number).eq((1..=most).map(|mask| Some(mask as f64))));
+        assert!(outcome.counts.iter().map(CountRow::number).eq((1..=most).map(|mask| Some(mask as f64))));
         assert!(refusal(&model, CountOptions::default(), &events(most + 1)).contains("two offcore response masks"));
     }
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use memlat_fixtures::platform::Platform;
-use memlat_reports::counts::{Count, Exactness};
+use memlat_reports::counts::{CountRow, Exactness};
 
 use super::*;
+use crate::error::Problem;
 use crate::events::{Catalog, EventsDir};
 use crate::kernel::Subject;
 use crate::kernel::test_kernel::{Model, Opened, TestKernel};
-use crate::problem::Problem;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 const COMMAND: Found = Found::Command(4242);
 const SECOND: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ fn plan<'a>(
 type OpenGroup = (u32, Option<u32>, Vec<u64>);
 
 struct Outcome {
-    counts: Vec<Count>,
+    counts: Vec<CountRow>,
     /// The hardware groups of every pass.
     groups: Vec<OpenGroup>,
     notes: String,

@@ -9,7 +9,7 @@ pub const MEMORY_BOUND: &str = "memory_bound";
 pub(super) const TOPDOWN_CHECKS: &[&str] =
     &["frontend_bound", "bad_speculation", "retiring", BACKEND_BOUND, "slots_accounted", "1 / slots_accounted"];
 
-pub(super) struct Row {
+pub(super) struct MetricRow {
     pub name: &'static str,
     pub group: Option<&'static str>,
     pub unit: &'static str,
@@ -22,8 +22,8 @@ pub(super) struct Row {
 type Expressions = &'static [(Generations, &'static str)];
 
 /// A value that only other metrics use.
-const fn step(name: &'static str, expressions: Expressions) -> Row {
-    Row { name, group: None, unit: "", is_extra: false, description: "", expressions }
+const fn step(name: &'static str, expressions: Expressions) -> MetricRow {
+    MetricRow { name, group: None, unit: "", is_extra: false, description: "", expressions }
 }
 
 const fn metric(
@@ -31,12 +31,12 @@ const fn metric(
     name: &'static str,
     description: &'static str,
     expressions: Expressions,
-) -> Row {
-    Row { name, group: Some(group), unit, is_extra: false, description, expressions }
+) -> MetricRow {
+    MetricRow { name, group: Some(group), unit, is_extra: false, description, expressions }
 }
 
-const fn extra(row: Row) -> Row {
-    Row { is_extra: true, ..row }
+const fn extra(row: MetricRow) -> MetricRow {
+    MetricRow { is_extra: true, ..row }
 }
 
 const LOADS: (&str, &str) = (NUMA, "loads");
@@ -48,7 +48,7 @@ const SLOTS_GROUP: Generations = SUNNY_COVE | GOLDEN_COVE | OTHER;
 const INTEL_TOPDOWN: Generations = FOUR_SLOTS | SLOTS_GROUP | SRF;
 
 #[rustfmt::skip]
-pub(super) const METRICS: &[Row] = &[
+pub(super) const METRICS: &[MetricRow] = &[
     metric(LOADS, "local_dram_loads", "Demand loads served by local DRAM; prefetches and stores are not counted", &[
         (NHM_EP, "MEM_UNCORE_RETIRED.LOCAL_DRAM"),
         (NHM_EX, "OFFCORE_RESPONSE.DEMAND_DATA_RD.LOCAL_DRAM"),

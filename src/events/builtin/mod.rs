@@ -90,7 +90,7 @@ impl BuiltIn {
                 description: description.to_owned(),
             }));
         }
-        let metric = |row: &metrics::Row| {
+        let metric = |row: &metrics::MetricRow| {
             let &(_, expression) = row.expressions.iter().find(|(generations, _)| generations & generation != 0)?;
             let unit = CountUnit::from(row.unit);
             Some(Metric {
@@ -114,8 +114,9 @@ impl BuiltIn {
 
     /// The group that this name means or belongs to on some processor.
     pub fn group_of(name: &str) -> Option<&'static str> {
-        let is_meant =
-            |row: &&metrics::Row| row.group.into_iter().chain([row.name]).any(|own| own.eq_ignore_ascii_case(name));
+        let is_meant = |row: &&metrics::MetricRow| {
+            row.group.into_iter().chain([row.name]).any(|own| own.eq_ignore_ascii_case(name))
+        };
         metrics::METRICS.iter().find(is_meant)?.group
     }
 }

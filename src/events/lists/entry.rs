@@ -56,13 +56,13 @@ pub(super) struct Entry<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 #[derive(serde::Deserialize)]
 #[serde(untagged)]
-enum Scalar<'a> {
+enum JsonScalar<'a> {
     #[serde(borrow)]
     Text(Cow<'a, str>),
     Other(serde_json::Value),
 }
 
-impl<'a> Scalar<'a> {
+impl<'a> JsonScalar<'a> {
     fn text(self) -> Cow<'a, str> {
         match self {
             Self::Text(text) => text,
@@ -85,7 +85,7 @@ impl<'a, 'de: 'a> Deserialize<'de> for Entry<'a> {
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
                 let mut fields = Vec::with_capacity(24);
-                while let Some((name, value)) = map.next_entry::<Scalar, Scalar>()? {
+                while let Some((name, value)) = map.next_entry::<JsonScalar, JsonScalar>()? {
                     fields.push((name.text(), value.text()));
                 }
                 Ok(Entry(fields))

@@ -16,8 +16,8 @@ use regex_lite::Regex;
 use serde::Deserialize;
 
 use super::{Definition, Metric};
+use crate::error::Problem;
 use crate::machine::Folder;
-use crate::problem::Problem;
 
 /// Where the mapfile is, below the folders that people point to.
 const MAPFILES: [&str; 4] =

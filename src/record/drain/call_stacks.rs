@@ -3,13 +3,13 @@
 //! The kernel gives its own part, and a chain that it made by following frame pointers. That chain is used only where the
 //! unwinder cannot go on: in code without tables, such as Go's or a JVM's, and beyond the copy of the stack.
 
-use memlat_analysis::format::decode::Variable;
+use memlat_analysis::format::decode::VariableFields;
 use memlat_analysis::model::ids::VirtAddr;
 use memlat_analysis::model::limits::STACK_FRAMES;
 use memlat_analysis::model::sample::{Batch, Column, to_id};
 
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::record::unwind::{End, Snapshot, Unwinder, Walk};
+use crate::record::unwind::{End, Snapshot, Unwinder, Unwound};
 
 #[derive(Default)]
 pub struct CallStacks {
@@ -21,7 +21,7 @@ impl CallStacks {
     pub fn unwind<'a>(
         &mut self,
         batch: &mut Batch,
-        variable: impl Iterator<Item = Variable<'a>>,
+        variable: impl Iterator<Item = VariableFields<'a>>,
         spaces: &AddressSpaces,
     ) {
         let decoded = std::mem::take(&mut batch.frames);
@@ -56,7 +56,7 @@ impl CallStacks {
 }
 
 /// The part of the frame-pointer chain that comes after the walk, if the two can be shown to meet.
-fn continuation<'a>(walk: &Walk, snapshot: &Snapshot, chain: &'a [u64]) -> &'a [u64] {
+fn continuation<'a>(walk: &Unwound, snapshot: &Snapshot, chain: &'a [u64]) -> &'a [u64] {
     // With recursion an address is in the chain as often as in the walk.
     let position = |address: u64, earlier: &[u64]| {
         let repeats = earlier.iter().filter(|&&frame| frame == address).count();
@@ -88,7 +88,7 @@ mod tests {
         let snapshot =
             Snapshot { pid: 1, time: 1, instruction: 5, stack_pointer: 800, frame_pointer: 900, stack: &stack };
         let rest = |callers: &[u64], end| {
-            let walk = Walk { callers: callers.to_vec(), end, is_at_sampled_frame_pointer: false };
+            let walk = Unwound { callers: callers.to_vec(), end, is_at_sampled_frame_pointer: false };
             continuation(&walk, &snapshot, &[10, 20, 20, 30, 40])
         };
         let no_table = |pointer| End::NoTable { frame_pointer: Some(pointer) };

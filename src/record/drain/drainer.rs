@@ -15,9 +15,9 @@ use super::first_touch::FirstTouches;
 use super::generated_code::GeneratedCode;
 use super::newcomers::Newcomers;
 use super::short_threads::Thinner;
-use super::sink::Sink;
-use super::tally::Tally;
-use crate::numa;
+use super::sink::RecordSink;
+use super::tally::RecordTally;
+use crate::machine::numa;
 use crate::record::heap;
 use crate::record::process::address_spaces::AddressSpaces;
 use crate::record::process::homes::Lookups;
@@ -39,7 +39,7 @@ pub struct Shared<'a> {
     pub spaces: &'a AddressSpaces,
     /// Set once so many processes have started that not all are kept.
     pub newcomers: Option<&'a Newcomers>,
-    pub sink: &'a dyn Sink,
+    pub sink: &'a dyn RecordSink,
 }
 
 /// What a drainer has after a round, beside its samples.
@@ -48,7 +48,7 @@ pub struct Digest {
     pub needs: Needs,
     pub touches: Vec<Touch>,
     pub sampled: HashSet<Pid>,
-    pub tally: Tally,
+    pub tally: RecordTally,
 }
 
 pub struct Drainer<'a> {
@@ -119,7 +119,7 @@ impl<'a> Drainer<'a> {
         let mut sideband = Vec::new();
         self.rows.clear();
         let split = decoder
-            .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| sideband.extend(decoder.note(record)));
+            .split(&self.bytes, self.bytes.len(), &mut self.rows, |record| sideband.extend(decoder.sideband(record)));
         if split.unreadable > 0 {
             sideband.push(Sideband::Dropped { samples: split.unreadable });
         }
@@ -200,11 +200,11 @@ impl<'a> Drainer<'a> {
         });
     }
 
-    fn take_samples(&mut self, shared: &Shared) -> Tally {
+    fn take_samples(&mut self, shared: &Shared) -> RecordTally {
         let Self { bytes, rows, scratch, pending: batch, .. } = self;
         let Shared { decoder, spaces, .. } = *shared;
         decoder.fill(bytes, rows, Columns::STORED, scratch, batch);
-        let mut tally = Tally { taken: batch.len as u64, ..Tally::default() };
+        let mut tally = RecordTally { taken: batch.len as u64, ..RecordTally::default() };
         if self.plan.design.ldlat.is_some() {
             tally.any_address = batch[Column::Address].iter().any(|&address| address != 0);
             tally.any_latency = batch[Column::Latency].iter().any(|&latency| latency != 0);

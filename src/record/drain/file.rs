@@ -18,7 +18,7 @@ use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::resolve::symbols::Binaries;
 
 use super::destination::{Destination, Output};
-use super::sink::{Beginning, Sink};
+use super::sink::{Beginning, RecordSink};
 use crate::output::{self, say};
 
 /// How many parcels may wait for the disk. After that the rings fill, and the kernel counts what is lost.
@@ -72,7 +72,7 @@ impl FileSink {
             // Opened anew, because reading must not move the writer's position.
             let reopen = |file: &File| Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
             if let Some(recording) = destination.regular_file().and_then(reopen) {
-                writer.notes(&resolve_names(&recording.with_binaries(binaries)))?;
+                writer.sideband(&resolve_names(&recording.with_binaries(binaries)))?;
             }
             writer.finish()
         };
@@ -83,7 +83,7 @@ impl FileSink {
     }
 }
 
-impl Sink for FileSink {
+impl RecordSink for FileSink {
     /// Writes the header, which also finds a full disk before the workload starts.
     fn begin(&mut self, beginning: Beginning) -> Result<()> {
         let writer = self.destination.create().and_then(|output| Writer::new(output, &beginning.header));
@@ -139,7 +139,7 @@ fn write_parcels(
 ) -> io::Result<Writer<Output>> {
     let mut last_sync = Instant::now();
     for Parcel { sideband, blocks } in parcels {
-        writer.notes(&sideband)?;
+        writer.sideband(&sideband)?;
         for block in &blocks {
             writer.block(block)?;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use memlat_analysis::format::decode::Variable;
+use memlat_analysis::format::decode::VariableFields;
 use memlat_analysis::model::ids::{CpuId, PAGE_BYTES};
 use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::Touch;
@@ -20,7 +20,7 @@ const LONGEST_LOOP: u64 = 256;
 /// How many arrays a thread can fill side by side and still have its touches merged.
 const MAX_STRETCHES: usize = 16;
 
-/// Turns fault samples into notes. Each draining thread has its own.
+/// Turns fault samples into side-band records. Each draining thread has its own.
 #[derive(Default)]
 pub struct FirstTouches {
     unwinder: Unwinder,
@@ -31,7 +31,7 @@ impl FirstTouches {
     pub fn touches<'a>(
         &mut self,
         batch: &Batch,
-        variable: impl Iterator<Item = Variable<'a>>,
+        variable: impl Iterator<Item = VariableFields<'a>>,
         spaces: &AddressSpaces,
     ) -> Vec<Touch> {
         let mut last: Option<(Snapshot, Vec<u64>)> = None;
@@ -48,7 +48,7 @@ impl FirstTouches {
 fn touch<'a>(
     batch: &Batch,
     row: usize,
-    variable: Variable<'a>,
+    variable: VariableFields<'a>,
     spaces: &AddressSpaces,
     unwind: impl FnOnce(Snapshot<'a>) -> Vec<u64>,
 ) -> Option<Touch> {

@@ -10,7 +10,7 @@ use memlat_analysis::model::instruction::{InstructionInfo, ModuleInstructions};
 use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::{FileId, Sideband};
 use memlat_analysis::resolve::code::sampled::LOOP_REACH;
-use memlat_analysis::resolve::code::{Code, Flow, Function};
+use memlat_analysis::resolve::code::{CodeBytes, Flow, Function};
 
 use crate::record::process::address_spaces::AddressSpaces;
 use crate::record::process::memory::ProcessMemory;
@@ -65,5 +65,5 @@ fn describe(memory: &ProcessMemory, (pid, tid): (Pid, Tid), mapped: &Range<u64>,
     let start = ip.saturating_sub(LOOP_REACH).max(mapped.start);
     let mut bytes = vec![0; ip.saturating_add(LOOP_REACH).min(mapped.end).checked_sub(start)? as usize];
     let length = memory.of(pid, tid)?.read_at(&mut bytes, start).ok()?;
-    Flow::new(Function::around(Code { start, bytes: &bytes[..length] }, ip, LOOP_REACH)).describe(ip, ip)
+    Flow::new(Function::around(CodeBytes { start, bytes: &bytes[..length] }, ip, LOOP_REACH)).describe(ip, ip)
 }

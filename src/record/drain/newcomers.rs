@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::HashMap;
 use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sideband::Sideband;
-use memlat_analysis::resolve::spaces::replay::{Change, change_of};
+use memlat_analysis::resolve::spaces::replay::{TaskChange, change_of};
 
 /// Nothing is left out before this many forks and execs.
 const FREE: u64 = 4096;
@@ -49,15 +49,15 @@ impl Newcomers {
 
     pub fn observe(&mut self, record: &Sideband) {
         match change_of(record) {
-            Some((_, task, Change::Forked { .. })) => self.start(task.pid),
+            Some((_, task, TaskChange::Forked { .. })) => self.start(task.pid),
             // A process that runs one program after another costs as much as many processes do.
-            Some((_, task, Change::Executed(_)))
+            Some((_, task, TaskChange::Executed(_)))
                 if self.is_active() && !self.lottery().newcomers.contains_key(&task.pid) =>
             {
                 self.start(task.pid);
             }
-            Some((_, _, Change::Executed(_))) if !self.is_active() => self.started += 1,
-            Some((time, task, Change::Exited)) if task.pid == task.tid => {
+            Some((_, _, TaskChange::Executed(_))) if !self.is_active() => self.started += 1,
+            Some((time, task, TaskChange::Exited)) if task.pid == task.tid => {
                 if let Some(newcomer) = self.lottery().newcomers.get_mut(&task.pid) {
                     newcomer.exited = Some(time);
                 }

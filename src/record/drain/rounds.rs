@@ -13,16 +13,16 @@ use memlat_analysis::format::decode::Decoder;
 use memlat_analysis::model::ids::{CpuId, Nanos, Pid};
 use memlat_analysis::model::sideband::Sideband;
 use memlat_analysis::model::topology::Topology;
-use memlat_analysis::resolve::spaces::replay::{Change, change_of};
+use memlat_analysis::resolve::spaces::replay::{TaskChange, change_of};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::drainer::{Drainer, Shared};
 use super::newcomers::Newcomers;
 use super::short_threads::{Decision, ShortThreads};
-use super::sink::Sink;
-use super::tally::Tally;
+use super::sink::RecordSink;
+use super::tally::RecordTally;
 use super::touch_quota::TouchQuota;
-use crate::numa;
+use crate::machine::numa;
 use crate::record::clock::now;
 use crate::record::heap::Heap;
 use crate::record::process::address_spaces::AddressSpaces;
@@ -30,7 +30,7 @@ use crate::record::process::existing;
 use crate::record::process::needs::Needs;
 use crate::record::setup::plan::Plan;
 use crate::record::setup::ring::Rings;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// The kernel stamps a record before it writes it, so a record can arrive this long after its time.
 const WRITE_DELAY: Nanos = 5_000_000;
@@ -56,7 +56,7 @@ pub struct Rounds<'a> {
     pub spaces: AddressSpaces,
     pub heap: Option<Heap<'a>>,
     pub short_threads: Option<ShortThreads>,
-    pub tally: Tally,
+    pub tally: RecordTally,
 }
 
 /// What a round adds to the recording, beside the samples that the sink has got.
@@ -93,7 +93,7 @@ impl<'a> Rounds<'a> {
             spaces,
             heap: None,
             short_threads: plan.timer_period().filter(|_| follows_threads).map(ShortThreads::new),
-            tally: Tally::default(),
+            tally: RecordTally::default(),
         })
     }
 
@@ -128,14 +128,14 @@ impl<'a> Rounds<'a> {
     }
 
     /// Gives the calling thread all its CPUs back.
-    pub fn finish(self) -> Tally {
+    pub fn finish(self) -> RecordTally {
         // On fewer CPUs, what follows only takes longer.
         let _ = numa::pin_this_thread(&self.allowed_cpus);
         self.tally
     }
 
     /// A sample reaches the sink in the round after the one that drains it.
-    pub fn run(&mut self, decoder: &Decoder, may_duplicate: bool, sink: &dyn Sink, flush: bool) -> Round {
+    pub fn run(&mut self, decoder: &Decoder, may_duplicate: bool, sink: &dyn RecordSink, flush: bool) -> Round {
         let horizon = now();
         let mut drained = std::mem::take(&mut self.held_back);
         for mut records in self.on_each(|drainer| drainer.drain(decoder)) {
@@ -189,7 +189,7 @@ impl<'a> Rounds<'a> {
         records.retain(|record| {
             // The fork of this process may be in a ring that had been drained by then.
             let is_early = change_of(record).is_some_and(|(time, task, change)| {
-                let needed = if let Change::Forked { parent } = change { parent.pid } else { task.pid };
+                let needed = if let TaskChange::Forked { parent } = change { parent.pid } else { task.pid };
                 time >= horizon && !self.spaces.knows(needed)
             });
             if is_early {

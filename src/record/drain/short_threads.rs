@@ -46,14 +46,14 @@ pub enum Decision {
 
 /// The short threads that ended in one window.
 #[derive(Default)]
-struct Evidence {
+struct EndedThreads {
     /// How many, by spawner.
     ended: HashMap<Tid, u64>,
     /// An estimate of the CPU time that they had after their last sample.
     lost: Nanos,
 }
 
-impl Evidence {
+impl EndedThreads {
     fn add(&mut self, spawner: Tid, lost: Nanos) {
         *self.ended.entry(spawner).or_default() += 1;
         self.lost += lost;
@@ -76,9 +76,9 @@ pub struct ShortThreads {
     young: HashMap<Tid, Birth>,
     window_start: Nanos,
     sampled_before_window: Nanos,
-    all: Evidence,
+    all: EndedThreads,
     /// Of those that lived long enough for the fast timer.
-    catchable: Evidence,
+    catchable: EndedThreads,
     anchored: HashSet<Tid>,
     /// The threads that were given the fast timer or have inherited it.
     with_fast_timer: HashSet<Tid>,

@@ -11,14 +11,14 @@ use memlat_analysis::resolve::symbols::Binaries;
 /// What a sink is told before the first sample.
 pub struct Beginning {
     pub header: Header,
-    /// How many threads will call [`Sink::samples`].
+    /// How many threads will call [`RecordSink::samples`].
     pub drainers: usize,
     /// The recorded processes' binaries. They can be asked at any time, from any thread.
     pub binaries: Arc<dyn Binaries>,
 }
 
 /// Takes a recording as it is made. The methods are called in the order in which they stand here.
-pub trait Sink: Sync {
+pub trait RecordSink: Sync {
     /// An error here means that the command is never run.
     fn begin(&mut self, beginning: Beginning) -> Result<()>;
 

@@ -6,7 +6,7 @@ use memlat_analysis::model::warning::Warning;
 const ENOUGH_TO_JUDGE: u64 = 50;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct RecordTally {
     /// The source's samples, before its own filter.
     pub taken: u64,
     pub kept: u64,
@@ -17,7 +17,7 @@ pub struct Tally {
     pub any_latency: bool,
 }
 
-impl Tally {
+impl RecordTally {
     pub fn add(&mut self, other: Self) {
         self.taken += other.taken;
         self.kept += other.kept;

@@ -21,7 +21,7 @@ const SITE_FRAMES: usize = 4;
 const MAX_SITES: u64 = 1 << 12;
 
 #[derive(Default)]
-struct Site {
+struct TouchSite {
     seen: u64,
     skipped: u64,
     skipped_faults: u64,
@@ -29,7 +29,7 @@ struct Site {
 
 #[derive(Default)]
 pub struct TouchQuota {
-    sites: HashMap<u64, Site>,
+    sites: HashMap<u64, TouchSite>,
     kept: u64,
 }
 

@@ -25,7 +25,7 @@ enum Stack {
 }
 
 #[derive(Clone)]
-pub struct Block {
+pub struct LiveBlock {
     pub addresses: Range<u64>,
     pub since: Nanos,
     /// How many blocks it stands for.
@@ -35,7 +35,7 @@ pub struct Block {
     pub recorded_for: Option<Nanos>,
 }
 
-impl Block {
+impl LiveBlock {
     pub fn new(addresses: Range<u64>, since: Nanos, weight: u32, slot: StackSlot) -> Self {
         Self { addresses, since, weight, stack: Stack::InChannel(slot), recorded_for: None }
     }
@@ -52,31 +52,31 @@ impl Block {
 /// Blocks that do not overlap.
 #[derive(Clone, Default)]
 pub struct Blocks {
-    by_address: BTreeMap<u64, Block>,
+    by_address: BTreeMap<u64, LiveBlock>,
     /// How much each call stack has allocated now.
     held: HashMap<Frames, u64>,
 }
 
 impl Blocks {
     /// The highest block that overlaps the addresses.
-    pub fn overlapping(&self, addresses: Range<u64>) -> Option<&Block> {
+    pub fn overlapping(&self, addresses: Range<u64>) -> Option<&LiveBlock> {
         let (_, block) = self.by_address.range(..addresses.end).next_back()?;
         (block.addresses.end > addresses.start).then_some(block)
     }
 
-    pub fn get(&self, start: u64) -> Option<&Block> {
+    pub fn get(&self, start: u64) -> Option<&LiveBlock> {
         self.by_address.get(&start)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Block> {
+    pub fn iter(&self) -> impl Iterator<Item = &LiveBlock> {
         self.by_address.values()
     }
 
-    pub fn insert(&mut self, block: Block) {
+    pub fn insert(&mut self, block: LiveBlock) {
         self.by_address.insert(block.addresses.start, block);
     }
 
-    pub fn remove(&mut self, start: u64) -> Option<Block> {
+    pub fn remove(&mut self, start: u64) -> Option<LiveBlock> {
         let block = self.by_address.remove(&start)?;
         if let Stack::Unwound(frames) = &block.stack
             && let Some(held) = self.held.get_mut(frames)
@@ -94,7 +94,7 @@ impl Blocks {
         &mut self,
         start: u64,
         unwind: impl FnOnce(StackSlot) -> Frames,
-    ) -> Option<(&mut Block, Frames, u64)> {
+    ) -> Option<(&mut LiveBlock, Frames, u64)> {
         let block = self.by_address.get_mut(&start)?;
         let (frames, added) = match &block.stack {
             Stack::InChannel(slot) => (unwind(*slot), block.weighted_bytes()),

@@ -8,11 +8,11 @@ use super::channel::{
     Allocation, Channel, LARGE_SLOTS, LARGE_STACK_BYTES, NOTICE_SLOTS, Notice, Queue, Reader, SMALL_SLOTS,
     SMALL_STACK_BYTES, WithStack,
 };
-use super::replay::Step;
+use super::replay::HeapEvent;
 use crate::record::unwind::Snapshot;
 
 /// Finds the full slots of one queue.
-struct Cursor<'a, T, const SLOTS: usize> {
+struct QueueCursor<'a, T, const SLOTS: usize> {
     reader: Reader<'a, T, SLOTS>,
     next_turn: u64,
     /// Slots whose turn a writer has taken, but which have not been read.
@@ -21,7 +21,7 @@ struct Cursor<'a, T, const SLOTS: usize> {
     taken: Vec<u64>,
 }
 
-impl<'a, T, const SLOTS: usize> Cursor<'a, T, SLOTS> {
+impl<'a, T, const SLOTS: usize> QueueCursor<'a, T, SLOTS> {
     fn new(queue: &'a Queue<T, SLOTS>) -> Result<Self> {
         let reader = queue.reader().context("the channel of --heap has a reader already")?;
         Ok(Self { reader, next_turn: 0, waiting: Vec::new(), taken: Vec::new() })
@@ -47,9 +47,9 @@ impl<'a, T, const SLOTS: usize> Cursor<'a, T, SLOTS> {
 }
 
 pub struct Inbox<'a> {
-    large: Cursor<'a, WithStack<LARGE_STACK_BYTES>, LARGE_SLOTS>,
-    small: Cursor<'a, WithStack<SMALL_STACK_BYTES>, SMALL_SLOTS>,
-    notices: Cursor<'a, Notice, NOTICE_SLOTS>,
+    large: QueueCursor<'a, WithStack<LARGE_STACK_BYTES>, LARGE_SLOTS>,
+    small: QueueCursor<'a, WithStack<SMALL_STACK_BYTES>, SMALL_SLOTS>,
+    notices: QueueCursor<'a, Notice, NOTICE_SLOTS>,
     /// How many small blocks had found no slot by the last round.
     small_dropped: u64,
 }
@@ -57,15 +57,15 @@ pub struct Inbox<'a> {
 impl<'a> Inbox<'a> {
     pub fn new(channel: &'a Channel) -> Result<Self> {
         Ok(Self {
-            large: Cursor::new(&channel.large)?,
-            small: Cursor::new(&channel.small)?,
-            notices: Cursor::new(&channel.notices)?,
+            large: QueueCursor::new(&channel.large)?,
+            small: QueueCursor::new(&channel.small)?,
+            notices: QueueCursor::new(&channel.notices)?,
             small_dropped: 0,
         })
     }
 
     /// The reports from before `horizon`. Their slots stay full until [`Self::release`].
-    pub fn take(&mut self, horizon: Nanos) -> impl Iterator<Item = (Nanos, Pid, Step)> {
+    pub fn take(&mut self, horizon: Nanos) -> impl Iterator<Item = (Nanos, Pid, HeapEvent)> {
         // After a burst that filled the queue, the small blocks in it also stand for those that found no room.
         let dropped = self.small.reader.dropped();
         let in_burst = dropped.wrapping_sub(std::mem::replace(&mut self.small_dropped, dropped));
@@ -76,10 +76,10 @@ impl<'a> Inbox<'a> {
         let small = small.map(move |(turn, slot)| step_of(&slot.allocation, StackSlot::Small(turn), small_scale));
         let notices = self.notices.take(move |notice| notice.time < horizon).filter_map(|(_, notice)| {
             let step = match notice.kind {
-                Notice::FREE => Step::Free { address: notice.address },
-                Notice::FORKED => Step::ChildReports,
-                Notice::BYPASSED => Step::Bypassed,
-                Notice::LEFT => Step::Left,
+                Notice::FREE => HeapEvent::Free { address: notice.address },
+                Notice::FORKED => HeapEvent::ChildReports,
+                Notice::BYPASSED => HeapEvent::Bypassed,
+                Notice::LEFT => HeapEvent::Left,
                 _ => return None,
             };
             Some((notice.time, notice.pid, step))
@@ -102,10 +102,10 @@ impl<'a> Inbox<'a> {
     }
 }
 
-fn step_of(allocation: &Allocation, slot: StackSlot, scale: f64) -> (Nanos, Pid, Step) {
+fn step_of(allocation: &Allocation, slot: StackSlot, scale: f64) -> (Nanos, Pid, HeapEvent) {
     let &Allocation { time, pid, address, size, weight, .. } = allocation;
     let addresses = address..address.saturating_add(size.max(1));
-    (time, pid, Step::Allocate { addresses, weight: (f64::from(weight) * scale) as u32, slot })
+    (time, pid, HeapEvent::Allocate { addresses, weight: (f64::from(weight) * scale) as u32, slot })
 }
 
 fn snapshot_of<const BYTES: usize>(slot: &WithStack<BYTES>) -> Option<Snapshot<'_>> {

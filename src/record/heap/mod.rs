@@ -24,12 +24,12 @@ use memlat_analysis::model::sample::{Batch, Column, to_id};
 use memlat_analysis::model::sideband::{FileId, Sideband};
 pub use preload::Preload;
 use preload::{LIBRARY, LIBRARY_NAME, LOADING_TIME};
-use replay::{Outcome, Replay, Step};
+use replay::{HeapEvent, Replay, Replayed};
 
 use super::unwind::Unwinder;
 use crate::record::clock::now;
 use crate::record::process::address_spaces::AddressSpaces;
-use crate::target::Target;
+use crate::workload::target::Target;
 
 /// At this pace the channel takes four million large blocks a second.
 pub const ROUND_INTERVAL: Nanos = 4_000_000;
@@ -68,7 +68,7 @@ pub struct Heap<'a> {
     preload: &'a Preload,
     inbox: Inbox<'a>,
     /// What is not yet before the horizon.
-    steps: Vec<(Nanos, Pid, Step)>,
+    steps: Vec<(Nanos, Pid, HeapEvent)>,
     horizon: Nanos,
     replay: Replay,
     unwinder: Unwinder,
@@ -107,7 +107,7 @@ impl<'a> Heap<'a> {
         self.horizon = horizon;
         self.steps.extend(sideband.iter().filter_map(step_of));
         for (time, pid, step) in self.inbox.take(horizon) {
-            let is_allocation = matches!(step, Step::Allocate { .. });
+            let is_allocation = matches!(step, HeapEvent::Allocate { .. });
             self.any_allocation |= is_allocation;
             if !is_allocation || time >= self.trusted_since {
                 self.steps.push((time, pid, step));
@@ -150,7 +150,7 @@ impl<'a> Heap<'a> {
         outcome.sideband.into_iter().chain(remarks).collect()
     }
 
-    fn remarks(&self, outcome: &Outcome) -> Vec<String> {
+    fn remarks(&self, outcome: &Replayed) -> Vec<String> {
         let mut remarks = Vec::new();
         if !outcome.programs_without_library.is_empty() {
             let mut names = outcome.programs_without_library.iter().map(|name| format!("{name:?}"));
@@ -191,24 +191,24 @@ impl<'a> Heap<'a> {
     }
 }
 
-fn step_of(record: &Sideband) -> Option<(Nanos, Pid, Step)> {
+fn step_of(record: &Sideband) -> Option<(Nanos, Pid, HeapEvent)> {
     let (pid, step) = match *record {
-        Sideband::Comm { pid, exec: true, ref name, .. } => (pid, Step::Exec { program: name.clone() }),
-        Sideband::Fork { pid, parent_pid, .. } if pid == parent_pid => (pid, Step::ThreadStart),
-        Sideband::Fork { pid, parent_pid, .. } => (pid, Step::Fork { parent: parent_pid }),
-        Sideband::Exit { pid, .. } => (pid, Step::ThreadEnd),
-        Sideband::Mmap(ref map) if is_library(&map.file) => (map.pid, Step::LibraryLoaded),
+        Sideband::Comm { pid, exec: true, ref name, .. } => (pid, HeapEvent::Exec { program: name.clone() }),
+        Sideband::Fork { pid, parent_pid, .. } if pid == parent_pid => (pid, HeapEvent::ThreadStart),
+        Sideband::Fork { pid, parent_pid, .. } => (pid, HeapEvent::Fork { parent: parent_pid }),
+        Sideband::Exit { pid, .. } => (pid, HeapEvent::ThreadEnd),
+        Sideband::Mmap(ref map) if is_library(&map.file) => (map.pid, HeapEvent::LibraryLoaded),
         Sideband::Mmap(ref map) => {
-            (map.pid, Step::Map { addresses: map.start..map.end, is_code: map.protection.is_executable() })
+            (map.pid, HeapEvent::Map { addresses: map.start..map.end, is_code: map.protection.is_executable() })
         }
         _ => return None,
     };
     Some((record.time(), pid, step))
 }
 
-fn samples_of(batch: &Batch) -> impl Iterator<Item = (Nanos, Pid, Step)> {
+fn samples_of(batch: &Batch) -> impl Iterator<Item = (Nanos, Pid, HeapEvent)> {
     let rows = izip!(&batch[Column::Time], &batch[Column::Pid], &batch[Column::Address], &batch[Column::Ip]);
     rows.filter(|&(_, _, &address, _)| address != 0).filter_map(|(&time, &pid, &address, &instruction)| {
-        Some((time, to_id(pid)?, Step::Sample { address, instruction }))
+        Some((time, to_id(pid)?, HeapEvent::Sample { address, instruction }))
     })
 }

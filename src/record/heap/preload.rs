@@ -23,7 +23,7 @@ use tempfile::TempDir;
 
 use super::channel::{Channel, Settings, SharedFile};
 use crate::machine::field;
-use crate::processes;
+use crate::machine::processes;
 use crate::record::clock::now;
 
 /// Empty where build.rs cannot make it.

@@ -21,11 +21,11 @@ use foldhash::HashMap;
 use memlat_analysis::model::ids::{Nanos, PAGE_BYTES, Pid};
 use memlat_analysis::model::sideband::Sideband;
 
-use super::blocks::{Block, Blocks, Frames, StackSlot};
+use super::blocks::{Blocks, Frames, LiveBlock, StackSlot};
 use super::small::{Thinning, Uses};
 
 /// Something that a process did.
-pub enum Step {
+pub enum HeapEvent {
     Allocate {
         addresses: Range<u64>,
         weight: u32,
@@ -63,7 +63,7 @@ pub enum Step {
 pub type Unwind<'a> = &'a mut dyn FnMut(StackSlot) -> Frames;
 
 #[derive(Default)]
-struct Process {
+struct ProcessHeap {
     pid: Pid,
     started: Nanos,
     threads: usize,
@@ -74,7 +74,7 @@ struct Process {
     /// A child inherits none: they are many, and copying them for each would be slow.
     small: Blocks,
     uses: Uses,
-    /// After [`Step::Bypassed`]: the code that has been mapped since.
+    /// After [`HeapEvent::Bypassed`]: the code that has been mapped since.
     bypassing_code: Option<Vec<Range<u64>>>,
     /// The program's name, until it has loaded the library.
     lacks_library: Option<String>,
@@ -82,7 +82,7 @@ struct Process {
 
 /// What the replay has found.
 #[derive(Default)]
-pub struct Outcome {
+pub struct Replayed {
     /// What is not yet in the recording.
     pub sideband: Vec<Sideband>,
     pub thinning: Thinning,
@@ -94,27 +94,27 @@ pub struct Outcome {
 
 #[derive(Default)]
 pub struct Replay {
-    processes: HashMap<Pid, Process>,
+    processes: HashMap<Pid, ProcessHeap>,
     /// The blocks whose stacks may still be in the channel.
     unsettled: Vec<(Pid, u64)>,
-    pub outcome: Outcome,
+    pub outcome: Replayed,
 }
 
 impl Replay {
-    pub fn apply(&mut self, time: Nanos, pid: Pid, step: Step, unwind: Unwind) {
-        let new = || Process { pid, started: time, threads: 1, ..Process::default() };
+    pub fn apply(&mut self, time: Nanos, pid: Pid, step: HeapEvent, unwind: Unwind) {
+        let new = || ProcessHeap { pid, started: time, threads: 1, ..ProcessHeap::default() };
         // A report from before the start is by a clock that is not the recorder's.
         let process = self.processes.get_mut(&pid).filter(|process| process.started <= time);
         match (step, process) {
-            (Step::Exec { program }, _) => {
+            (HeapEvent::Exec { program }, _) => {
                 self.end(pid);
-                self.processes.insert(pid, Process { lacks_library: Some(program), ..new() });
+                self.processes.insert(pid, ProcessHeap { lacks_library: Some(program), ..new() });
             }
-            (Step::Fork { parent }, _) => {
+            (HeapEvent::Fork { parent }, _) => {
                 self.end(pid);
                 self.settle(unwind);
                 if let Some(parent) = self.processes.get(&parent) {
-                    let child = Process {
+                    let child = ProcessHeap {
                         inheritance: Some(parent.large.clone()),
                         bypassing_code: parent.bypassing_code.clone(),
                         ..new()
@@ -122,12 +122,12 @@ impl Replay {
                     self.processes.insert(pid, child);
                 }
             }
-            (Step::Allocate { slot: StackSlot::Large(_), .. }, None) => self.outcome.strays += 1,
+            (HeapEvent::Allocate { slot: StackSlot::Large(_), .. }, None) => self.outcome.strays += 1,
             (_, None) => {}
-            (Step::Allocate { addresses, weight, slot }, Some(process)) => {
+            (HeapEvent::Allocate { addresses, weight, slot }, Some(process)) => {
                 self.unsettled.push((pid, addresses.start));
                 process.drop_blocks(time, addresses.clone(), &mut self.outcome);
-                let block = Block::new(addresses, time, weight, slot);
+                let block = LiveBlock::new(addresses, time, weight, slot);
                 if let StackSlot::Large(_) = slot {
                     Arc::make_mut(&mut process.large).insert(block);
                 } else {
@@ -135,23 +135,23 @@ impl Replay {
                     process.small.insert(block);
                 }
             }
-            (Step::Free { address }, Some(process)) => process.free(time, address, &mut self.outcome),
-            (Step::Sample { address, instruction }, Some(process)) => {
+            (HeapEvent::Free { address }, Some(process)) => process.free(time, address, &mut self.outcome),
+            (HeapEvent::Sample { address, instruction }, Some(process)) => {
                 process.sample(time, address, instruction, unwind, &mut self.outcome)
             }
-            (Step::Map { addresses, is_code }, Some(process)) => {
+            (HeapEvent::Map { addresses, is_code }, Some(process)) => {
                 process.map(time, addresses, is_code, &mut self.outcome)
             }
-            (Step::LibraryLoaded, Some(process)) => process.lacks_library = None,
-            (Step::ChildReports, Some(process)) => process.large = process.inheritance.take().unwrap_or_default(),
-            (Step::Bypassed, Some(process)) => _ = process.bypassing_code.get_or_insert_default(),
-            (Step::Left, Some(process)) => {
+            (HeapEvent::LibraryLoaded, Some(process)) => process.lacks_library = None,
+            (HeapEvent::ChildReports, Some(process)) => process.large = process.inheritance.take().unwrap_or_default(),
+            (HeapEvent::Bypassed, Some(process)) => _ = process.bypassing_code.get_or_insert_default(),
+            (HeapEvent::Left, Some(process)) => {
                 self.outcome.processes_that_left += 1;
                 process.drop_blocks(time, 0..u64::MAX, &mut self.outcome);
             }
-            (Step::ThreadStart, Some(process)) => process.threads += 1,
-            (Step::ThreadEnd, Some(Process { threads: 1, .. })) => self.end(pid),
-            (Step::ThreadEnd, Some(process)) => process.threads -= 1,
+            (HeapEvent::ThreadStart, Some(process)) => process.threads += 1,
+            (HeapEvent::ThreadEnd, Some(ProcessHeap { threads: 1, .. })) => self.end(pid),
+            (HeapEvent::ThreadEnd, Some(process)) => process.threads -= 1,
         }
     }
 
@@ -174,7 +174,7 @@ impl Replay {
     }
 
     /// Ends every process. One that started after `loaded_by` may not have got to the library yet.
-    pub fn finish(mut self, loaded_by: Nanos) -> Outcome {
+    pub fn finish(mut self, loaded_by: Nanos) -> Replayed {
         for process in self.processes.values_mut().filter(|process| process.started > loaded_by) {
             process.lacks_library = None;
         }
@@ -194,8 +194,8 @@ impl Replay {
     }
 }
 
-impl Process {
-    fn free(&mut self, time: Nanos, address: u64, outcome: &mut Outcome) {
+impl ProcessHeap {
+    fn free(&mut self, time: Nanos, address: u64, outcome: &mut Replayed) {
         if let Some(block) = self.small.remove(address) {
             outcome.thinning.freed(&block);
         } else if let Some(block) = self.large.get(address) {
@@ -207,14 +207,14 @@ impl Process {
     }
 
     /// Frees the blocks that overlap the addresses.
-    fn drop_blocks(&mut self, time: Nanos, addresses: Range<u64>, outcome: &mut Outcome) {
+    fn drop_blocks(&mut self, time: Nanos, addresses: Range<u64>, outcome: &mut Replayed) {
         while let Some(block) = self.large.overlapping(addresses.clone()).or(self.small.overlapping(addresses.clone()))
         {
             self.free(time, block.addresses.start, outcome);
         }
     }
 
-    fn map(&mut self, time: Nanos, addresses: Range<u64>, is_code: bool, outcome: &mut Outcome) {
+    fn map(&mut self, time: Nanos, addresses: Range<u64>, is_code: bool, outcome: &mut Replayed) {
         match &mut self.bypassing_code {
             None => {}
             Some(code) if is_code => code.push(addresses),
@@ -224,7 +224,7 @@ impl Process {
         }
     }
 
-    fn sample(&mut self, time: Nanos, address: u64, instruction: u64, unwind: Unwind, outcome: &mut Outcome) {
+    fn sample(&mut self, time: Nanos, address: u64, instruction: u64, unwind: Unwind, outcome: &mut Replayed) {
         let at = address..address.saturating_add(1);
         if self.bypassing_code.iter().flatten().any(|code| code.contains(&instruction)) {
             // That code may have freed the block and allocated its own in the same place.

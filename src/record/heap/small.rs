@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sideband::{Sideband, SmallBlockStack, SmallBlocks};
 
-use super::blocks::{Block, Frames};
+use super::blocks::{Frames, LiveBlock};
 use super::channel::{SIZE_CLASSES, size_class};
 
 /// A block's two reports cost the program about 0.3 µs, so a class that churns at this rate costs it 0.3% of one CPU.
@@ -34,22 +34,22 @@ struct SizeClass {
 }
 
 impl Thinning {
-    fn class(&mut self, block: &Block) -> &mut SizeClass {
+    fn class(&mut self, block: &LiveBlock) -> &mut SizeClass {
         self.classes.resize(SIZE_CLASSES, SizeClass::default());
         &mut self.classes[size_class(block.bytes())]
     }
 
-    pub fn allocated(&mut self, block: &Block) {
+    pub fn allocated(&mut self, block: &LiveBlock) {
         self.class(block).live += 1;
     }
 
-    pub fn freed(&mut self, block: &Block) {
+    pub fn freed(&mut self, block: &LiveBlock) {
         self.class(block).frees += 1;
         self.forgotten(block);
     }
 
     /// The block went with its process.
-    pub fn forgotten(&mut self, block: &Block) {
+    pub fn forgotten(&mut self, block: &LiveBlock) {
         self.class(block).live -= 1;
     }
 
@@ -72,10 +72,10 @@ impl Thinning {
 
 /// What each instruction of one process was seen to use.
 #[derive(Default)]
-pub struct Uses(HashMap<u64, Use>);
+pub struct Uses(HashMap<u64, SmallUse>);
 
 #[derive(Default)]
-struct Use {
+struct SmallUse {
     samples: u64,
     last_in_block: Nanos,
     stacks: HashMap<Frames, SmallBlockStack>,
@@ -85,7 +85,7 @@ struct Use {
 
 impl Uses {
     /// Takes a sample that fell in no large block. If it fell in a small one, that comes with its stack and what that holds.
-    pub fn add(&mut self, time: Nanos, instruction: u64, found: Option<(&Block, Frames, u64)>) {
+    pub fn add(&mut self, time: Nanos, instruction: u64, found: Option<(&LiveBlock, Frames, u64)>) {
         let used = self.0.entry(instruction).or_default();
         used.samples += 1;
         let Some((block, frames, held)) = found.filter(|_| used.stacks.len() <= MAX_STACKS) else { return };
@@ -100,7 +100,7 @@ impl Uses {
 
     pub fn into_sideband(self, pid: Pid) -> impl Iterator<Item = Sideband> {
         let telling = self.0.into_iter().filter(|(_, used)| used.counted.len() > 1 && used.stacks.len() <= MAX_STACKS);
-        telling.map(move |(instruction, Use { samples, last_in_block, stacks, .. })| {
+        telling.map(move |(instruction, SmallUse { samples, last_in_block, stacks, .. })| {
             let stacks = stacks.into_iter().map(|(frames, stack)| SmallBlockStack { frames: frames.to_vec(), ..stack });
             Sideband::SmallBlocks(SmallBlocks {
                 time: last_in_block,

@@ -11,13 +11,13 @@ use foldhash::{HashMap, HashSet};
 use memlat_analysis::model::ids::{Nanos, Pid, Tid};
 use memlat_analysis::model::sideband::{MmapRecord, Sideband};
 use memlat_analysis::resolve::spaces::Ranges;
-use memlat_analysis::resolve::spaces::replay::{Change, Task, change_of};
+use memlat_analysis::resolve::spaces::replay::{TaskChange, TaskIds, change_of};
 
 use super::budget::Budget;
 use super::deferred::Deferred;
 use super::mapped_files::MappedFiles;
-pub use super::space::Region;
-use super::space::Space;
+pub use super::space::LiveMapping;
+use super::space::LiveSpace;
 use super::threads::Threads;
 
 /// So many records are written whether or not a sample needs them. Most programs have fewer.
@@ -30,7 +30,7 @@ const MAX_THREAD_DEPTH: u8 = 8;
 #[derive(Default)]
 pub(super) struct Process {
     /// Oldest first. An exec, or a fork that reuses the id, adds one.
-    pub spaces: Vec<Space>,
+    pub spaces: Vec<LiveSpace>,
     pub threads: Threads,
     /// Its first thread's exit, which lets a report free what it holds for the process.
     pub exit: Option<Sideband>,
@@ -90,20 +90,20 @@ impl AddressSpaces {
     pub(super) fn apply_or_defer(&mut self, record: &Sideband, write_now: bool, out: &mut Vec<Sideband>) {
         let Some((time, task, change)) = change_of(record) else { return out.push(record.clone()) };
         let deferred = match change {
-            Change::Mapped(map) => self.map(map, out),
-            Change::ThreadStarted { parent } => self.start_thread(record, task, parent),
-            Change::Forked { parent } => self.fork(record, task, parent, out),
-            Change::Renamed(_) | Change::Executed(_) => {
+            TaskChange::Mapped(map) => self.map(map, out),
+            TaskChange::ThreadStarted { parent } => self.start_thread(record, task, parent),
+            TaskChange::Forked { parent } => self.fork(record, task, parent, out),
+            TaskChange::Renamed(_) | TaskChange::Executed(_) => {
                 let process = self.processes.entry(task.pid).or_default();
                 let deferred = process.threads.rename(task.tid, task.tid == task.pid, record.clone());
-                if let Change::Executed(_) = change {
-                    process.spaces.push(Space::new(time, deferred.clone(), Ranges::default()));
+                if let TaskChange::Executed(_) = change {
+                    process.spaces.push(LiveSpace::new(time, deferred.clone(), Ranges::default()));
                     process.exit = None;
                     process.sampled_rounds = 0;
                 }
                 deferred
             }
-            Change::Exited => {
+            TaskChange::Exited => {
                 if let Some(process) = self.processes.get_mut(&task.pid) {
                     process.threads.exit(task.tid, time);
                     if task.tid == task.pid && !write_now {
@@ -140,7 +140,7 @@ impl AddressSpaces {
         let code = if map.protection.is_executable() { self.files.hold(&map) } else { None };
         let spaces = &mut self.processes.entry(map.pid).or_default().spaces;
         if spaces.first().is_none_or(|first| first.since > map.time) {
-            spaces.insert(0, Space::default());
+            spaces.insert(0, LiveSpace::default());
         }
         let current = spaces.partition_point(|space| space.since <= map.time) - 1;
         let (record, ends_sampled) = spaces[current].map(map, code);
@@ -152,12 +152,12 @@ impl AddressSpaces {
     }
 
     /// The record from which a new task gets its name.
-    fn name_of(&self, parent: Task, time: Nanos) -> Option<Arc<Deferred>> {
+    fn name_of(&self, parent: TaskIds, time: Nanos) -> Option<Arc<Deferred>> {
         let name = self.processes.get(&parent.pid)?.threads.get(parent.tid)?.name_at(time)?;
         (name.depth() < MAX_THREAD_DEPTH).then(|| name.clone())
     }
 
-    fn start_thread(&mut self, record: &Sideband, task: Task, parent: Task) -> Arc<Deferred> {
+    fn start_thread(&mut self, record: &Sideband, task: TaskIds, parent: TaskIds) -> Arc<Deferred> {
         let birth = Deferred::new(record.clone(), self.name_of(parent, record.time()));
         let threads = &mut self.processes.entry(task.pid).or_default().threads;
         let has_leaders_name = parent.tid == task.pid || threads.get(parent.tid).is_some_and(|it| it.has_leaders_name);
@@ -165,14 +165,14 @@ impl AddressSpaces {
         birth
     }
 
-    fn fork(&mut self, record: &Sideband, task: Task, parent: Task, out: &mut Vec<Sideband>) -> Arc<Deferred> {
+    fn fork(&mut self, record: &Sideband, task: TaskIds, parent: TaskIds, out: &mut Vec<Sideband>) -> Arc<Deferred> {
         let time = record.time();
         let name = self.name_of(parent, time);
         let spaces = self.processes.get_mut(&parent.pid).map(|parent| &mut parent.spaces);
         let copied = spaces.and_then(|spaces| spaces.iter_mut().rfind(|space| space.since <= time));
         let birth =
             Deferred::new(record.clone(), name.into_iter().chain(copied.as_ref().and_then(|it| it.origin.clone())));
-        let mut space = Space::new(time, birth.clone(), Ranges::default());
+        let mut space = LiveSpace::new(time, birth.clone(), Ranges::default());
         if let Some(copied) = copied {
             copied.last_fork = Some(birth.clone());
             space.ranges = copied.ranges.clone();
@@ -193,15 +193,15 @@ impl AddressSpaces {
 
     /// Whether no recorded process is left.
     pub fn have_all_ended(&self) -> bool {
-        self.processes.keys().all(|&pid| !crate::processes::folder(pid).path().exists())
+        self.processes.keys().all(|&pid| !crate::machine::processes::folder(pid).path().exists())
     }
 
-    pub(super) fn space(&self, pid: Pid, time: Nanos) -> Option<&Space> {
+    pub(super) fn space(&self, pid: Pid, time: Nanos) -> Option<&LiveSpace> {
         self.processes.get(&pid)?.spaces.iter().rfind(|space| space.since <= time)
     }
 
     /// The mapping that held an address at `time`, unless it has been replaced. It is found after an exec or exit too.
-    pub fn region(&self, pid: Pid, address: u64, time: Nanos) -> Option<(&Range<u64>, &Region)> {
+    pub fn region(&self, pid: Pid, address: u64, time: Nanos) -> Option<(&Range<u64>, &LiveMapping)> {
         let (range, mapped) = self.space(pid, time)?.ranges.get(address)?;
         (mapped.region.since <= time).then_some((range, &mapped.region))
     }

@@ -89,7 +89,7 @@ pub fn watch(sampled: Receiver<HashSet<Pid>>, found: Sender<Sideband>) {
         if is_last || now() >= next_counts {
             next_counts = now() + COUNT_INTERVAL;
             counters.add(is_last, &mut records);
-            watched.retain(|&pid, _| crate::processes::exists(pid));
+            watched.retain(|&pid, _| crate::machine::processes::exists(pid));
         }
         if is_last || now() >= next_turn {
             let before = thread_cpu_time();

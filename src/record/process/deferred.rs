@@ -7,13 +7,13 @@ use memlat_analysis::model::sideband::Sideband;
 
 pub struct Deferred {
     /// Gone once it is written.
-    waiting: Mutex<Option<Waiting>>,
+    waiting: Mutex<Option<Deferral>>,
     is_written: AtomicBool,
     /// The longest chain of unwritten records that it needed when it was made, itself included.
     depth: u8,
 }
 
-struct Waiting {
+struct Deferral {
     record: Sideband,
     /// The records without which a report would misread it.
     needs: Vec<Arc<Deferred>>,
@@ -23,7 +23,7 @@ impl Deferred {
     pub fn new(record: Sideband, needs: impl IntoIterator<Item = Arc<Self>>) -> Arc<Self> {
         let needs: Vec<_> = needs.into_iter().filter(|needed| !needed.is_written()).collect();
         let depth = needs.iter().map(|needed| needed.depth).max().unwrap_or(0).saturating_add(1);
-        Arc::new(Self { waiting: Mutex::new(Some(Waiting { record, needs })), is_written: false.into(), depth })
+        Arc::new(Self { waiting: Mutex::new(Some(Deferral { record, needs })), is_written: false.into(), depth })
     }
 
     pub fn is_written(&self) -> bool {
@@ -41,7 +41,7 @@ impl Deferred {
             return;
         }
         let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(Waiting { record, needs }) = waiting {
+        if let Some(Deferral { record, needs }) = waiting {
             for needed in needs {
                 needed.write(out);
             }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use memlat_analysis::model::ids::{Nanos, Pid};
 use memlat_analysis::model::sideband::{FileId, MmapRecord, Origin, Protection, Sideband};
 
-use crate::processes;
+use crate::machine::processes;
 
 /// What a process has had since before the recording.
 pub fn snapshot(pid: Pid) -> impl Iterator<Item = Sideband> {

@@ -8,7 +8,7 @@ use memlat_analysis::model::ids::{Nanos, NodeId, PAGE_BYTES, Pid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, from_id, to_id};
 
 use super::address_spaces::{AddressSpaces, Presence};
-use crate::numa;
+use crate::machine::numa;
 
 /// A prime, so that the probes do not fall in step with interleaved pages.
 const ARRAY_PROBES: u64 = 31;

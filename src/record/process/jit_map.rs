@@ -13,7 +13,7 @@ use nix::time::ClockId;
 
 use super::locate::CLOCK_SLACK;
 use crate::machine::field;
-use crate::processes;
+use crate::machine::processes;
 
 const LARGEST_JIT_MAP: u64 = 1 << 30;
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use memlat_analysis::model::sideband::{MmapRecord, Origin};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
-use crate::processes;
+use crate::machine::processes;
 
 /// File times come from a coarser clock than records do.
 pub const CLOCK_SLACK: Duration = Duration::from_millis(20);

@@ -51,13 +51,13 @@ fn stamp_of(metadata: &Metadata) -> Stamp {
     (metadata.modified().ok(), metadata.len())
 }
 
-struct Known {
+struct KnownFile {
     stamp: Stamp,
     build_id: Option<String>,
     is_sampled: bool,
 }
 
-struct Open {
+struct OpenFile {
     mapped: Arc<MappedFile>,
     /// Set if `mapped` is a copy. Binaries with one build id and size share it.
     copy: Option<Arc<File>>,
@@ -65,17 +65,17 @@ struct Open {
 }
 
 #[derive(Default)]
-struct Store {
-    known: HashMap<FileId, Known>,
-    open: HashMap<FileId, Open>,
+struct FileStore {
+    known: HashMap<FileId, KnownFile>,
+    open: HashMap<FileId, OpenFile>,
     jit_maps: HashMap<FileId, Option<JitMap>>,
 }
 
 #[derive(Default)]
-struct SharedStore(Mutex<Store>);
+struct SharedStore(Mutex<FileStore>);
 
 impl SharedStore {
-    fn lock(&self) -> MutexGuard<'_, Store> {
+    fn lock(&self) -> MutexGuard<'_, FileStore> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -94,7 +94,7 @@ pub struct MappedFiles {
 struct Copies(HashMap<(String, u64), Weak<File>>);
 
 impl Copies {
-    fn of(&mut self, mut file: &File, known: &Known) -> Option<Open> {
+    fn of(&mut self, mut file: &File, known: &KnownFile) -> Option<OpenFile> {
         let (_, bytes) = known.stamp;
         // Without a build id, nothing says that two files are the same.
         let key = (known.build_id.clone().unwrap_or_else(|| format!("{:x}", fastrand::u64(..))), bytes);
@@ -109,7 +109,7 @@ impl Copies {
             self.0.insert(key, Arc::downgrade(&copy));
             Some(copy)
         })?;
-        Some(Open { mapped: Arc::new(MappedFile { file: reopen(&copy)? }), copy: Some(copy), is_removable: false })
+        Some(OpenFile { mapped: Arc::new(MappedFile { file: reopen(&copy)? }), copy: Some(copy), is_removable: false })
     }
 }
 
@@ -171,7 +171,7 @@ impl MappedFiles {
         let is_same = |file: &File| file.metadata().is_ok_and(|metadata| stamp_of(&metadata) == known.stamp);
         match store.open.get(&map.file) {
             // While it is open, no other file can get its inode.
-            Some(Open { mapped, copy: None, .. }) => !is_same(&mapped.file),
+            Some(OpenFile { mapped, copy: None, .. }) => !is_same(&mapped.file),
             _ => !is_at_its_path(&map.file, known.stamp) && !open_mapped(map, None).is_some_and(|file| is_same(&file)),
         }
     }
@@ -187,13 +187,13 @@ impl MappedFiles {
         }
         let file = map.file.is_file().then(|| open_mapped(map, self.offered.as_ref())).flatten()?;
         let metadata = file.metadata().ok()?;
-        let describe = || Known { stamp: stamp_of(&metadata), build_id: build_id_of(&file), is_sampled: false };
+        let describe = || KnownFile { stamp: stamp_of(&metadata), build_id: build_id_of(&file), is_sampled: false };
         let known = store.known.entry(map.file.clone()).or_insert_with(describe);
         let is_removable = mount_of(&file).is_some_and(|mount| !self.fixed_mounts.contains(&mount));
         // A job can unmount its disk a millisecond after its program ends, long before memlat hears of that.
         let is_urgent = is_removable && map.origin == Origin::Kernel && !map.shared && metadata.nlink() > 0;
         let copy = if is_urgent && metadata.len() <= LARGEST_EARLY_COPY { self.copies.of(&file, known) } else { None };
-        let open = copy.unwrap_or_else(|| Open { mapped: Arc::new(MappedFile { file }), copy: None, is_removable });
+        let open = copy.unwrap_or_else(|| OpenFile { mapped: Arc::new(MappedFile { file }), copy: None, is_removable });
         let mapped = open.mapped.clone();
         store.open.insert(map.file.clone(), open);
         Some(mapped)
@@ -209,7 +209,7 @@ impl MappedFiles {
 
     /// Lets go of the files that no process maps any more. Without `all`, only of those that block an unmount.
     pub fn release(&mut self, all: bool) {
-        let Store { known, open, .. } = &mut *self.store.lock();
+        let FileStore { known, open, .. } = &mut *self.store.lock();
         let is_crowded = open.len() > MAX_OPEN;
         let mut deleted_bytes = 0;
         open.retain(|id, open| {
@@ -240,7 +240,7 @@ impl MappedFiles {
     }
 }
 
-impl Store {
+impl FileStore {
     fn content_of(&self, id: &FileId) -> Option<File> {
         let stamp = self.known.get(id)?.stamp;
         let is_unchanged = |file: &File| file.metadata().is_ok_and(|metadata| stamp_of(&metadata) == stamp);
@@ -249,9 +249,9 @@ impl Store {
             is_at_its_path(id, stamp).then(open).flatten().filter(is_unchanged)
         };
         match self.open.get(id) {
-            Some(Open { mapped, copy: None, .. }) => reopen(&mapped.file).filter(is_unchanged),
+            Some(OpenFile { mapped, copy: None, .. }) => reopen(&mapped.file).filter(is_unchanged),
             // The original is better, since some debug files are found by their place beside it.
-            Some(Open { mapped, .. }) => at_path().or_else(|| reopen(&mapped.file)),
+            Some(OpenFile { mapped, .. }) => at_path().or_else(|| reopen(&mapped.file)),
             None => at_path(),
         }
     }

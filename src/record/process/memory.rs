@@ -8,7 +8,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use memlat_analysis::model::ids::{Pid, Tid};
 
-use crate::processes;
+use crate::machine::processes;
 
 /// How far the C library's thread descriptor may begin below the list head that it holds.
 const DESCRIPTOR_BYTES: u64 = 1024;

@@ -10,7 +10,7 @@ use memlat_analysis::model::sideband::{Protection, Sideband, Touch};
 
 use super::address_spaces::{AddressSpaces, Presence};
 use super::homes::SampledAddress;
-use super::space::{Hit, Space};
+use super::space::{Hit, LiveSpace};
 
 /// One unexplained address speaks for this many bytes on each side.
 const NEIGHBOURHOOD: u64 = 64 << 10;
@@ -170,7 +170,7 @@ impl Needs {
         (addresses, hit.times.start.max(space.since)..later_spaces.fold(hit.times.end, Nanos::min))
     }
 
-    fn mapping(&mut self, spaces: &AddressSpaces, space: &Space, hit: &Hit) {
+    fn mapping(&mut self, spaces: &AddressSpaces, space: &LiveSpace, hit: &Hit) {
         if hit.mapped.is_sampled.swap(true, Ordering::Relaxed) {
             return;
         }

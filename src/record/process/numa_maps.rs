@@ -14,7 +14,7 @@ use memlat_analysis::model::policy::MemoryPolicy;
 /// The shortest line is `00400000 local` and its end.
 const READ_BYTES: usize = 14;
 
-pub struct Line {
+pub struct NumaMapsLine {
     pub policy: MemoryPolicy,
     pub resident_bytes: BTreeMap<NodeId, u64>,
     /// It is in hugetlbfs.
@@ -28,7 +28,7 @@ pub fn read(
     starts: &[u64],
     is_all: bool,
     mut has_time: impl FnMut() -> bool,
-) -> BTreeMap<u64, Line> {
+) -> BTreeMap<u64, NumaMapsLine> {
     let mut lines = BTreeMap::new();
     let (mut text, mut chunk) = (Vec::new(), [0; READ_BYTES]);
     // The light mappings whose lines have not been read.
@@ -48,7 +48,7 @@ pub fn read(
     lines
 }
 
-fn parse(line: &str) -> Option<(u64, Line)> {
+fn parse(line: &str) -> Option<(u64, NumaMapsLine)> {
     let (start, rest) = line.split_once(' ')?;
     let words = || rest.split(' ');
     let page_kib = words().find_map(|word| word.strip_prefix("kernelpagesize_kB=")?.parse::<u64>().ok()).unwrap_or(0);
@@ -58,7 +58,7 @@ fn parse(line: &str) -> Option<(u64, Line)> {
     // Two policies have a space in their names: `prefer (many):0-1` and `weighted interleave:0-1`.
     let policy_words = if rest.starts_with("prefer (") || rest.starts_with("weighted ") { 2 } else { 1 };
     let policy = words().take(policy_words).collect::<Vec<_>>().join(" ").parse().ok()?;
-    let line = Line { policy, resident_bytes: resident.collect(), is_huge: words().any(|word| word == "huge") };
+    let line = NumaMapsLine { policy, resident_bytes: resident.collect(), is_huge: words().any(|word| word == "huge") };
     Some((u64::from_str_radix(start, 16).ok()?, line))
 }
 

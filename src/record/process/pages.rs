@@ -10,7 +10,8 @@ use std::os::unix::fs::FileExt;
 use itertools::Itertools;
 use memlat_analysis::model::ids::{NodeId, PAGE_BYTES, Tid};
 
-use crate::{numa, processes};
+use crate::machine::numa;
+use crate::machine::processes;
 
 /// A mapping gets one probe for each of these, within the two bounds.
 const BYTES_PER_PROBE: u64 = 2 << 20;
@@ -53,7 +54,7 @@ struct PageRegion {
     categories: u64,
 }
 
-pub struct Estimate {
+pub struct PageEstimate {
     pub resident_bytes: BTreeMap<NodeId, u64>,
     /// The part of them that is in huge pages.
     pub huge_share: Option<f64>,
@@ -61,20 +62,20 @@ pub struct Estimate {
     pub most_base_bytes: u64,
 }
 
-pub struct Pages {
+pub struct PageQueries {
     tid: Tid,
     pagemap: Option<File>,
     /// Lets a container that forbids `move_pages` still learn what is resident.
     only_node: Option<NodeId>,
 }
 
-impl Pages {
+impl PageQueries {
     /// `tid` is a thread that has not exited.
     pub fn of(tid: Tid, only_node: Option<NodeId>) -> Self {
         Self { tid, pagemap: File::open(processes::folder(tid).path().join("pagemap")).ok(), only_node }
     }
 
-    pub fn estimate(&self, range: &Range<u64>) -> Option<Estimate> {
+    pub fn estimate(&self, range: &Range<u64>) -> Option<PageEstimate> {
         let bytes = range.end - range.start;
         let count = (bytes / BYTES_PER_PROBE).clamp(FEWEST_PROBES, MOST_PROBES);
         let stretch = bytes / count;
@@ -95,7 +96,7 @@ impl Pages {
         let are_huge = sized.filter_map(|&address| self.is_huge(address)).collect_vec();
         let (asked, huge) = (are_huge.len() as u64, are_huge.iter().filter(|&&is_huge| is_huge).count() as u64);
         let most_resident = (resident.len() as u64 + UNSEEN_PROBES) * stretch;
-        Some(Estimate {
+        Some(PageEstimate {
             resident_bytes,
             huge_share: (asked > 0).then(|| huge as f64 / asked as f64),
             most_base_bytes: most_resident / asked.max(1) * (asked - huge + UNSEEN_PROBES).min(asked.max(1)),
@@ -139,7 +140,7 @@ mod tests {
         let mut region = numa::Region::new(16 << 20, numa::Pages::Base).unwrap();
         region.words_mut()[..(4 << 20) / size_of::<u64>()].fill(1);
         let range = region.address()..region.address() + (16 << 20);
-        let estimate = Pages::of(std::process::id(), Some(NodeId(0))).estimate(&range).unwrap();
+        let estimate = PageQueries::of(std::process::id(), Some(NodeId(0))).estimate(&range).unwrap();
         assert_eq!(estimate.resident_bytes.values().sum::<u64>(), 4 << 20);
         assert!(estimate.most_base_bytes >= 4 << 20 && estimate.huge_share.is_none_or(|share| share == 0.0));
     }

@@ -12,10 +12,10 @@ use memlat_analysis::model::quantity::parse_size;
 use memlat_analysis::model::sideband::{MmapRecord, Origin, Placement, Protection, Residency};
 
 use super::budget::{Budget, thread_cpu_time};
-use super::pages::{Estimate, Pages};
+use super::pages::{PageEstimate, PageQueries};
 use super::{existing, numa_maps};
 use crate::machine::field;
-use crate::processes;
+use crate::machine::processes;
 use crate::record::clock::now;
 
 const LARGE_MAPPING_BYTES: u64 = 4 << 20;
@@ -43,7 +43,7 @@ pub fn look(pid: Pid, earlier: Option<&Placement>, budget: &mut Budget) -> Optio
 
     let (maps, mut estimates, mut lines) = budget.spend(|| {
         let maps = existing::maps(pid, 0, Origin::Existing);
-        let estimates = probe(&maps, &Pages::of(tid, nodes.iter().copied().exactly_one().ok()));
+        let estimates = probe(&maps, &PageQueries::of(tid, nodes.iter().copied().exactly_one().ok()));
         let is_light = |map: &&MmapRecord| {
             let most_bytes = estimates.get(&map.start).map_or(map.end - map.start, |estimate| estimate.most_base_bytes);
             most_bytes.min(mapped_bytes.unwrap_or(u64::MAX)) <= LIGHT_BYTES || map.protection == Protection::NONE
@@ -93,7 +93,7 @@ fn is_large(map: &MmapRecord) -> bool {
 }
 
 /// By the mappings' starts. The largest go first, in case there is no time for all.
-fn probe(maps: &[MmapRecord], pages: &Pages) -> BTreeMap<u64, Estimate> {
+fn probe(maps: &[MmapRecord], pages: &PageQueries) -> BTreeMap<u64, PageEstimate> {
     let until = thread_cpu_time() + PART_TIME;
     let ranges = maps.iter().filter(|map| is_large(map)).map(|map| map.start..map.end);
     let largest_first = ranges.sorted_by_key(|range: &Range<u64>| Reverse(range.end - range.start));

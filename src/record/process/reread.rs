@@ -8,7 +8,7 @@ use super::address_spaces::{AddressSpaces, Process};
 use super::existing;
 use super::homes::SampledAddress;
 use super::space::Mapped;
-use crate::processes;
+use crate::machine::processes;
 use crate::record::clock::now;
 
 /// How many unexplained addresses of one process wait for the next read.

@@ -16,7 +16,7 @@ use super::mapped_files::MappedFile;
 const MAX_NEIGHBOUR_DEPTH: u8 = 16;
 
 #[derive(Clone, Debug)]
-pub struct Region {
+pub struct LiveMapping {
     /// When this memory was mapped. Merging with a new neighbour does not change it.
     pub since: Nanos,
     pub file: FileId,
@@ -30,7 +30,7 @@ pub struct Region {
 
 /// What one of the kernel's records mapped.
 pub struct Mapped {
-    pub region: Region,
+    pub region: LiveMapping,
     pub record: Arc<Deferred>,
     pub time: Nanos,
     range: Range<u64>,
@@ -80,7 +80,7 @@ struct Covered {
 }
 
 #[derive(Default)]
-pub struct Space {
+pub struct LiveSpace {
     pub since: Nanos,
     /// The fork or exec that made it, unless it is older than the recording.
     pub origin: Option<Arc<Deferred>>,
@@ -99,7 +99,7 @@ pub struct Hit<'a> {
     pub times: Range<Nanos>,
 }
 
-impl Space {
+impl LiveSpace {
     pub fn new(since: Nanos, origin: Arc<Deferred>, ranges: Ranges<Arc<Mapped>>) -> Self {
         Self { since, origin: Some(origin), ranges, ..Self::default() }
     }
@@ -141,7 +141,7 @@ impl Space {
 
         let needs = self.origin.iter().chain(&earlier_records).chain(self.telling_neighbour(&map)).cloned();
         let mapped = Arc::new(Mapped {
-            region: Region {
+            region: LiveMapping {
                 since,
                 file: map.file.clone(),
                 protection: map.protection,

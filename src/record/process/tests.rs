@@ -12,7 +12,7 @@ use memlat_analysis::query::Scan;
 use super::address_spaces::AddressSpaces;
 use super::homes::Lookups;
 use super::needs::Needs;
-use crate::numa;
+use crate::machine::numa;
 
 const MIB: u64 = 1 << 20;
 

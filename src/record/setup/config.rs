@@ -11,12 +11,12 @@ use super::plan::{Plan, Planner};
 use crate::count::Meter;
 use crate::events::EventsDir;
 use crate::kernel::{Linux, LinuxEvent};
+use crate::machine::numa;
 use crate::machine::{Folder, Machine};
-use crate::numa;
 use crate::output::say;
-use crate::rank;
 use crate::record::sources::Request;
-use crate::target::{Found, Target};
+use crate::workload::rank;
+use crate::workload::target::{Found, Target};
 
 /// Recorded so that no finding advises a setting that the run had. The rest of the environment can hold secrets.
 const ALLOCATOR_VARIABLES: [&str; 5] =
@@ -51,7 +51,7 @@ impl Config {
         let planner = Planner { kernel: &Linux, machine, subject: target.subject() };
         if let Some(source) = self.source {
             return planner.fit(source, &self.request).map_err(|problem| {
-                let has_other = source.is_hardware()
+                let has_other = source.needs_pmu()
                     && planner.fit(Source::Timer, &Request::default()).is_ok()
                     && planner.fit(source, &Request::default()).is_err();
                 let remedy = has_other.then_some("--source timer, which finds slow data and its node without a PMU");

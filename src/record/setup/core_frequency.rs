@@ -5,7 +5,7 @@ use crate::count::Meter;
 use crate::events::EventsDir;
 use crate::kernel::{Event, Kernel};
 use crate::machine::Machine;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// Each divides the core's own cycles by those of a clock that ticks with the TSC while the core is not halted.
 /// The first takes no counter, but needs the right to see the kernel.

@@ -6,9 +6,9 @@ use memlat_analysis::model::ids::Nanos;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_TASK_CLOCK;
 
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
+use crate::machine::processes;
 use crate::machine::{Folder, field};
-use crate::processes;
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// The kernel counts in hundredths of a second in /proc/stat, whatever its own tick.
 const TICK: Nanos = 10_000_000;
@@ -16,11 +16,11 @@ const TICK: Nanos = 10_000_000;
 const BUSY_COLUMNS: [usize; 5] = [0, 1, 2, 5, 6];
 
 pub struct CpuClock<E> {
-    kind: Kind<E>,
+    kind: ClockKind<E>,
     at_start: Option<Nanos>,
 }
 
-enum Kind<E> {
+enum ClockKind<E> {
     /// A counter on each thread, which its later threads and children inherit. It counts time in the kernel for any user.
     Threads(Vec<E>),
     Cgroup(PathBuf),
@@ -42,22 +42,22 @@ impl<E: Event> CpuClock<E> {
         // A thread that cannot have one has exited, or will refuse the sampling events too.
         let open = |tid| kernel.open(&attr, Scope { subject: Subject::Thread(tid), cpu: None }, None).ok();
         let kind = match target {
-            Found::Command(pid) => Kind::Threads(Vec::from_iter(open(*pid))),
+            Found::Command(pid) => ClockKind::Threads(Vec::from_iter(open(*pid))),
             Found::Processes(roots) => {
                 // All are listed before any gets a counter, so none can have inherited one and be counted twice.
                 let threads: Vec<_> =
                     processes::with_descendants(roots).into_iter().flat_map(processes::threads).collect();
-                Kind::Threads(threads.into_iter().filter_map(open).collect())
+                ClockKind::Threads(threads.into_iter().filter_map(open).collect())
             }
-            Found::Cgroup(path, _) => Kind::Cgroup(path.clone()),
-            Found::Machine => Kind::Machine,
+            Found::Cgroup(path, _) => ClockKind::Cgroup(path.clone()),
+            Found::Machine => ClockKind::Machine,
         };
         Self { kind, at_start: on_exec.then_some(0) }
     }
 
     pub fn start(&mut self) {
         self.at_start = self.read();
-        if let Kind::Threads(counters) = &self.kind {
+        if let ClockKind::Threads(counters) = &self.kind {
             for counter in counters {
                 let _ = counter.enable();
             }
@@ -71,18 +71,18 @@ impl<E: Event> CpuClock<E> {
 
     fn read(&self) -> Option<Nanos> {
         match &self.kind {
-            Kind::Threads(counters) => {
+            ClockKind::Threads(counters) => {
                 let read = |counter: &E| {
                     let mut nanos = [0];
                     counter.read(&mut nanos).ok().map(|_| nanos[0])
                 };
                 counters.iter().filter_map(read).reduce(|sum, nanos| sum + nanos)
             }
-            Kind::Cgroup(path) => {
+            ClockKind::Cgroup(path) => {
                 let micros: u64 = field(&Folder::new(path).text("cpu.stat")?, "usage_usec")?.parse().ok()?;
                 Some(micros * 1000)
             }
-            Kind::Machine => {
+            ClockKind::Machine => {
                 let stat = Folder::new("/proc").text("stat")?;
                 let ticks: Vec<&str> = stat.lines().next()?.split_whitespace().skip(1).collect();
                 BUSY_COLUMNS.into_iter().map(|column| Some(ticks.get(column)?.parse::<u64>().ok()? * TICK)).sum()

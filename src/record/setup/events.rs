@@ -19,9 +19,9 @@ use super::ring::Rings;
 use super::running_time::{Times, running_share};
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
-use crate::processes;
+use crate::machine::processes;
 use crate::record::sources::{Group, Role};
-use crate::target::Found;
+use crate::workload::target::Found;
 
 /// Threads that start while memlat attaches mostly inherit the events; these passes catch those that do not.
 const ATTACH_PASSES: usize = 4;
@@ -42,7 +42,7 @@ enum Start {
     Now,
 }
 
-struct Open<E> {
+struct OpenEvent<E> {
     event: E,
     role: Role,
     scope: Scope,
@@ -51,7 +51,7 @@ struct Open<E> {
     leads_sampling: bool,
 }
 
-impl<E: Event> Open<E> {
+impl<E: Event> OpenEvent<E> {
     /// Its times, if it keeps them, and how many of its records were lost.
     fn read(&self) -> (Times, u64) {
         let mut words = [0; 4];
@@ -71,8 +71,8 @@ pub struct Events<'a, K: Kernel> {
     machine: &'a Machine,
     rings: &'a Rings<K::Event>,
     subject: Subject,
-    open: Vec<Open<K::Event>>,
-    fast_timers: Vec<Open<K::Event>>,
+    open: Vec<OpenEvent<K::Event>>,
+    fast_timers: Vec<OpenEvent<K::Event>>,
     anchors: Vec<K::Event>,
     hotplug: Hotplug<K::Event>,
     pub is_sampling: bool,
@@ -181,7 +181,7 @@ impl<'a, K: Kernel> Events<'a, K> {
         subject: Subject,
         cpu: CpuId,
         start: Start,
-    ) -> Result<Option<Vec<Open<K::Event>>>> {
+    ) -> Result<Option<Vec<OpenEvent<K::Event>>>> {
         let Some(ring) = self.rings.get(&cpu) else { return Ok(Some(Vec::new())) };
         let samples = group.samples();
         let on_exec = start == Start::Exec || start == Start::ExecThenSampling && !samples;
@@ -199,7 +199,7 @@ impl<'a, K: Kernel> Events<'a, K> {
                 .set_output(&ring.owner)
                 .with_context(|| format!("cannot connect {} to CPU {cpu}'s ring", planned.name))?;
             self.decoder.add_id(event.id()?, first_format + index);
-            opened.push(Open {
+            opened.push(OpenEvent {
                 event,
                 role: planned.role,
                 scope,

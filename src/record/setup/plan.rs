@@ -7,10 +7,10 @@ use perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY;
 
 use super::first_touch;
 use super::group::open_group;
+use crate::error::Problem;
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
 use crate::machine::Machine;
-use crate::problem::Problem;
 use crate::record::sources::{self, Design, Group, KernelSupport, PlannedEvent, Request, Role, Setting};
 
 /// The timer for short threads is this many times as fast as the usual one.

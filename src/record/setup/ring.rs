@@ -13,10 +13,10 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_DUMMY, perf_event_mmap_page};
 
+use crate::error::Problem;
 use crate::kernel::refusal::Refusal;
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Machine;
-use crate::problem::Problem;
 
 const PAGE: usize = PAGE_BYTES as usize;
 const HEAD: usize = std::mem::offset_of!(perf_event_mmap_page, data_head);

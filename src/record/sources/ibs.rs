@@ -13,9 +13,9 @@ use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::sample::{Access, Level, Op};
 
 use super::{DEFAULT_LDLAT, Design, Group, Role, Setting};
+use crate::error::Problem;
 use crate::kernel::refusal;
 use crate::machine::pmu::Pmu;
-use crate::problem::Problem;
 
 /// Higher than for PEBS, since most sampled operations are not slow loads.
 const FREQUENCY: u64 = 10_000;

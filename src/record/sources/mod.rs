@@ -5,15 +5,15 @@ mod ibs;
 mod pebs;
 mod timer;
 
-use memlat_analysis::format::decode::{Variable, bits};
+use memlat_analysis::format::decode::{VariableFields, bits};
 use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::ids::CpuId;
 use memlat_analysis::model::sample::{Batch, Op};
 
+use crate::error::Problem;
 use crate::events::SamplingEvent;
 use crate::kernel::{Attr, Encoding, Subject};
 use crate::machine::Machine;
-use crate::problem::Problem;
 use crate::record::process::address_spaces::AddressSpaces;
 
 /// The kernel's `PERF_REG_X86_BP`.
@@ -110,7 +110,12 @@ impl Group {
 /// Completes samples whose address the kernel does not supply. Each draining thread has its own.
 pub trait Interpreter: Send {
     /// `variable` has the registers of each row of `batch`.
-    fn interpret(&mut self, batch: &mut Batch, variable: &mut dyn Iterator<Item = Variable>, spaces: &AddressSpaces);
+    fn interpret(
+        &mut self,
+        batch: &mut Batch,
+        variable: &mut dyn Iterator<Item = VariableFields>,
+        spaces: &AddressSpaces,
+    );
 }
 
 /// A source, worked out for one machine and request.

@@ -4,10 +4,10 @@ use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::sample::Op;
 
 use super::{DEFAULT_LDLAT, Design, Group, PlannedEvent, Role, Setting};
+use crate::error::Problem;
 use crate::events::SamplingEvent;
 use crate::kernel::{Attr, Encoding, refusal};
 use crate::machine::pmu::{EncodingError, Pmu};
-use crate::problem::Problem;
 
 /// The kernel adapts the period to this, which suits rare slow loads and constant ones alike.
 const FREQUENCY: u64 = 4000;

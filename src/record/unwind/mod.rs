@@ -8,9 +8,9 @@ mod tables;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use memlat_analysis::format::decode::Variable;
+use memlat_analysis::format::decode::VariableFields;
 use memlat_analysis::model::ids::{Nanos, Pid};
-use tables::{Base, Location, Step, Tables};
+use tables::{FrameBase, SavedAt, UnwindRule, UnwindTables};
 
 use super::process::address_spaces::AddressSpaces;
 use super::process::mapped_files::MappedFile;
@@ -34,7 +34,7 @@ pub struct Snapshot<'a> {
 
 impl<'a> Snapshot<'a> {
     /// For a sample inside a system call it is the caller's.
-    pub fn of_sample(pid: Pid, time: Nanos, variable: Variable<'a>) -> Option<Self> {
+    pub fn of_sample(pid: Pid, time: Nanos, variable: VariableFields<'a>) -> Option<Self> {
         Some(Self {
             pid,
             time,
@@ -58,7 +58,7 @@ impl<'a> Snapshot<'a> {
 }
 
 /// The callers that are certain.
-pub struct Walk {
+pub struct Unwound {
     /// Return addresses, innermost first.
     pub callers: Vec<u64>,
     pub end: End,
@@ -79,18 +79,18 @@ pub enum End {
 
 /// The registers of one frame.
 #[derive(Clone, Copy)]
-struct Frame {
+struct FrameRegisters {
     stack_pointer: u64,
     frame_pointer: Option<u64>,
 }
 
-impl Frame {
+impl FrameRegisters {
     /// The caller's frame, and the return address into it.
-    fn caller(self, step: &Step, return_address: Location, snapshot: &Snapshot) -> Option<(Self, u64)> {
-        let address = |Location { base, offset }, cfa: Option<u64>| match base {
-            Base::StackPointer => self.stack_pointer.checked_add_signed(offset),
-            Base::FramePointer => self.frame_pointer?.checked_add_signed(offset),
-            Base::Cfa => cfa?.checked_add_signed(offset),
+    fn caller(self, step: &UnwindRule, return_address: SavedAt, snapshot: &Snapshot) -> Option<(Self, u64)> {
+        let address = |SavedAt { base, offset }, cfa: Option<u64>| match base {
+            FrameBase::StackPointer => self.stack_pointer.checked_add_signed(offset),
+            FrameBase::FramePointer => self.frame_pointer?.checked_add_signed(offset),
+            FrameBase::Cfa => cfa?.checked_add_signed(offset),
         };
         let cfa = address(step.cfa, None)?;
         let cfa = if step.is_cfa_in_memory { snapshot.word(cfa)? } else { cfa };
@@ -108,9 +108,9 @@ impl Frame {
 #[derive(Default)]
 pub struct Unwinder {
     /// By a file's address in memlat and an offset into it.
-    steps: HashMap<(usize, u64), Option<Step>>,
+    steps: HashMap<(usize, u64), Option<UnwindRule>>,
     /// The weak reference keeps that address from being reused, and lets the file be closed.
-    tables: HashMap<usize, (Option<Tables>, Weak<MappedFile>)>,
+    tables: HashMap<usize, (Option<UnwindTables>, Weak<MappedFile>)>,
 }
 
 impl Unwinder {
@@ -119,19 +119,20 @@ impl Unwinder {
         self.walk(snapshot, spaces, MAX_CALLERS).callers
     }
 
-    pub fn walk(&mut self, snapshot: Snapshot, spaces: &AddressSpaces, max_callers: usize) -> Walk {
-        let mut frame = Frame { stack_pointer: snapshot.stack_pointer, frame_pointer: Some(snapshot.frame_pointer) };
+    pub fn walk(&mut self, snapshot: Snapshot, spaces: &AddressSpaces, max_callers: usize) -> Unwound {
+        let mut frame =
+            FrameRegisters { stack_pointer: snapshot.stack_pointer, frame_pointer: Some(snapshot.frame_pointer) };
         let mut instruction = snapshot.instruction;
-        let mut walk = Walk { callers: Vec::new(), end: End::Outermost, is_at_sampled_frame_pointer: false };
+        let mut walk = Unwound { callers: Vec::new(), end: End::Outermost, is_at_sampled_frame_pointer: false };
         while walk.callers.len() < max_callers {
             let Some(step) = self.step(instruction, &snapshot, spaces) else {
-                return Walk { end: End::NoTable { frame_pointer: frame.frame_pointer }, ..walk };
+                return Unwound { end: End::NoTable { frame_pointer: frame.frame_pointer }, ..walk };
             };
             let Some(saved) = step.return_address else { break };
             let Some((caller, return_address)) = frame.caller(&step, saved, &snapshot) else {
                 let is_at_sampled_frame_pointer =
-                    step.cfa.base == Base::FramePointer && frame.frame_pointer == Some(snapshot.frame_pointer);
-                return Walk { end: End::OutOfStack, is_at_sampled_frame_pointer, ..walk };
+                    step.cfa.base == FrameBase::FramePointer && frame.frame_pointer == Some(snapshot.frame_pointer);
+                return Unwound { end: End::OutOfStack, is_at_sampled_frame_pointer, ..walk };
             };
             if return_address == 0 {
                 break;
@@ -144,7 +145,7 @@ impl Unwinder {
         walk
     }
 
-    fn step(&mut self, instruction: u64, snapshot: &Snapshot, spaces: &AddressSpaces) -> Option<Step> {
+    fn step(&mut self, instruction: u64, snapshot: &Snapshot, spaces: &AddressSpaces) -> Option<UnwindRule> {
         let (_, region) = spaces.region(snapshot.pid, instruction, snapshot.time)?;
         let (file, offset) = (region.code.as_ref()?, instruction.wrapping_sub(region.file_start));
         let key = Arc::as_ptr(file).addr();
@@ -157,7 +158,8 @@ impl Unwinder {
         if !self.tables.contains_key(&key) {
             self.forget_closed_files();
         }
-        let (tables, _) = self.tables.entry(key).or_insert_with(|| (Tables::read(&file.file), Arc::downgrade(file)));
+        let (tables, _) =
+            self.tables.entry(key).or_insert_with(|| (UnwindTables::read(&file.file), Arc::downgrade(file)));
         let step = tables.as_ref().and_then(|tables| tables.step(offset));
         self.steps.insert((key, offset), step);
         step

@@ -15,7 +15,7 @@ const PLT_ENTRY_BYTES: u64 = 16;
 const PLT_PUSHED: u64 = 11;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Base {
+pub enum FrameBase {
     StackPointer,
     FramePointer,
     /// The canonical frame address, which is the caller's stack pointer.
@@ -23,29 +23,29 @@ pub enum Base {
 }
 
 #[derive(Clone, Copy)]
-pub struct Location {
-    pub base: Base,
+pub struct SavedAt {
+    pub base: FrameBase,
     pub offset: i64,
 }
 
 /// How to get from an instruction to its caller.
 #[derive(Clone, Copy)]
-pub struct Step {
-    pub cfa: Location,
+pub struct UnwindRule {
+    pub cfa: SavedAt,
     /// `cfa` is where its value was saved, as in a signal frame or a function that aligns its stack for vectors.
     pub is_cfa_in_memory: bool,
     /// The outermost frame has none.
-    pub return_address: Option<Location>,
+    pub return_address: Option<SavedAt>,
     /// Where the caller's was saved, if the function changes it.
-    pub frame_pointer: Option<Location>,
+    pub frame_pointer: Option<SavedAt>,
     pub is_signal_frame: bool,
 }
 
-impl Location {
+impl SavedAt {
     fn new(register: Register, offset: i64) -> Option<Self> {
         match register {
-            X86_64::RSP => Some(Self { base: Base::StackPointer, offset }),
-            X86_64::RBP => Some(Self { base: Base::FramePointer, offset }),
+            X86_64::RSP => Some(Self { base: FrameBase::StackPointer, offset }),
+            X86_64::RBP => Some(Self { base: FrameBase::FramePointer, offset }),
             _ => None,
         }
     }
@@ -53,7 +53,7 @@ impl Location {
 
 /// One binary's unwinding tables.
 #[derive(Debug)]
-pub struct Tables {
+pub struct UnwindTables {
     segments: Vec<Segment>,
     eh_frame: Vec<u8>,
     bases: BaseAddresses,
@@ -61,7 +61,7 @@ pub struct Tables {
     functions: Vec<(u64, usize)>,
 }
 
-impl Tables {
+impl UnwindTables {
     pub fn read(file: &File) -> Option<Self> {
         let cache = ReadCache::new(file);
         let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
@@ -90,7 +90,7 @@ impl Tables {
     }
 
     /// For an offset in the file. Of DWARF's expressions it knows the few that compilers, linkers and the C library write.
-    pub fn step(&self, offset: u64) -> Option<Step> {
+    pub fn step(&self, offset: u64) -> Option<UnwindRule> {
         let address = self.segments.iter().find_map(|segment| segment.address_of(offset))?;
         let &(_, at) = self.functions[..self.functions.partition_point(|&(start, _)| start <= address)].last()?;
         let section = EhFrame::new(&self.eh_frame, LittleEndian);
@@ -103,29 +103,29 @@ impl Tables {
             let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
             let next: Option<Operation<EndianSlice<_>>> = operations.next().ok()?;
             let is_last = matches!(operations.next(), Ok(None));
-            Some((Location::new(register, offset)?, next, is_last))
+            Some((SavedAt::new(register, offset)?, next, is_last))
         };
         let (cfa, is_cfa_in_memory) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => (Location::new(register, offset)?, false),
+            CfaRule::RegisterAndOffset { register, offset } => (SavedAt::new(register, offset)?, false),
             CfaRule::Expression(expression) => match parse(expression)? {
                 (location, Some(Operation::Deref { .. }), true) => (location, true),
-                (Location { base, offset }, Some(Operation::RegisterOffset { register: X86_64::RA, .. }), _) => {
+                (SavedAt { base, offset }, Some(Operation::RegisterOffset { register: X86_64::RA, .. }), _) => {
                     let pushed = if address % PLT_ENTRY_BYTES >= PLT_PUSHED { 8 } else { 0 };
-                    (Location { base, offset: offset.wrapping_add(pushed) }, false)
+                    (SavedAt { base, offset: offset.wrapping_add(pushed) }, false)
                 }
                 _ => return None,
             },
         };
         let saved = |register| match row.register(register) {
             None | Some(RegisterRule::Undefined | RegisterRule::SameValue) => Some(None),
-            Some(RegisterRule::Offset(offset)) => Some(Some(Location { base: Base::Cfa, offset })),
+            Some(RegisterRule::Offset(offset)) => Some(Some(SavedAt { base: FrameBase::Cfa, offset })),
             Some(RegisterRule::Expression(expression)) => {
                 let (location, None, _) = parse(expression)? else { return None };
                 Some(Some(location))
             }
             Some(_) => None,
         };
-        Some(Step {
+        Some(UnwindRule {
             cfa,
             is_cfa_in_memory,
             return_address: saved(X86_64::RA)?,

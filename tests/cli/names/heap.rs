@@ -179,7 +179,7 @@ fn blocks_without_a_sample_stay_out_of_the_file() {
     let sandbox = Sandbox::new();
     record(&sandbox, &["--heap", &sandbox.compile("strain.c", &["-O2"]), "churn"]);
     let recording = memlat_analysis::Recording::open(sandbox.path(RECORDING)).unwrap();
-    assert!(recording.notes().len() < 1000, "{} notes for 500,000 blocks", recording.notes().len());
+    assert!(recording.sideband().len() < 1000, "{} records for 500,000 blocks", recording.sideband().len());
 }
 
 #[test]

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::choice::{NoMatch, choose};
 use super::listing;
 use super::source::{self, SourceFile};
-use super::usage::{Usage, UsageKey, counts};
+use super::usage::{SampleUsage, UsageKey, counts};
 use crate::model::name::Name;
 use crate::model::sample::{Access, Column, Op};
 use crate::query::table::{Field, Table, Unit};
@@ -60,7 +60,7 @@ pub struct Instruction {
     /// Whether it comes straight after the one before it in the list.
     pub follows_on: bool,
     /// Its samples.
-    pub usage: Usage,
+    pub usage: SampleUsage,
 }
 
 /// A function, with whatever was inlined into it.
@@ -72,7 +72,7 @@ pub struct FunctionAnnotation {
     /// The binary.
     pub module: Option<Arc<str>>,
     /// All its samples.
-    pub usage: Usage,
+    pub usage: SampleUsage,
     /// What shares are of: all the CPU time where the samples measure it, and else all loads.
     pub total: Sums,
     /// Whether the binary was found. If not, only the sampled instructions are listed.
@@ -97,7 +97,7 @@ impl FunctionAnnotation {
             *at_data += if is_at_data && counts(scan, access) { sums.cost(&total) } else { 0 };
             *samples += sums.samples;
         }
-        let Selection { function, module, places } = select(scan, &costs, name)?;
+        let SampledFunction { function, module, places } = select(scan, &costs, name)?;
 
         let wanted = Condition::one_of(Column::Instruction, places.iter().map(|place| Name::to_column(place.name)));
         let [groups] = scan.run([Query::of::<((Place, Details), UsageKey)>().only(wanted)]);
@@ -122,7 +122,7 @@ impl FunctionAnnotation {
                 by_line.entry(line).or_default().extend(&sampled.groups);
             }
         }
-        let lines = by_line.into_iter().map(|(line, groups)| (line, Usage::new(scan, &groups, &total)));
+        let lines = by_line.into_iter().map(|(line, groups)| (line, SampleUsage::new(scan, &groups, &total)));
         let mut sources = source::files(
             recording,
             locations.first().map(|at| at.module),
@@ -131,7 +131,15 @@ impl FunctionAnnotation {
         );
         sources.sort_by_key(|file| Reverse(file.lines.iter().map(|line| line.usage.cost.cost(&total)).sum::<u128>()));
         let all = by_offset.values().flat_map(|sampled| sampled.groups.iter().copied()).collect_vec();
-        Ok(Self { function, module, usage: Usage::new(scan, &all, &total), total, has_binary, instructions, sources })
+        Ok(Self {
+            function,
+            module,
+            usage: SampleUsage::new(scan, &all, &total),
+            total,
+            has_binary,
+            instructions,
+            sources,
+        })
     }
 
     /// One row for each instruction.
@@ -141,7 +149,7 @@ impl FunctionAnnotation {
             let own = [it.name.clone().into(), it.disassembly.clone().into(), it.source_line.clone().into()];
             own.into_iter().chain(it.usage.values(&self.total)).collect()
         });
-        Table::new(own.into_iter().chain(Usage::FIELDS).collect_vec(), rows)
+        Table::new(own.into_iter().chain(SampleUsage::FIELDS).collect_vec(), rows)
     }
 
     /// One row for each source line.
@@ -153,7 +161,7 @@ impl FunctionAnnotation {
                 own.into_iter().chain(line.usage.values(&self.total)).collect()
             })
         });
-        Table::new(own.into_iter().chain(Usage::FIELDS).collect_vec(), rows)
+        Table::new(own.into_iter().chain(SampleUsage::FIELDS).collect_vec(), rows)
     }
 }
 
@@ -164,7 +172,7 @@ struct Sampled<'a> {
 }
 
 /// The sampled instructions of one function in one binary.
-struct Selection {
+struct SampledFunction {
     function: Option<Arc<str>>,
     module: Option<Arc<str>>,
     places: Vec<Place>,
@@ -181,7 +189,7 @@ fn select(
     scan: &Scan,
     costs: &foldhash::HashMap<Place, (u128, u64)>,
     name: Option<&str>,
-) -> Result<Selection, NoMatch> {
+) -> Result<SampledFunction, NoMatch> {
     let functions_of = |place: &Place| match place.location {
         Some(location) => functions_at(scan, &scan.recordings[place.recording].symbols().site(location)),
         None => Vec::from_iter(scan.names.text_of(place.function)),
@@ -212,7 +220,7 @@ fn select(
         None => place.function.is_none() && start_of(place) == start,
     };
     let places = costs.keys().filter(is_in_it).copied().collect();
-    Ok(Selection { function, module, places })
+    Ok(SampledFunction { function, module, places })
 }
 
 /// The listed instructions and the sampled ones, by address.
@@ -232,7 +240,7 @@ fn merged(
             disassembly: Some(it.disassembly.clone()),
             source_line: names.text_of(it.site.line),
             follows_on: ends.contains(&it.offset),
-            usage: Usage::default(),
+            usage: SampleUsage::default(),
         };
         all.insert(it.offset, instruction);
     }
@@ -242,7 +250,7 @@ fn merged(
             disassembly: names.text_of(details.disassembly),
             source_line: names.text_of(details.line),
             follows_on: ends.contains(offset),
-            usage: Usage::new(scan, groups, total),
+            usage: SampleUsage::new(scan, groups, total),
         };
         all.insert(*offset, instruction);
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::choice::{NoMatch, choose};
-use super::usage::{Usage, UsageKey, counts};
+use super::usage::{SampleUsage, UsageKey, counts};
 use crate::model::ids::LINE_BYTES;
 use crate::model::layout::{FieldLayout, Layout};
 use crate::model::name::Name;
@@ -37,7 +37,7 @@ pub struct FieldUse {
     /// The unused bytes between it and the next field of the same record, or the record's end.
     pub hole: u64,
     /// Its samples.
-    pub usage: Usage,
+    pub usage: SampleUsage,
 }
 
 /// A type's layout and its samples.
@@ -49,9 +49,9 @@ pub struct TypeAnnotation {
     /// In bytes.
     pub size: u64,
     /// All its samples.
-    pub usage: Usage,
+    pub usage: SampleUsage,
     /// Those whose field is unknown, and all those of a type without fields.
-    pub unplaced: Usage,
+    pub unplaced: SampleUsage,
     /// What shares are of: all the CPU time where the samples measure it, and else all loads.
     pub total: Sums,
     /// By offset.
@@ -85,8 +85,9 @@ impl TypeAnnotation {
         let in_field = groups.typed::<(InField, UsageKey)>();
         let by_path =
             in_field.map(|((field, key), sums)| (scan.names.text_of(field.path), (key, sums))).into_group_map();
-        let usage_at =
-            |path: Option<&str>| Usage::new(scan, by_path.get(&path.map(Arc::from)).map_or(&[], Vec::as_slice), &total);
+        let usage_at = |path: Option<&str>| {
+            SampleUsage::new(scan, by_path.get(&path.map(Arc::from)).map_or(&[], Vec::as_slice), &total)
+        };
         let fields = layout.fields.iter().enumerate().map(|(index, field)| FieldUse {
             layout: field.clone(),
             is_opened: layout.fields.get(index + 1).is_some_and(|next| next.depth > field.depth),
@@ -96,7 +97,7 @@ impl TypeAnnotation {
         Ok(Self {
             name: layout.name.as_str().into(),
             size: layout.size,
-            usage: Usage::new(scan, &by_path.values().flatten().copied().collect_vec(), &total),
+            usage: SampleUsage::new(scan, &by_path.values().flatten().copied().collect_vec(), &total),
             unplaced: usage_at(None),
             fields: fields.collect(),
             total,
@@ -120,7 +121,7 @@ impl TypeAnnotation {
             Field::new("hole", Unit::Bytes),
         ];
         // The last two of a usage's columns name the type and the field.
-        let kept = Usage::FIELDS.len() - 2;
+        let kept = SampleUsage::FIELDS.len() - 2;
         let rows = self.fields.iter().map(move |FieldUse { layout, hole, usage, .. }| {
             let own = [
                 layout.path.as_str().into(),
@@ -133,7 +134,7 @@ impl TypeAnnotation {
             ];
             own.into_iter().chain(usage.values(&self.total).into_iter().take(kept)).collect()
         });
-        Table::new(own.into_iter().chain(Usage::FIELDS.into_iter().take(kept)).collect_vec(), rows)
+        Table::new(own.into_iter().chain(SampleUsage::FIELDS.into_iter().take(kept)).collect_vec(), rows)
     }
 }
 

@@ -12,4 +12,4 @@ pub use function::{FunctionAnnotation, Instruction, SourceOptions};
 pub use layout::{FieldUse, TypeAnnotation};
 pub(crate) use source::checksums;
 pub use source::{SourceFile, SourceLine, SourceState, source_text};
-pub use usage::Usage;
+pub use usage::SampleUsage;

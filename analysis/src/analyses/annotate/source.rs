@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use strum::Display;
 
-use super::usage::Usage;
+use super::usage::SampleUsage;
 use crate::model::sideband::Sideband;
 use crate::recording::Recording;
 use crate::resolve::symbols::ModuleId;
@@ -64,7 +64,7 @@ pub struct SourceLine {
     /// It is unknown if the file is missing or has changed.
     pub text: Option<Arc<str>>,
     /// The samples at its instructions.
-    pub usage: Usage,
+    pub usage: SampleUsage,
 }
 
 fn split_line(source_line: &str) -> Option<(&str, u32)> {
@@ -84,7 +84,7 @@ fn built_at(recording: &Recording, module: ModuleId) -> Option<SystemTime> {
 }
 
 fn stored_checksums(recording: &Recording) -> BTreeMap<&str, u32> {
-    let stored = recording.notes().iter().filter_map(|record| match record {
+    let stored = recording.sideband().iter().filter_map(|record| match record {
         Sideband::Source { path, crc32 } => Some((path.as_str(), *crc32)),
         _ => None,
     });
@@ -99,7 +99,7 @@ pub(crate) fn checksums(recording: &Recording, names: &[Sideband]) -> Vec<Sideba
         let Sideband::Names(names) = record else { continue };
         let lines = names.code.iter().filter_map(|code| names.strings.get(code.line? as usize));
         let paths = lines.filter_map(|line| Some(split_line(line)?.0)).filter(|path| seen.insert(path)).collect_vec();
-        let module = recording.timeline().modules.iter().position(|module| module.file == names.file);
+        let module = recording.spaces().modules.iter().position(|module| module.file == names.file);
         let built =
             module.filter(|_| !paths.is_empty()).and_then(|module| built_at(recording, ModuleId(module as u32)));
         for path in paths.into_iter().filter(|_| built.is_some()) {
@@ -123,8 +123,8 @@ pub fn source_text(
     folders: &[PathBuf],
 ) -> Vec<SourceFile> {
     let name = recording.names().intern(module);
-    let module = recording.timeline().modules.iter().position(|module| module.name == name);
-    let lines = lines.into_iter().map(|line| (line, Usage::default()));
+    let module = recording.spaces().modules.iter().position(|module| module.name == name);
+    let lines = lines.into_iter().map(|line| (line, SampleUsage::default()));
     files(recording, module.map(|index| ModuleId(index as u32)), lines, Some(&folders.to_vec()))
 }
 
@@ -132,10 +132,10 @@ pub fn source_text(
 pub(super) fn files(
     recording: &Recording,
     module: Option<ModuleId>,
-    lines: impl Iterator<Item = (Arc<str>, Usage)>,
+    lines: impl Iterator<Item = (Arc<str>, SampleUsage)>,
     folders: Option<&Vec<PathBuf>>,
 ) -> Vec<SourceFile> {
-    let mut by_file: BTreeMap<Arc<str>, BTreeMap<u32, Usage>> = BTreeMap::new();
+    let mut by_file: BTreeMap<Arc<str>, BTreeMap<u32, SampleUsage>> = BTreeMap::new();
     for (source_line, usage) in lines {
         // Line 0 marks code that the compiler made up.
         if let Some((path, number)) = split_line(&source_line).filter(|&(_, number)| number > 0) {
@@ -143,7 +143,7 @@ pub(super) fn files(
         }
     }
     let (checksums, built) = (stored_checksums(recording), module.and_then(|module| built_at(recording, module)));
-    let annotated = |(path, mut usages): (Arc<str>, BTreeMap<u32, Usage>)| {
+    let annotated = |(path, mut usages): (Arc<str>, BTreeMap<u32, SampleUsage>)| {
         let found = folders.map(|folders| places(Path::new(&*path), folders).find_map(|place| read(&place)));
         let content = found.iter().flatten().map(|(content, _)| String::from_utf8_lossy(content)).next();
         let mut texts = content.iter().flat_map(|content| content.lines()).collect_vec();

@@ -24,7 +24,7 @@ crate::group_key! {
 /// Some samples. Where they differ in pattern, type, object or node, it has the one that costs the most.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Usage {
+pub struct SampleUsage {
     /// The samples that shares count: all of the timer's, and else the loads.
     pub cost: Sums,
     /// How many were loads.
@@ -48,7 +48,7 @@ pub(super) fn counts(scan: &Scan, access: Access) -> bool {
     scan.source().measures_cpu_time() || access.is_load()
 }
 
-impl Usage {
+impl SampleUsage {
     pub(super) const FIELDS: [Field; 11] = [
         Field::new("samples", Unit::Number),
         Field::new("share", Unit::Share),

@@ -49,7 +49,7 @@ impl Rank {
 
 /// Everything about a sample that a reader can narrow by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Scope {
+pub struct CellScope {
     /// The number of the step of time plus 1, or 0 for samples without times.
     pub(super) step: u16,
     /// The values of the two node columns, which fit 16 bits.
@@ -63,7 +63,7 @@ pub struct Scope {
     pub function: Rank,
 }
 
-impl Scope {
+impl CellScope {
     /// A number that no other scope has. It is cheaper to hash and to compare than the fields are.
     #[inline(always)]
     pub(super) fn bits(&self) -> u64 {
@@ -83,13 +83,13 @@ impl Scope {
     }
 }
 
-/// What one table or chart tells the samples of a [`Scope`] apart by. Each variant is a table of its own, so a sample
+/// What one table or chart tells the samples of a [`CellScope`] apart by. Each variant is a table of its own, so a sample
 /// counts once in each that applies to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(u8)]
 pub enum Detail {
     /// Every load has this one.
-    Code(Code),
+    Code(CellCode),
     /// Who served a load, as a [`Level`](crate::model::sample::Level)'s number.
     Level(u8),
     /// The bin of a load's latency; see [`Cube::latency_edge`](super::Cube::latency_edge).
@@ -134,7 +134,7 @@ impl Detail {
         let rank = |rank: Rank| rank.field(RANK_BITS);
         let flag = |flag: bool| (u64::from(flag), 1);
         let (variant, fields) = match *self {
-            Self::Code(Code { line, instruction, data_type, field, pattern }) => {
+            Self::Code(CellCode { line, instruction, data_type, field, pattern }) => {
                 (0, packed(pattern.into(), [rank(line), rank(instruction), rank(data_type), rank(field)]))
             }
             Self::Level(level) => (1, level.into()),
@@ -156,7 +156,7 @@ impl Detail {
 
 /// A load's instruction, and what is known about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Code {
+pub struct CellCode {
     /// In [`Lists::lines`](super::Lists::lines).
     pub line: Rank,
     /// In [`Lists::instructions`](super::Lists::instructions).
@@ -168,7 +168,7 @@ pub struct Code {
     pub(super) pattern: u8,
 }
 
-impl Code {
+impl CellCode {
     /// How the instruction walks its data.
     pub fn pattern(&self) -> Option<Pattern> {
         Pattern::from_repr(self.pattern.into())

@@ -8,10 +8,10 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::cell::{Addressing, Code, Detail, Rank, Scope};
+use super::cell::{Addressing, CellCode, CellScope, Detail, Rank};
 use super::lists::Lists;
 use super::resolution::LADDER;
-use super::survey::{Ranks, Site};
+use super::survey::{Ranks, SurveyedSite};
 use crate::analyses::sharing::{Line, LineId};
 use crate::analyses::strips::{ObjectInProcess, Strip};
 use crate::analyses::summary::{TimeClass, TimeKey};
@@ -26,18 +26,18 @@ const MAX_OWN_CELLS: usize = 1 << 16;
 pub(super) struct Table {
     pub rung: usize,
     /// By the bits of the scope and of the detail.
-    pub cells: HashMap<(u64, u64), (Sums, Scope, Detail)>,
+    pub cells: HashMap<(u64, u64), (Sums, CellScope, Detail)>,
     callers: Vec<Rank>,
 }
 
 impl Table {
     #[inline(always)]
-    fn sums_of(&mut self, scope: Scope, detail: Detail) -> &mut Sums {
+    fn sums_of(&mut self, scope: CellScope, detail: Detail) -> &mut Sums {
         let cell = self.cells.entry((scope.bits(), detail.bits()));
         &mut cell.or_insert_with(|| (Sums::default(), scope, detail)).0
     }
 
-    fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = (Sums, Scope, Detail)>) {
+    fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = (Sums, CellScope, Detail)>) {
         let (own, finer) = (&LADDER[self.rung], &LADDER[rung]);
         for (sums, scope, detail) in cells {
             if let Some(detail) = own.detail(finer, detail, &self.callers) {
@@ -119,7 +119,7 @@ impl Filler<'_> {
         if self.scan.source().measures_cpu_time() {
             columns.extend(TimeKey::columns());
         }
-        Columns::of(&columns) | Site::columns()
+        Columns::of(&columns) | SurveyedSite::columns()
     }
 
     /// `strips` has those of each listed object.
@@ -137,12 +137,12 @@ impl Filler<'_> {
         for row in rows.iter().map(|&row| row as usize) {
             let value = |column: Column| batch[column][row];
             // A damaged block can be readable in one pass and not in another.
-            let Some(&(function, code)) = self.ranks.sites.get(&Site::of(batch, row)) else { continue };
+            let Some(&(function, code)) = self.ranks.sites.get(&SurveyedSite::of(batch, row)) else { continue };
             let object = ObjectInProcess::of(batch, row);
             let access = Access(value(Column::Access));
             let address = value(Column::Address);
             let latency = value(Column::Latency) as u32;
-            let scope = Scope {
+            let scope = CellScope {
                 step: self.steps.index(value(Column::Elapsed)).map_or(0, |step| self.first_step + step as u16 + 1),
                 nodes: [value(Column::CpuNode) as u16, value(Column::Home) as u16],
                 reach: value(Column::Reach) as u8,
@@ -180,7 +180,7 @@ impl Filler<'_> {
             if !scope.is_load {
                 continue;
             }
-            add(Detail::Code(Code { pattern: value(Column::Pattern) as u8, ..code }));
+            add(Detail::Code(CellCode { pattern: value(Column::Pattern) as u8, ..code }));
             if source.tells_level() {
                 add(Detail::Level(access.level().map_or(0, |level| level as u8)));
             }

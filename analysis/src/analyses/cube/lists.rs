@@ -8,7 +8,7 @@ use crate::analyses::strips::Strip;
 
 /// The costliest things of one kind, costliest first.
 #[derive(Clone, Debug)]
-pub struct List<T> {
+pub struct Costliest<T> {
     /// Those that have a [`Rank`].
     pub items: Vec<T>,
     /// How many there are, listed or not.
@@ -18,7 +18,7 @@ pub struct List<T> {
 /// A function, or all the unnamed code of a module.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
-pub struct Function {
+pub struct ListedFunction {
     pub name: Option<Arc<str>>,
     pub module: Option<Arc<str>>,
 }
@@ -26,7 +26,7 @@ pub struct Function {
 /// A value of the key `instruction`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
-pub struct Instruction {
+pub struct ListedInstruction {
     pub address: Option<Arc<str>>,
     pub disassembly: Option<Arc<str>>,
 }
@@ -42,7 +42,7 @@ pub struct DataType {
 /// A value of the key `field`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
-pub struct Field {
+pub struct ListedField {
     pub of: DataType,
     pub path: Arc<str>,
 }
@@ -60,13 +60,13 @@ pub struct RankedCall {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Lists {
-    pub objects: List<Option<Arc<str>>>,
-    pub functions: List<Function>,
+    pub objects: Costliest<Option<Arc<str>>>,
+    pub functions: Costliest<ListedFunction>,
     /// As `file:line`.
-    pub lines: List<Option<Arc<str>>>,
-    pub instructions: List<Instruction>,
-    pub types: List<Option<DataType>>,
-    pub fields: List<Option<Field>>,
+    pub lines: Costliest<Option<Arc<str>>>,
+    pub instructions: Costliest<ListedInstruction>,
+    pub types: Costliest<Option<DataType>>,
+    pub fields: Costliest<Option<ListedField>>,
     /// Empty if no load has a caller.
     pub calls: Vec<RankedCall>,
     pub strips: Vec<Strip>,

@@ -1,7 +1,7 @@
 //! Sums of samples in so many dimensions that any table of the HTML report can be added up from them, for any range of
 //! time, pair of nodes, object and function together.
 //!
-//! A cell has a [`Scope`], which is what a reader narrows by, and a [`Detail`], which is what one table shows. Its sums
+//! A cell has a [`CellScope`], which is what a reader narrows by, and a [`Detail`], which is what one table shows. Its sums
 //! are exact. To stay within a size, a cube gives up resolution: steps of time get longer, and the cheapest objects,
 //! functions and lines become one unlisted rest.
 
@@ -13,10 +13,10 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-pub use cell::{Addressing, Code, Detail, Rank, Scope};
+pub use cell::{Addressing, CellCode, CellScope, Detail, Rank};
 use fill::{Filler, Table};
 use itertools::Itertools;
-pub use lists::{DataType, Field, Function, Instruction, List, Lists, RankedCall};
+pub use lists::{Costliest, DataType, ListedField, ListedFunction, ListedInstruction, Lists, RankedCall};
 use rayon::slice::ParallelSliceMut;
 use resolution::{LADDER, Resolution, STEP_BITS};
 
@@ -65,7 +65,7 @@ impl Cube {
     }
 
     /// Every cell that has samples, by scope and then by detail.
-    pub fn cells(&self) -> Vec<(Scope, Detail, &Sums)> {
+    pub fn cells(&self) -> Vec<(CellScope, Detail, &Sums)> {
         let mut cells = self.table.cells.values().map(|(sums, scope, detail)| (*scope, *detail, sums)).collect_vec();
         cells.par_sort_unstable_by_key(|&(scope, detail, _)| (scope, detail));
         cells
@@ -79,7 +79,7 @@ impl Cube {
     }
 
     /// A scope's step, as an index into [`Self::step_edges`]. Samples without times have none.
-    pub fn step(&self, scope: &Scope) -> Option<usize> {
+    pub fn step(&self, scope: &CellScope) -> Option<usize> {
         Some(usize::from(scope.step.checked_sub(1)?) - (first_step(&self.steps) >> self.resolution().step_merges))
     }
 

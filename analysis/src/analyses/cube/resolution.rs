@@ -1,6 +1,6 @@
 //! How much a cube tells apart, and the fixed order in which it gives that up.
 
-use super::cell::{Code, Detail, RANK_BITS, Rank, SCOPE_RANK_BITS, Scope};
+use super::cell::{CellCode, CellScope, Detail, RANK_BITS, Rank, SCOPE_RANK_BITS};
 
 /// A step's number has this many bits, so merging by as many leaves one step.
 pub(super) const STEP_BITS: u32 = 13;
@@ -49,8 +49,8 @@ const _: () = assert!(LADDER[0].calls < (1 << RANK_BITS) - 1);
 impl Resolution {
     /// The scope that holds one of a `finer` resolution.
     #[inline(always)]
-    pub fn scope(&self, finer: &Self, scope: Scope) -> Scope {
-        Scope {
+    pub fn scope(&self, finer: &Self, scope: CellScope) -> CellScope {
+        CellScope {
             step: scope.step.checked_sub(1).map_or(0, |step| (step >> (self.step_merges - finer.step_merges)) + 1),
             nodes: if self.has_nodes { scope.nodes } else { [0; 2] },
             object: scope.object.within(self.objects),
@@ -64,10 +64,10 @@ impl Resolution {
     pub fn detail(&self, finer: &Self, detail: Detail, callers: &[Rank]) -> Option<Detail> {
         let is_listed = |rank: Rank| rank.within(self.strips) != Rank::UNLISTED;
         Some(match detail {
-            Detail::Code(Code { line, instruction, data_type, field, pattern }) => {
+            Detail::Code(CellCode { line, instruction, data_type, field, pattern }) => {
                 let [line, instruction, data_type, field] =
                     [line, instruction, data_type, field].map(|rank| rank.within(self.lines));
-                Detail::Code(Code { line, instruction, data_type, field, pattern })
+                Detail::Code(CellCode { line, instruction, data_type, field, pattern })
             }
             Detail::Latency(bin) => Detail::Latency(bin >> (self.bin_merges - finer.bin_merges)),
             Detail::Call(mut call) => {

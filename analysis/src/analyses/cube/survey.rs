@@ -7,8 +7,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::cell::{Code, Rank};
-use super::lists::{DataType, Field, Function, Instruction, List, Lists, RankedCall};
+use super::cell::{CellCode, Rank};
+use super::lists::{Costliest, DataType, ListedField, ListedFunction, ListedInstruction, Lists, RankedCall};
 use super::resolution::LADDER;
 use crate::analyses::call_tree::CallTree;
 use crate::analyses::strips::{Extents, Strip};
@@ -18,7 +18,7 @@ use crate::query::{self, FromColumn, Scan, Sums, Task};
 
 /// An instruction and all that follows from it, so that one look-up ranks it in every list.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Site {
+pub(super) struct SurveyedSite {
     data_type: u64,
     field: u64,
     function: Option<Name>,
@@ -28,7 +28,7 @@ pub(super) struct Site {
     disassembly: Option<Name>,
 }
 
-impl Site {
+impl SurveyedSite {
     pub fn columns() -> Columns {
         use Column::*;
         Columns::of(&[Type, Field, Function, Module, SourceLine, Instruction, Disassembly])
@@ -53,17 +53,17 @@ impl Site {
 pub(super) struct Ranks {
     pub objects: HashMap<Option<Name>, Rank>,
     /// The function, and the rest but for its pattern.
-    pub sites: HashMap<Site, (Rank, Code)>,
+    pub sites: HashMap<SurveyedSite, (Rank, CellCode)>,
     /// The innermost listed call of each stack. Empty if no sample has a caller.
     pub stacks: HashMap<Option<Name>, Rank>,
 }
 
 /// What one thread has seen.
 #[derive(Default)]
-struct Seen {
+struct Surveyed {
     extents: Extents,
     /// The loads of each site. One that has only other samples is here too.
-    sites: HashMap<Site, Sums>,
+    sites: HashMap<SurveyedSite, Sums>,
     has_callers: bool,
     loads: Vec<u32>,
 }
@@ -71,12 +71,12 @@ struct Seen {
 /// Reads the samples once, and once more if they have stacks. Strips get bands that suit so many steps.
 pub(super) fn survey(scan: &Scan, steps: usize) -> (Lists, Ranks) {
     let counts_all = scan.load_condition().is_none();
-    let columns = Extents::columns() | Site::columns() | Columns::of(&[Column::Access, Column::StackDepth]);
-    let parts = scan.fold(columns, Seen::default, |seen, batch, rows| {
+    let columns = Extents::columns() | SurveyedSite::columns() | Columns::of(&[Column::Access, Column::StackDepth]);
+    let parts = scan.fold(columns, Surveyed::default, |seen, batch, rows| {
         seen.loads.clear();
         for &row in rows {
             let at = row as usize;
-            let sums = seen.sites.entry(Site::of(batch, at)).or_default();
+            let sums = seen.sites.entry(SurveyedSite::of(batch, at)).or_default();
             if counts_all || Access(batch[Column::Access][at]).is_load() {
                 sums.add(batch[Column::Latency][at] as u32, batch[Column::Period][at] as u32);
                 seen.loads.push(row);
@@ -96,27 +96,27 @@ pub(super) fn survey(scan: &Scan, steps: usize) -> (Lists, Ranks) {
     strips.truncate(finest.strips);
     let by_site = || sites.iter().map(|(site, sums)| (site, *sums));
     let functions =
-        Ranking::new(by_site().map(|(it, sums)| ((it.function, it.module), sums)), &total, finest.functions, |key| {
-            Function { name: names.text_of(key.0), module: names.text_of(key.1) }
+        Leaders::new(by_site().map(|(it, sums)| ((it.function, it.module), sums)), &total, finest.functions, |key| {
+            ListedFunction { name: names.text_of(key.0), module: names.text_of(key.1) }
         });
     let lines =
-        Ranking::new(by_site().map(|(it, sums)| (it.line, sums)), &total, finest.lines, |&line| names.text_of(line));
-    let instruction = |site: &Site| (site.instruction, site.disassembly);
-    let instructions = Ranking::new(by_site().map(|(it, sums)| (instruction(it), sums)), &total, finest.lines, |key| {
-        Instruction { address: names.text_of(key.0), disassembly: names.text_of(key.1) }
+        Leaders::new(by_site().map(|(it, sums)| (it.line, sums)), &total, finest.lines, |&line| names.text_of(line));
+    let instruction = |site: &SurveyedSite| (site.instruction, site.disassembly);
+    let instructions = Leaders::new(by_site().map(|(it, sums)| (instruction(it), sums)), &total, finest.lines, |key| {
+        ListedInstruction { address: names.text_of(key.0), disassembly: names.text_of(key.1) }
     });
     let data_type = |raw| {
         let Task { id: size, name } = Task::from_column(raw);
         Some(DataType { name: names.text(name?), size: size.map(u64::from) })
     };
     let types =
-        Ranking::new(by_site().map(|(it, sums)| (it.data_type, sums)), &total, finest.lines, |&raw| data_type(raw));
+        Leaders::new(by_site().map(|(it, sums)| (it.data_type, sums)), &total, finest.lines, |&raw| data_type(raw));
     let fields =
-        Ranking::new(by_site().map(|(it, sums)| ((it.data_type, it.field), sums)), &total, finest.lines, |key| {
-            Some(Field { of: data_type(key.0)?, path: names.text(Name::from_column(key.1)?) })
+        Leaders::new(by_site().map(|(it, sums)| ((it.data_type, it.field), sums)), &total, finest.lines, |key| {
+            Some(ListedField { of: data_type(key.0)?, path: names.text(Name::from_column(key.1)?) })
         });
-    let ranks_of = |site: &Site| {
-        let code = Code {
+    let ranks_of = |site: &SurveyedSite| {
+        let code = CellCode {
             line: lines.rank(&site.line),
             instruction: instructions.rank(&instruction(site)),
             data_type: types.rank(&site.data_type),
@@ -145,10 +145,10 @@ fn rank_objects(
     unaddressed: Sums,
     total: &Sums,
     names: &Names,
-) -> Ranking<Option<Name>, Option<Arc<str>>> {
+) -> Leaders<Option<Name>, Option<Arc<str>>> {
     // Loads without an address are in no strip, and in no known object.
     let objects = strips.iter().map(|strip| (strip.of.object, strip.sums)).chain([(None, unaddressed)]);
-    Ranking::new(objects, total, LADDER[0].objects, |&name| names.text_of(name))
+    Leaders::new(objects, total, LADDER[0].objects, |&name| names.text_of(name))
 }
 
 /// The calls by cost, so that each comes after its caller, and the innermost of each stack.
@@ -170,12 +170,12 @@ fn rank_calls(scan: &Scan) -> (Vec<RankedCall>, HashMap<Option<Name>, Rank>) {
 }
 
 /// The costliest of some keys `K`, each described by a `T`.
-struct Ranking<K, T> {
-    list: List<T>,
+struct Leaders<K, T> {
+    list: Costliest<T>,
     ranks: HashMap<K, Rank>,
 }
 
-impl<K: Copy + Eq + Hash, T: Ord> Ranking<K, T> {
+impl<K: Copy + Eq + Hash, T: Ord> Leaders<K, T> {
     /// A key may come several times. Equal costs are ordered by description, since keys depend on thread timing.
     fn new(parts: impl Iterator<Item = (K, Sums)>, total: &Sums, most: usize, describe: impl Fn(&K) -> T) -> Self {
         let mut costs: HashMap<K, u128> = HashMap::default();
@@ -185,7 +185,8 @@ impl<K: Copy + Eq + Hash, T: Ord> Ranking<K, T> {
         let least = costs.values().copied().k_largest(most).next_back().unwrap_or(0);
         let candidates = costs.iter().filter(|(_, cost)| **cost >= least);
         let candidates = candidates.map(|(key, &cost)| ((Reverse(cost), describe(key)), *key));
-        let mut ranking = Self { list: List { items: Vec::new(), distinct: costs.len() }, ranks: HashMap::default() };
+        let mut ranking =
+            Self { list: Costliest { items: Vec::new(), distinct: costs.len() }, ranks: HashMap::default() };
         for ((_, item), key) in candidates.k_smallest_by(most, |a, b| a.0.cmp(&b.0)) {
             ranking.ranks.insert(key, Rank::new(ranking.list.items.len()));
             ranking.list.items.push(item);

@@ -1,8 +1,8 @@
 //! One figure before and after, and the interval of its change.
 
 use super::estimate::{ERRORS, Estimate};
-use super::figure::{Allowance, Figure};
-use super::subject::Subject;
+use super::figure::{Figure, Tolerance};
+use super::subject::DiffSubject;
 use crate::model::statistics::{Mean, student_t};
 use crate::query::table::Unit;
 
@@ -16,7 +16,7 @@ pub const MIN_RUNS_FOR_SPREAD: usize = 4;
 #[non_exhaustive]
 pub struct Change {
     /// Whose it is.
-    pub subject: Subject,
+    pub subject: DiffSubject,
     /// Which it is.
     pub figure: Figure,
     /// On the first side.
@@ -28,13 +28,13 @@ pub struct Change {
 }
 
 /// One figure over the runs of a side.
-struct Summary {
+struct OverRuns {
     mean: Mean,
     /// What sampling adds to the variance of the mean.
     sampling_variance: Option<f64>,
 }
 
-impl Summary {
+impl OverRuns {
     fn new(runs: &[Option<Estimate>]) -> Option<Self> {
         let runs: Vec<Estimate> = runs.iter().copied().collect::<Option<_>>()?;
         let variances: Option<f64> = runs.iter().map(|run| Some(run.error?.powi(2))).sum();
@@ -45,7 +45,7 @@ impl Summary {
     }
 }
 
-fn margin(before: &Summary, after: &Summary, allowance: Allowance) -> Option<f64> {
+fn margin(before: &OverRuns, after: &OverRuns, allowance: Tolerance) -> Option<f64> {
     let sampling = ERRORS * (before.sampling_variance? + after.sampling_variance?).sqrt();
     let (before, after) = (before.mean, after.mean);
     let runs = before.count + after.count;
@@ -61,13 +61,13 @@ fn margin(before: &Summary, after: &Summary, allowance: Allowance) -> Option<f64
 impl Change {
     /// From the estimate of each run of each side. The amount of a part also gives that of the `whole` run.
     pub(super) fn new(
-        subject: &Subject,
+        subject: &DiffSubject,
         figure: Figure,
         sides: [Vec<Option<Estimate>>; 2],
         whole: Option<f64>,
     ) -> Self {
-        let [before, after] = sides.map(|runs| Summary::new(&runs));
-        let value = |side: &Option<Summary>| side.as_ref().map(|side| side.mean.value);
+        let [before, after] = sides.map(|runs| OverRuns::new(&runs));
+        let value = |side: &Option<OverRuns>| side.as_ref().map(|side| side.mean.value);
         let mut change =
             Self { subject: subject.clone(), figure, before: value(&before), after: value(&after), interval: None };
         if let (Some(before), Some(after)) = (before, after) {
@@ -104,7 +104,7 @@ mod tests {
 
     fn is_clear(figure: Figure, before: &[f64], after: &[f64]) -> bool {
         let runs = |values: &[f64]| values.iter().map(|&value| Some(Estimate::exact(value))).collect();
-        Change::new(&Subject::Overall, figure, [runs(before), runs(after)], None).is_clear()
+        Change::new(&DiffSubject::Overall, figure, [runs(before), runs(after)], None).is_clear()
     }
 
     #[test]

@@ -7,8 +7,8 @@ use super::extent::{is_whole_run, runs_of};
 use super::figure::Figure;
 use super::findings::{self, FindingChange};
 use super::parts;
-use super::run::Run;
-use super::subject::Subject;
+use super::run::ComparedRun;
+use super::subject::DiffSubject;
 use crate::analyses::provenance::Provenance;
 use crate::analyses::remote::Counted;
 use crate::query::{Scan, Spread, Sums};
@@ -87,20 +87,20 @@ impl Diff {
     fn read(scans: [&Scan; 2], basis: Basis, scales: &[f64]) -> Self {
         let source = scans[0].source();
         let run_scans = scans.map(runs_of);
-        let mut runs = parts::each(&run_scans, Run::read);
+        let mut runs = parts::each(&run_scans, ComparedRun::read);
         for (run, &scale) in runs.iter_mut().flatten().zip(scales) {
             run.scale = scale;
         }
         let has_one_node =
             scans.iter().flat_map(|scan| scan.recordings).all(|recording| recording.header.topology.nodes.len() == 1);
-        let counted = Counted::among(runs.iter().flatten().flat_map(Run::reaches));
+        let counted = Counted::among(runs.iter().flatten().flat_map(ComparedRun::reaches));
 
         let amount = Figure::amount_sampled_by(source);
         let mut changes = Vec::new();
         for figure in Figure::OVERALL {
             if figure.exists_for(source) && !(has_one_node && figure == Figure::RemoteShare) {
                 let estimates = parts::each(&runs, |run| run.overall(figure, amount, counted));
-                changes.push(Change::new(&Subject::Overall, figure, estimates, None));
+                changes.push(Change::new(&DiffSubject::Overall, figure, estimates, None));
             }
         }
         let whole = changes.iter().find(|change| change.figure == amount).and_then(|all| all.before.zip(all.after));
@@ -138,7 +138,7 @@ impl Diff {
 
     /// A figure of the whole run, if these recordings have it.
     pub fn overall(&self, figure: Figure) -> Option<&Change> {
-        self.changes.iter().find(|change| change.subject == Subject::Overall && change.figure == figure)
+        self.changes.iter().find(|change| change.subject == DiffSubject::Overall && change.figure == figure)
     }
 
     /// Whether the intervals come from the runs' own spread, and not from a fixed allowance.
@@ -148,10 +148,10 @@ impl Diff {
 }
 
 impl Side {
-    fn new(scan: &Scan, runs: &[Run]) -> Self {
+    fn new(scan: &Scan, runs: &[ComparedRun]) -> Self {
         let mut loads = Sums::default();
         let mut spread = Spread::default();
-        for (block, latencies) in runs.iter().flat_map(Run::latencies) {
+        for (block, latencies) in runs.iter().flat_map(ComparedRun::latencies) {
             loads += block;
             spread.merge(latencies);
         }

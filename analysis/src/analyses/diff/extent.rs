@@ -20,13 +20,13 @@ pub fn runs_of<'a>(scan: &Scan<'a>) -> Vec<Scan<'a>> {
 
 /// Whether it holds a command from its exec to its exit, and nothing that was running before.
 pub fn is_whole_run(recording: &Recording) -> bool {
-    let is_stated = recording.notes().iter().any(|record| matches!(record, Sideband::Coverage(_)));
+    let is_stated = recording.sideband().iter().any(|record| matches!(record, Sideband::Coverage(_)));
     if is_stated { recording.coverage().is_whole_run } else { shows_whole_run(recording) }
 }
 
 /// The same for a perf.data file or a file of version 1, which do not state it.
 fn shows_whole_run(recording: &Recording) -> bool {
-    let sideband = recording.notes();
+    let sideband = recording.sideband();
     // Records are in order of time, and what was there before the recording comes first.
     let first_exec = sideband.iter().enumerate().find_map(|(position, record)| match *record {
         Sideband::Comm { time, pid, exec: true, .. } if time > 0 => Some((position, time, pid)),

@@ -40,7 +40,7 @@ pub enum Figure {
 /// How far two identical runs may differ beyond their sampling errors. They get other pages, cores and neighbours,
 /// which no single run can show.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Allowance {
+pub(super) struct Tolerance {
     /// A smaller change is never clear.
     pub floor: f64,
     /// It stands in for the spread between runs, unless there are enough runs to measure that.
@@ -113,15 +113,15 @@ impl Figure {
     /// The allowance for a figure of about `value`. The amount of a part also gives that of the `whole` run.
     ///
     /// These are judgements. docs/comparing.md says what they were tried on.
-    pub(super) fn allowance(self, value: f64, whole: Option<f64>) -> Allowance {
+    pub(super) fn allowance(self, value: f64, whole: Option<f64>) -> Tolerance {
         match (self, whole) {
-            _ if self.unit() == Unit::Share => Allowance { floor: 0.02, spread: 0.15 * value.min(1.0 - value) },
-            (_, Some(whole)) => Allowance { floor: 0.02 * whole, spread: 0.25 * value },
+            _ if self.unit() == Unit::Share => Tolerance { floor: 0.02, spread: 0.15 * value.min(1.0 - value) },
+            (_, Some(whole)) => Tolerance { floor: 0.02 * whole, spread: 0.25 * value },
             // Starting a process varies by some milliseconds, and any neighbour can make a run wait.
-            (Self::CpuSeconds, None) => Allowance { floor: 0.01 * value, spread: 0.15 * value + 0.01 },
-            (Self::WallSeconds, None) => Allowance { floor: 0.01 * value, spread: 0.3 * value + 0.03 },
-            (Self::LatencyCycles | Self::Faults, None) => Allowance { floor: 0.01 * value, spread: 0.15 * value },
-            (_, None) => Allowance { floor: 0.01 * value, spread: 0.09 * value },
+            (Self::CpuSeconds, None) => Tolerance { floor: 0.01 * value, spread: 0.15 * value + 0.01 },
+            (Self::WallSeconds, None) => Tolerance { floor: 0.01 * value, spread: 0.3 * value + 0.03 },
+            (Self::LatencyCycles | Self::Faults, None) => Tolerance { floor: 0.01 * value, spread: 0.15 * value },
+            (_, None) => Tolerance { floor: 0.01 * value, spread: 0.09 * value },
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which findings went away, which are new, and which remain.
 
-use super::run::Run;
+use super::run::ComparedRun;
 use crate::analyses::findings::Finding;
 use crate::analyses::summary::Summary;
 use crate::query::Scan;
@@ -9,7 +9,7 @@ use crate::resolve::objects::Identity;
 /// On which sides a finding was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Status {
+pub enum FoundOn {
     /// In most runs before, and in none after.
     Gone,
     /// In none before, and in most after.
@@ -23,7 +23,7 @@ pub enum Status {
 #[non_exhaustive]
 pub struct FindingChange {
     /// What became of it.
-    pub status: Status,
+    pub status: FoundOn,
     /// The finding.
     pub finding: Finding,
 }
@@ -35,7 +35,7 @@ pub struct Identified {
 }
 
 impl Identified {
-    pub fn all(scan: &Scan, run: &Run) -> Vec<Self> {
+    pub fn all(scan: &Scan, run: &ComparedRun) -> Vec<Self> {
         let identify = |finding: Finding| Self {
             data: finding.data.as_ref().and_then(|data| run.identities.get(&data.name)).cloned(),
             finding,
@@ -71,9 +71,9 @@ pub fn compare(sides: &[Vec<Vec<Identified>>; 2]) -> Vec<FindingChange> {
             continue;
         }
         let status = match (before, after) {
-            (_, 0) => Status::Gone,
-            (0, _) => Status::New,
-            _ => Status::Remains,
+            (_, 0) => FoundOn::Gone,
+            (0, _) => FoundOn::New,
+            _ => FoundOn::Remains,
         };
         changes.push(FindingChange { status, finding: found.finding.clone() });
     }

@@ -37,7 +37,7 @@ pub enum BadGate {
 
 /// What a [`Gate`] makes of a comparison.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict<'a> {
+pub enum GateVerdict<'a> {
     /// The change is within the limit.
     Passed,
     /// The change is past the limit, but identical runs could differ by as much.
@@ -99,14 +99,14 @@ impl fmt::Display for Gate {
 
 impl Gate {
     /// Applies the rule.
-    pub fn judge<'a>(&self, diff: &'a Diff) -> Verdict<'a> {
+    pub fn judge<'a>(&self, diff: &'a Diff) -> GateVerdict<'a> {
         if self.figure == Figure::RemoteShare && diff.counted.is_none() {
             // On one node nothing is remote, before or after.
-            return Verdict::Passed;
+            return GateVerdict::Passed;
         }
-        let Some(change) = diff.overall(self.figure) else { return Verdict::Unknown(Obstacle::NotMeasured) };
+        let Some(change) = diff.overall(self.figure) else { return GateVerdict::Unknown(Obstacle::NotMeasured) };
         let Some((before, difference)) = change.before.zip(change.difference()) else {
-            return Verdict::Unknown(match self.figure {
+            return GateVerdict::Unknown(match self.figure {
                 figure if figure.is_amount() => Obstacle::NotRecorded,
                 _ if diff.sides.iter().any(|side| side.loads.samples == 0) => Obstacle::NoLoads,
                 Figure::RemoteShare => Obstacle::NoHomes,
@@ -116,15 +116,15 @@ impl Gate {
         let limit = if self.is_relative { self.limit * before } else { self.limit };
         let is_past = if self.is_ceiling { difference > limit } else { difference < limit };
         if self.figure.is_amount() && diff.basis == Basis::Unknown {
-            Verdict::Unknown(Obstacle::UnknownWork)
+            GateVerdict::Unknown(Obstacle::UnknownWork)
         } else if change.interval.is_none() {
-            Verdict::Unknown(Obstacle::TooFewSamples)
+            GateVerdict::Unknown(Obstacle::TooFewSamples)
         } else if !is_past {
-            Verdict::Passed
+            GateVerdict::Passed
         } else if change.is_clear() {
-            Verdict::Failed(change)
+            GateVerdict::Failed(change)
         } else {
-            Verdict::Unclear(change)
+            GateVerdict::Unclear(change)
         }
     }
 }

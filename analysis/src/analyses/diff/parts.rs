@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::change::Change;
 use super::estimate::Estimate;
 use super::figure::Figure;
-use super::run::{Blocks, Parts, Run};
-use super::subject::{Pool, Subject, SubjectKind};
+use super::run::{Blocks, ComparedRun, Parts};
+use super::subject::{DiffSubject, SubjectKind, SubjectPool};
 use crate::analyses::remote::Counted;
 use crate::query::Sums;
 
@@ -23,11 +23,11 @@ struct Division<'a> {
 }
 
 impl<'a> Division<'a> {
-    fn new(run: &Run, parts: &'a Parts, whole: Blocks) -> Self {
+    fn new(run: &ComparedRun, parts: &'a Parts, whole: Blocks) -> Self {
         Self { parts, whole, nothing: run.no_blocks() }
     }
 
-    fn blocks(&self, subject: &Subject) -> &[Sums] {
+    fn blocks(&self, subject: &DiffSubject) -> &[Sums] {
         self.parts.get(subject).unwrap_or(&self.nothing)
     }
 }
@@ -38,21 +38,22 @@ pub fn each<'a, T, U>(sides: &'a [Vec<T>; 2], of: impl Fn(&'a T) -> U) -> [Vec<U
 }
 
 /// The subjects that any run has, but for kinds in which nothing is known.
-fn subjects<'a>(runs: impl Iterator<Item = &'a Parts>) -> Vec<&'a Subject> {
-    let all: BTreeSet<&Subject> = runs.flat_map(Parts::keys).collect();
-    let is_known = |subject: &Subject| !matches!(subject, Subject::Level(None) | Subject::Field(None));
+fn subjects<'a>(runs: impl Iterator<Item = &'a Parts>) -> Vec<&'a DiffSubject> {
+    let all: BTreeSet<&DiffSubject> = runs.flat_map(Parts::keys).collect();
+    let is_known = |subject: &DiffSubject| !matches!(subject, DiffSubject::Level(None) | DiffSubject::Field(None));
     let kinds: BTreeSet<SubjectKind> =
         all.iter().filter(|subject| is_known(subject)).map(|subject| subject.kind()).collect();
     all.into_iter().filter(|subject| kinds.contains(&subject.kind())).collect()
 }
 
 /// Each part's change in the amount that was sampled, of which a run has about `whole`.
-pub fn amounts(sides: &[Vec<Run>; 2], figure: Figure, whole: f64) -> Vec<Change> {
+pub fn amounts(sides: &[Vec<ComparedRun>; 2], figure: Figure, whole: f64) -> Vec<Change> {
     let change =
         |subject| Change::new(subject, figure, each(sides, |run| Some(run.amount(subject, figure))), Some(whole));
     let mut changes = subjects(sides.iter().flatten().map(|run| &run.amounts)).into_iter().map(change).collect_vec();
     if figure == Figure::CpuSeconds {
-        let unsampled = Change::new(&Subject::Class(None), figure, each(sides, Run::unsampled_seconds), Some(whole));
+        let unsampled =
+            Change::new(&DiffSubject::Class(None), figure, each(sides, ComparedRun::unsampled_seconds), Some(whole));
         changes.extend(Some(unsampled).filter(|change| change.difference().is_some()));
     }
     add_doubt(&mut changes);
@@ -60,7 +61,7 @@ pub fn amounts(sides: &[Vec<Run>; 2], figure: Figure, whole: f64) -> Vec<Change>
 }
 
 /// Each part's change in its share of the loads' cost, and in its mean latency.
-pub fn loads(sides: &[Vec<Run>; 2]) -> Vec<Change> {
+pub fn loads(sides: &[Vec<ComparedRun>; 2]) -> Vec<Change> {
     let has_latency = sides.iter().flatten().all(|run| run.latencies().any(|(sums, _)| sums.has_latency()));
     let figure = if has_latency { Figure::LatencyShare } else { Figure::Share };
     let mut changes = shares(&each(sides, |run| Division::new(run, &run.loads, run.blocks())), figure);
@@ -70,7 +71,7 @@ pub fn loads(sides: &[Vec<Run>; 2]) -> Vec<Change> {
 }
 
 /// The same for the pairs of nodes.
-pub fn nodes(sides: &[Vec<Run>; 2], counted: Counted) -> Vec<Change> {
+pub fn nodes(sides: &[Vec<ComparedRun>; 2], counted: Counted) -> Vec<Change> {
     let pairs = each(sides, |run| (run, run.pairs(counted)));
     shares(&each(&pairs, |(run, pairs)| Division::new(run, pairs, run.counted(counted))), Figure::Share)
 }
@@ -94,7 +95,7 @@ fn shares(sides: &[Vec<Division>; 2], figure: Figure) -> Vec<Change> {
 
 /// Widens each interval by the changes of the subject's rivals. All the changes are of one figure.
 fn add_doubt(changes: &mut [Change]) {
-    let mut moved: BTreeMap<Pool, f64> = BTreeMap::new();
+    let mut moved: BTreeMap<SubjectPool, f64> = BTreeMap::new();
     for change in &*changes {
         if let Some(pool) = change.subject.pool() {
             *moved.entry(pool).or_default() += change.difference().map_or(0.0, f64::abs);

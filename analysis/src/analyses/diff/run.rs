@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::estimate::Estimate;
 use super::figure::Figure;
-use super::subject::{Code, Subject};
+use super::subject::{DiffSubject, StableCode};
 use crate::analyses::remote::{Counted, Traffic};
 use crate::analyses::summary::{TimeClass, TimeKey};
 use crate::model::ids::{Nanos, NodeId};
@@ -24,7 +24,7 @@ const BLOCKS: u64 = 32;
 
 /// The sums of each block.
 pub type Blocks = Vec<Sums>;
-pub type Parts = BTreeMap<Subject, Blocks>;
+pub type Parts = BTreeMap<DiffSubject, Blocks>;
 
 crate::group_key! {
     /// Every query groups by this too.
@@ -55,7 +55,7 @@ crate::group_key! {
     }
 }
 
-pub struct Run {
+pub struct ComparedRun {
     steps: Steps,
     /// The loads of each block.
     latencies: Vec<(Sums, Spread)>,
@@ -80,7 +80,7 @@ fn seconds(nanos: Nanos) -> f64 {
     nanos as f64 / 1e9
 }
 
-impl Run {
+impl ComparedRun {
     pub fn read(scan: &Scan) -> Self {
         let steps = Steps::even(scan, BLOCKS);
         let is_time = scan.source().measures_cpu_time();
@@ -117,27 +117,32 @@ impl Run {
             let object = scan.recordings[key.recording].object(key.object);
             let named = object.map(|object| (scan.names.text(object.name), object.label.identity(scan.names)));
             identities.extend(named.clone());
-            Subject::Object(named.map(|(_, identity)| identity))
+            DiffSubject::Object(named.map(|(_, identity)| identity))
         });
         run.identities = identities;
-        run.add(scan, &levels, |key: LevelKey| Subject::Level(key.level));
+        run.add(scan, &levels, |key: LevelKey| DiffSubject::Level(key.level));
         run.add(scan, &functions, |key: CodeKey| {
-            let function = text(key.function).map(|name| Code::Function(stable_function_name(&name).into()));
-            Subject::Function(function.or(text(key.module).map(Code::Unnamed)))
+            let function = text(key.function).map(|name| StableCode::Function(stable_function_name(&name).into()));
+            DiffSubject::Function(function.or(text(key.module).map(StableCode::Unnamed)))
         });
-        run.add(scan, &fields, |key: FieldKey| Subject::Field(text(key.type_name).zip(text(key.field))));
+        run.add(scan, &fields, |key: FieldKey| DiffSubject::Field(text(key.type_name).zip(text(key.field))));
         if is_time {
-            run.add(scan, &classes, |key: TimeKey| Subject::Class(Some(TimeClass::of(key))));
+            run.add(scan, &classes, |key: TimeKey| DiffSubject::Class(Some(TimeClass::of(key))));
         }
         run
     }
 
     /// Adds the groups to the subjects that `subject_of` names. It is asked once for each key, not once a block.
-    fn add<K: GroupKey + Eq + Hash>(&mut self, scan: &Scan, groups: &Groups, mut subject_of: impl FnMut(K) -> Subject) {
+    fn add<K: GroupKey + Eq + Hash>(
+        &mut self,
+        scan: &Scan,
+        groups: &Groups,
+        mut subject_of: impl FnMut(K) -> DiffSubject,
+    ) {
         let members = groups.typed::<(K, Moment)>().map(|((key, moment), sums)| (key, (moment, sums)));
         for (key, members) in members.into_group_map() {
             let subject = subject_of(key);
-            let is_unknown_data = matches!(subject, Subject::Object(None) | Subject::Field(None));
+            let is_unknown_data = matches!(subject, DiffSubject::Object(None) | DiffSubject::Field(None));
             let mut loads = self.no_blocks();
             let mut amounts = self.no_blocks();
             for (moment, sums) in members {
@@ -178,7 +183,8 @@ impl Run {
         let mut pairs = Parts::new();
         for ((route, moment), sums) in self.routes.typed::<(Route, Moment)>() {
             if counted.includes(route.reach) {
-                let blocks = pairs.entry(Subject::Nodes(route.from, route.home)).or_insert_with(|| self.no_blocks());
+                let blocks =
+                    pairs.entry(DiffSubject::Nodes(route.from, route.home)).or_insert_with(|| self.no_blocks());
                 blocks[block_of(&self.steps, moment)] += sums;
             }
         }
@@ -213,7 +219,7 @@ impl Run {
     }
 
     /// The amount of a part.
-    pub fn amount(&self, subject: &Subject, figure: Figure) -> Estimate {
+    pub fn amount(&self, subject: &DiffSubject, figure: Figure) -> Estimate {
         self.amount_of(self.amounts.get(subject).map_or(&[], Vec::as_slice), figure)
     }
 
@@ -258,7 +264,7 @@ fn in_blocks<K: GroupKey>(steps: &Steps, groups: &Groups, keep: impl Fn(K) -> bo
     blocks
 }
 
-fn merge(parts: &mut Parts, subject: &Subject, blocks: &[Sums]) {
+fn merge(parts: &mut Parts, subject: &DiffSubject, blocks: &[Sums]) {
     if blocks.iter().any(|block| block.samples > 0) {
         let merged = parts.entry(subject.clone()).or_insert_with(|| vec![Sums::default(); blocks.len()]);
         for (merged, block) in merged.iter_mut().zip(blocks) {

@@ -10,7 +10,7 @@ use crate::resolve::objects::Identity;
 /// The whole run, or a part of it that can be recognised in another run. `None` is unknown.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Subject {
+pub enum DiffSubject {
     /// All selected samples.
     Overall,
     /// A class of CPU time. `None` is the time that has no samples.
@@ -22,21 +22,21 @@ pub enum Subject {
     /// The objects of one identity.
     Object(Option<Identity>),
     /// A piece of code.
-    Function(Option<Code>),
+    Function(Option<StableCode>),
     /// A type and the path of a field within it.
     Field(Option<(Arc<str>, Arc<str>)>),
 }
 
 /// Code that another build has too.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Code {
+pub enum StableCode {
     /// A function, with the compiler's copies of it.
     Function(Arc<str>),
     /// All of a binary's code that has no name.
     Unnamed(Arc<str>),
 }
 
-/// A variant of [`Subject`], and so a table of the comparison.
+/// A variant of [`DiffSubject`], and so a table of the comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[allow(missing_docs)]
@@ -53,7 +53,7 @@ pub enum SubjectKind {
 
 /// Subjects between which samples can move without any change in the program.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Pool {
+pub(super) enum SubjectPool {
     /// What is unknown in one kind of subject.
     Unknown(SubjectKind),
     /// The parts of some memory that a sampled first touch named. Chance decides how far they reach.
@@ -62,7 +62,7 @@ pub(super) enum Pool {
     Untouched(Identity),
 }
 
-impl Subject {
+impl DiffSubject {
     /// Which table it belongs to.
     pub fn kind(&self) -> SubjectKind {
         match self {
@@ -76,34 +76,36 @@ impl Subject {
         }
     }
 
-    pub(super) fn pool(&self) -> Option<Pool> {
+    pub(super) fn pool(&self) -> Option<SubjectPool> {
         match self {
             Self::Nodes(None, _)
             | Self::Nodes(_, None)
             | Self::Level(None)
             | Self::Object(None)
             | Self::Function(None)
-            | Self::Field(None) => Some(Pool::Unknown(self.kind())),
+            | Self::Field(None) => Some(SubjectPool::Unknown(self.kind())),
             Self::Class(Some(TimeClass::UnclearLoads | TimeClass::MemoryArithmetic | TimeClass::UnaddressedLoads)) => {
-                Some(Pool::Unknown(self.kind()))
+                Some(SubjectPool::Unknown(self.kind()))
             }
-            Self::Object(Some(identity)) if identity.first_toucher.is_some() => Some(Pool::Touched(identity.whole())),
-            Self::Object(Some(identity)) => Some(Pool::Untouched(identity.clone())),
+            Self::Object(Some(identity)) if identity.first_toucher.is_some() => {
+                Some(SubjectPool::Touched(identity.whole()))
+            }
+            Self::Object(Some(identity)) => Some(SubjectPool::Untouched(identity.clone())),
             _ => None,
         }
     }
 
     /// The pools whose change may really be this subject's.
-    pub(super) fn rivals(&self) -> Vec<Pool> {
+    pub(super) fn rivals(&self) -> Vec<SubjectPool> {
         if matches!(self, Self::Class(None | Some(TimeClass::Kernel | TimeClass::Other | TimeClass::Spinning))) {
             // No load can be mistaken for these.
             return Vec::new();
         }
-        let mut rivals = vec![Pool::Unknown(self.kind())];
+        let mut rivals = vec![SubjectPool::Unknown(self.kind())];
         match self.pool() {
-            Some(Pool::Touched(memory)) => rivals.push(Pool::Untouched(memory)),
-            Some(Pool::Untouched(memory)) => rivals.push(Pool::Touched(memory)),
-            Some(Pool::Unknown(_)) | None => {}
+            Some(SubjectPool::Touched(memory)) => rivals.push(SubjectPool::Untouched(memory)),
+            Some(SubjectPool::Untouched(memory)) => rivals.push(SubjectPool::Touched(memory)),
+            Some(SubjectPool::Unknown(_)) | None => {}
         }
         rivals
     }

@@ -1,6 +1,6 @@
 //! Comparisons of generated recordings.
 
-use super::{Basis, Diff, Figure, Gate, Obstacle, Subject, SubjectKind, Verdict};
+use super::{Basis, Diff, DiffSubject, Figure, Gate, GateVerdict, Obstacle, SubjectKind};
 use crate::analyses::summary::TimeClass;
 use crate::model::header::{Header, Source};
 use crate::model::ids::{CpuId, NodeId};
@@ -55,11 +55,11 @@ fn compare(before: &[Generated], after: &[Generated], work: &[f64]) -> Diff {
     if work.is_empty() { Diff::new(&before, &after) } else { Diff::per_work(&before, &after, work).unwrap() }
 }
 
-fn judge<'a>(diff: &'a Diff, rule: &str) -> Verdict<'a> {
+fn judge<'a>(diff: &'a Diff, rule: &str) -> GateVerdict<'a> {
     rule.parse::<Gate>().unwrap().judge(diff)
 }
 
-fn clear(diff: &Diff) -> Vec<(Subject, Figure)> {
+fn clear(diff: &Diff) -> Vec<(DiffSubject, Figure)> {
     let changes = diff.changes.iter().filter(|change| change.is_clear() && change.subject.kind() <= SubjectKind::Class);
     changes.map(|change| (change.subject.clone(), change.figure)).collect()
 }
@@ -69,17 +69,17 @@ fn a_program_that_got_faster_everywhere_shows_it_in_seconds() {
     let diff = compare(&[run(1000, 1000)], &[run(500, 500)], &[]);
     let cpu = diff.overall(Figure::CpuSeconds).unwrap();
     assert_eq!((cpu.before, cpu.after, clear(&diff).len()), (Some(2.0), Some(1.0), 4));
-    assert_eq!(judge(&diff, "cpu_seconds>+10%"), Verdict::Passed);
+    assert_eq!(judge(&diff, "cpu_seconds>+10%"), GateVerdict::Passed);
     assert!(matches!(
         judge(&compare(&[run(500, 500)], &[run(1000, 1000)], &[]), "cpu_seconds>+10%"),
-        Verdict::Failed(_)
+        GateVerdict::Failed(_)
     ));
 }
 
 #[test]
 fn only_the_class_that_changed_is_marked() {
     let diff = compare(&[run(1000, 1000)], &[run(1000, 100)], &[]);
-    assert_eq!(clear(&diff)[2..], [(Subject::Class(Some(TimeClass::Kernel)), Figure::CpuSeconds)]);
+    assert_eq!(clear(&diff)[2..], [(DiffSubject::Class(Some(TimeClass::Kernel)), Figure::CpuSeconds)]);
 }
 
 #[test]
@@ -87,11 +87,11 @@ fn stretches_of_time_are_compared_only_by_their_work() {
     let stretch = |user| [Generated { exits: false, ..run(user, 0) }];
     let diff = compare(&stretch(1000), &stretch(3000), &[]);
     assert_eq!((diff.basis, diff.clear_changes()), (Basis::Unknown, 0));
-    assert_eq!(judge(&diff, "cpu_seconds>+10%"), Verdict::Unknown(Obstacle::UnknownWork));
+    assert_eq!(judge(&diff, "cpu_seconds>+10%"), GateVerdict::Unknown(Obstacle::UnknownWork));
 
     assert_eq!(compare(&stretch(1000), &stretch(3000), &[10.0, 30.0]).clear_changes(), 0);
     let slower = compare(&stretch(1000), &stretch(1000), &[100.0, 50.0]);
-    assert!(matches!(judge(&slower, "cpu_seconds>+10%"), Verdict::Failed(change) if change.after == Some(2.0)));
+    assert!(matches!(judge(&slower, "cpu_seconds>+10%"), GateVerdict::Failed(change) if change.after == Some(2.0)));
 }
 
 #[test]
@@ -114,5 +114,5 @@ fn the_ranks_of_a_job_are_one_run() {
 fn one_node_has_no_node_figures_and_passes_a_rule_about_them() {
     let diff = compare(&[run(100, 0)], &[run(100, 0)], &[]);
     assert_eq!(diff.overall(Figure::RemoteShare), None);
-    assert_eq!(judge(&diff, "remote_share>+0.05"), Verdict::Passed);
+    assert_eq!(judge(&diff, "remote_share>+0.05"), GateVerdict::Passed);
 }

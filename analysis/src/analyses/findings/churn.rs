@@ -78,17 +78,17 @@ impl Stretch {
 }
 
 fn stretches(index: usize, recording: &Recording) -> Vec<Stretch> {
-    let timeline = recording.timeline();
+    let spaces = recording.spaces();
     let mut by_mapping: BTreeMap<_, (Pid, Faults)> = BTreeMap::new();
-    for record in recording.notes() {
+    for record in recording.sideband() {
         let Sideband::Touch(touch) = record else { continue };
-        let space = timeline.tasks.space(touch.pid, touch.time);
-        let mapping = timeline.mapping_at(space, touch.address, touch.time).map(|id| timeline.mapping(id));
+        let space = spaces.tasks.space(touch.pid, touch.time);
+        let mapping = spaces.mapping_at(space, touch.address, touch.time).map(|id| spaces.mapping(id));
         let Some(Range { start, end }) = mapping.filter(|it| it.is_anonymous()).map(|it| it.range.clone()) else {
             continue;
         };
         // After each fork, every written page faults once more to be copied.
-        let epoch = (space, timeline.tasks.last_fork(space, touch.time));
+        let epoch = (space, spaces.tasks.last_fork(space, touch.time));
         let (_, faults) = by_mapping.entry((epoch, start, end)).or_insert((touch.pid, Faults::default()));
         *faults = faults.plus(Faults::of(touch));
     }
@@ -108,7 +108,7 @@ fn stretches(index: usize, recording: &Recording) -> Vec<Stretch> {
 
 /// The faults that NUMA balancing caused on the whole machine. They repeat too, and are no fault of the program's.
 fn balancing_faults(recording: &Recording) -> f64 {
-    let counts = recording.notes().iter().flat_map(|record| match record {
+    let counts = recording.sideband().iter().flat_map(|record| match record {
         Sideband::Counts { values, .. } => values.as_slice(),
         _ => &[],
     });
@@ -166,7 +166,7 @@ fn toucher(recording: &Recording, stretch: &Stretch) -> Option<Code> {
         placed.filter(|fault| fault.space == stretch.space && stretch.range.contains(&fault.address)),
     )?;
     let names = recording.names();
-    Some(match caller.site(recording.timeline()) {
+    Some(match caller.site(recording.spaces()) {
         CodeSite::Named { function, line } => {
             Code { function: Some(names.text(function)), source_line: names.text_of(line), module: None }
         }

@@ -59,24 +59,24 @@ impl Filling {
             weights.into_iter().find(|&(_, weight)| weight as f64 >= total as f64 * SERIAL_SHARE).map(|(key, _)| key)
         }
         Self {
-            code: commonest_caller(faults.iter().copied()).map(|caller| caller.describe(recording.timeline())),
+            code: commonest_caller(faults.iter().copied()).map(|caller| caller.describe(recording.spaces())),
             thread: nearly_all(faults, |fault| fault.tid),
             node: nearly_all(faults, |fault| recording.header.topology.node_of(fault.cpu)).flatten(),
         }
     }
 }
 
-/// The notes on one process that [`Rules`] come from.
+/// The side-band records on one process that [`Rules`] come from.
 #[derive(Default)]
 pub struct ProcessPlacements<'a> {
     placements: Vec<&'a Placement>,
 }
 
-/// One pass for all, since there can be thousands of processes and millions of notes.
+/// One pass for all, since there can be thousands of processes and millions of side-band records.
 pub fn placements_by_process(recording: &Recording) -> HashMap<Pid, ProcessPlacements<'_>> {
     let mut processes: HashMap<Pid, ProcessPlacements> = HashMap::default();
-    for note in recording.notes() {
-        if let Sideband::Placement(placement) = note {
+    for record in recording.sideband() {
+        if let Sideband::Placement(placement) = record {
             processes.entry(placement.pid).or_default().placements.push(placement);
         }
     }
@@ -91,7 +91,7 @@ impl Rules {
                 let step = mapping.end.saturating_sub(mapping.start) / PROBES;
                 (0..PROBES).any(|probe| {
                     recording.object_at(
-                        recording.timeline().tasks.space(*pid, *time),
+                        recording.spaces().tasks.space(*pid, *time),
                         mapping.start + probe * step + step / 2,
                         *time,
                     ) == Some(object)

@@ -12,7 +12,7 @@ use crate::resolve::patterns::Profile;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Details {
     /// Data lives on the wrong node, or a thread runs on the wrong one.
-    Placement(Placement),
+    Placement(PlacementFacts),
     /// Threads fight over a cache line.
     Contention(Contention),
     /// Loads wait for the page tables.
@@ -51,7 +51,7 @@ pub enum Readership {
 
 /// Where data lives, and who reads it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Placement {
+pub struct PlacementFacts {
     /// The node that serves most of its remote loads.
     pub home: NodeId,
     /// Whether most of the data lives there.

@@ -27,7 +27,7 @@ use baseline::MIN_SAMPLES;
 pub use code::Code;
 pub use conclusion::{Conclusion, PlacementVerdict, RemoteCause};
 pub use context::{Filling, Rules};
-pub use details::{Churn, Contention, Details, Fields, Placement, Readership, SmallPages, TlbMisses, Walk};
+pub use details::{Churn, Contention, Details, Fields, PlacementFacts, Readership, SmallPages, TlbMisses, Walk};
 pub use finding::{Data, Finding, Kind, Measure};
 
 use crate::query::{Groups, Query, Scan};

@@ -50,7 +50,7 @@ struct PageSizes<'a> {
 
 impl<'a> PageSizes<'a> {
     fn new(recording: &'a Recording) -> Self {
-        let looks = recording.notes().iter().filter_map(|record| match record {
+        let looks = recording.sideband().iter().filter_map(|record| match record {
             Sideband::Placement(look) => Some((look.pid, look)),
             _ => None,
         });
@@ -64,7 +64,7 @@ impl<'a> PageSizes<'a> {
 
     /// From the last look that saw it, since the kernel can merge pages later, and else from the faults.
     fn backing(&self, pid: Option<Pid>, id: MappingId) -> Option<Backing> {
-        let mapping = self.recording.timeline().mapping(id);
+        let mapping = self.recording.spaces().mapping(id);
         let looks = pid.and_then(|pid| self.looks.get(&pid)).into_iter().flatten().rev();
         let seen = looks.take_while(|look| look.time >= mapping.since).find_map(|look| seen_in(look, &mapping.range));
         let has_none = self.recording.header.huge_pages.as_deref() == Some("never") && mapping.is_anonymous();
@@ -127,7 +127,7 @@ pub(super) fn finding(baseline: &Baseline, stalls: &[Stall]) -> Option<Finding> 
         let sizes = PageSizes::new(&recordings[recording]);
         for ((pid, mapping), stalls) in stalls.into_iter().into_group_map_by(|stall| (stall.at.pid, stall.at.mapping)) {
             let Some(id) = mapping.map(MappingId) else { continue };
-            let mapped_bytes = sizes.recording.timeline().mapping(id).bytes();
+            let mapped_bytes = sizes.recording.spaces().mapping(id).bytes();
             let backing = sizes.backing(pid, id);
             let samples_say_so = stalls.iter().all(|stall| stall.at.page_size == PAGE_BYTES);
             if samples_say_so || backing.is_some_and(Backing::is_mostly_small) {

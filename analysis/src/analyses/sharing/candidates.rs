@@ -54,7 +54,7 @@ pub(super) fn written_lines(scan: &Scan) -> Condition {
 }
 
 /// What the first pass saw of a line.
-struct Seen {
+struct SeenLine {
     line: Line,
     first_thread: Option<Tid>,
     has_other_threads: bool,
@@ -68,10 +68,10 @@ struct Seen {
 pub(super) fn find(scan: &Scan, only: Option<Condition>) -> Vec<Line> {
     let query = may_be_contended(scan.source(), Query::of::<((LineId, Candidate), Ownership)>());
     let [candidates, threads] = scan.run([only.into_iter().fold(query, Query::only), Query::of::<Thread>()]);
-    let mut all: HashMap<LineId, Seen> = HashMap::default();
+    let mut all: HashMap<LineId, SeenLine> = HashMap::default();
     for (((id, key), ownership), sums) in candidates.typed::<((LineId, Candidate), Ownership)>() {
         let address = VirtAddr(key.line.wrapping_sub(1));
-        let seen = all.entry(id).or_insert_with(|| Seen {
+        let seen = all.entry(id).or_insert_with(|| SeenLine {
             line: Line::new(id, VirtAddr(u64::MAX)),
             first_thread: key.thread,
             has_other_threads: false,
@@ -97,7 +97,7 @@ pub(super) fn find(scan: &Scan, only: Option<Condition>) -> Vec<Line> {
         }
     }
     let threaded = threaded_processes(scan, threads.typed::<Thread>().map(|(key, _)| key));
-    let may_be_shared = |seen: &Seen| match scan.source().tells_snoop() {
+    let may_be_shared = |seen: &SeenLine| match scan.source().tells_snoop() {
         // AMD marks a thread's own dirty lines in the L3, and nobody else can have a lone thread's private lines.
         true => seen.is_proven || !seen.is_private || threaded.contains(&(seen.line.recording(), seen.line.process)),
         false => seen.is_written && seen.has_other_threads,
@@ -108,7 +108,7 @@ pub(super) fn find(scan: &Scan, only: Option<Condition>) -> Vec<Line> {
 /// The processes of each recording that had more than one thread, sampled or not.
 fn threaded_processes(scan: &Scan, sampled: impl Iterator<Item = Thread>) -> HashSet<(usize, Option<Pid>)> {
     let mentioned = scan.recordings.iter().enumerate().flat_map(|(recording, all)| {
-        all.notes().iter().filter_map(move |record| match *record {
+        all.sideband().iter().filter_map(move |record| match *record {
             Sideband::Comm { pid, tid, .. } | Sideband::Fork { pid, tid, .. } => {
                 Some(Thread { recording, process: Some(pid), thread: Some(tid) })
             }

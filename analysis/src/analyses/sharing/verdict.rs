@@ -99,14 +99,14 @@ pub(super) fn mark_concurrent(uses: &mut [Use]) {
 
 /// Who is seen doing something: nobody, one thread, or more.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Threads {
+enum Actors {
     #[default]
     None,
     One(Option<Tid>),
     Several,
 }
 
-impl Threads {
+impl Actors {
     fn add(&mut self, thread: Option<Tid>) {
         *self =
             if matches!(*self, Self::None) || *self == Self::One(thread) { Self::One(thread) } else { Self::Several };
@@ -123,7 +123,7 @@ pub(super) fn judge(uses: &[Use]) -> Verdict {
     if samples(&|used| used.is_contended) < MIN_CONTENDED {
         return Verdict::Unclear;
     }
-    let (mut users, mut writers) = (BTreeMap::<u64, Threads>::new(), BTreeMap::<u64, Threads>::new());
+    let (mut users, mut writers) = (BTreeMap::<u64, Actors>::new(), BTreeMap::<u64, Actors>::new());
     let per_thread = uses.iter().map(|used| ((used.offset, used.thread), used.sums.samples)).into_grouping_map().sum();
     let per_offset = uses.iter().map(|used| (used.offset, used.sums.samples)).into_grouping_map().sum();
     let threads_at = per_thread.keys().map(|&(offset, _)| offset).counts();
@@ -140,7 +140,7 @@ pub(super) fn judge(uses: &[Use]) -> Verdict {
         // Threads that only read their own entries of one table look just the same, unless the marks prove a write.
         let threads = uses.iter().filter(|used| used.proves_write).map(|used| used.thread).unique().count();
         let is_proven = samples(&|used| used.proves_write) >= MIN_CONTENDED && threads >= THREADS_WITHOUT_WRITES;
-        let each_has_its_own = !users.values().contains(&Threads::Several);
+        let each_has_its_own = !users.values().contains(&Actors::Several);
         return if is_proven && each_has_its_own { Verdict::False } else { Verdict::Unclear };
     }
     // A read waits for other threads' writes, and a write for their reads too. Were those of the same bytes?

@@ -91,8 +91,8 @@ impl About {
         let seconds = |nanos: fn(&Recording) -> Option<u64>| -> Option<f64> {
             recordings().map(|recording| Some(nanos(recording)? as f64 / 1e9)).sum()
         };
-        let defects = recordings().flat_map(Recording::defects).unique().collect_vec();
-        let counts = recordings().take(1).flat_map(Recording::notes).flat_map(|note| match note {
+        let defects = recordings().flat_map(|recording| scan.defects(recording)).unique().collect_vec();
+        let counts = recordings().take(1).flat_map(Recording::sideband).flat_map(|record| match record {
             Sideband::Counts { values, .. } => values.as_slice(),
             _ => &[],
         });
@@ -100,7 +100,7 @@ impl About {
         Self {
             source: header.source,
             ldlat: header.ldlat,
-            samples: total(Recording::samples),
+            samples: scan.samples(),
             lost: total(Recording::lost),
             throttled: total(Recording::throttled),
             complete: defects.is_empty(),

@@ -39,7 +39,7 @@ impl Unnamed {
             FileId::JIT => NamingGap::PerfMap(Runtime::of(scan.recordings.first()?).platform),
             FileId::KERNEL => NamingGap::KernelSymbols,
             name => {
-                let known = scan.recordings.iter().flat_map(|recording| &recording.timeline().modules);
+                let known = scan.recordings.iter().flat_map(|recording| &recording.spaces().modules);
                 let binary = known.filter(|known| known.file.base_name() == name).max_by_key(|known| &known.build_id);
                 // The vDSO has no file to get names from.
                 let build_id = binary.filter(|binary| binary.file.is_file())?.build_id.clone();

@@ -35,9 +35,9 @@ impl Residencies {
         let mut looks = Vec::new();
         for recording in recordings {
             let placements = recording
-                .notes()
+                .sideband()
                 .iter()
-                .filter_map(|note| if let Sideband::Placement(placement) = note { Some(placement) } else { None });
+                .filter_map(|record| if let Sideband::Placement(placement) = record { Some(placement) } else { None });
             for of_process in placements.into_group_map_by(|placement| placement.pid).into_values() {
                 // The last look shows where pages ended up, unless the process was already freeing them.
                 let most = of_process.iter().map(|placement| bytes(placement)).max().unwrap_or(0);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::ibs::IbsOp;
-use super::layout::{Field, Layout};
+use super::layout::{SampleField, SampleLayout};
 use super::{Decoder, Row, bits, data_source};
 use crate::model::ids::{NodeId, PhysAddr};
 use crate::model::limits;
@@ -60,15 +60,15 @@ struct FieldReader {
 }
 
 impl FieldReader {
-    fn new(layout: &Layout, field: Field, if_absent: u64) -> Self {
+    fn new(layout: &SampleLayout, field: SampleField, if_absent: u64) -> Self {
         let format = &layout.format;
         let (kept, added) = match field {
-            Field::Weight if format.has(bits::WEIGHT_STRUCT) => (LARGEST, 0),
-            Field::DataSource => {
+            SampleField::Weight if format.has(bits::WEIGHT_STRUCT) => (LARGEST, 0),
+            SampleField::DataSource => {
                 let op = format.op.map_or(0, |op| op as u64) << EVENT_OP_SHIFT;
                 (EVENT_IS_AMD - 1, op | if format.is_amd { EVENT_IS_AMD } else { 0 })
             }
-            Field::Period if !layout.has(field) => (0, format.period),
+            SampleField::Period if !layout.has(field) => (0, format.period),
             _ => (u64::MAX, 0),
         };
         match layout.offset(field) {
@@ -78,7 +78,7 @@ impl FieldReader {
     }
 
     #[inline(always)]
-    fn of(self, bytes: &[u8], row: Row, field: Field) -> u64 {
+    fn of(self, bytes: &[u8], row: Row, field: SampleField) -> u64 {
         row.word(bytes, field, self.offset) & self.kept | self.added
     }
 }
@@ -97,19 +97,19 @@ struct Records<'a> {
     rows: &'a [Row],
     first_event: u32,
     /// From the first event to the last.
-    layouts: &'a [Layout],
+    layouts: &'a [SampleLayout],
 }
 
 impl Records<'_> {
     /// One row's `field`, or 0 if its event has none.
-    fn word(&self, row: Row, field: Field) -> u64 {
+    fn word(&self, row: Row, field: SampleField) -> u64 {
         let offset = self.layouts[(row.event - self.first_event) as usize].offset(field);
         offset.map_or(0, |offset| row.word(self.bytes, field, offset as u32))
     }
 
     /// Hands each row's `field` to `set`, with the row's place in `out`.
     #[inline(always)]
-    fn gather(&self, field: Field, if_absent: u64, out: &mut [u64], mut set: impl FnMut(&mut u64, u64)) {
+    fn gather(&self, field: SampleField, if_absent: u64, out: &mut [u64], mut set: impl FnMut(&mut u64, u64)) {
         let readers: SmallVec<[FieldReader; 4]> =
             self.layouts.iter().map(|layout| FieldReader::new(layout, field, if_absent)).collect();
         let (bytes, places) = (self.bytes, out.iter_mut().zip(self.rows));
@@ -163,7 +163,7 @@ impl Decoder {
             }
             set(Column::InstructionLatency, op.whole_latency());
             // A kernel that decodes the registers itself may know newer processors than memlat does.
-            if data_source::names_op(records.word(row, Field::DataSource)) {
+            if data_source::names_op(records.word(row, SampleField::DataSource)) {
                 continue;
             }
             let home = match &self.homes {
@@ -190,43 +190,46 @@ impl Decoder {
         let &Records { bytes, rows, layouts, .. } = records;
         let copy = |slot: &mut u64, value| *slot = value;
         match column {
-            Column::Time => records.gather(Field::Time, 0, out, copy),
+            Column::Time => records.gather(SampleField::Time, 0, out, copy),
             Column::Cpu => {
-                records.gather(Field::Cpu, NO_ID, out, |slot, cpu| *slot = id_column(cpu));
-                if layouts.iter().any(|layout| !layout.has(Field::Cpu)) {
+                records.gather(SampleField::Cpu, NO_ID, out, |slot, cpu| *slot = id_column(cpu));
+                if layouts.iter().any(|layout| !layout.has(SampleField::Cpu)) {
                     for (slot, &row) in out.iter_mut().zip(rows).filter(|(slot, _)| **slot == 0) {
                         *slot = from_id(self.id(bytes, row).and_then(|id| self.streams.get(&id)?.cpu));
                     }
                 }
             }
-            Column::Pid => records.gather(Field::Task, NO_ID, out, |slot, task| *slot = id_column(task)),
-            Column::Tid => records.gather(Field::Task, NO_ID, out, |slot, task| *slot = id_column(task >> 32)),
-            Column::Ip => records.gather(Field::Ip, 0, out, copy),
-            Column::Address => records.gather(Field::Address, 0, out, copy),
-            Column::Latency => records.gather(Field::Weight, 0, out, |slot, weight| *slot = weight.min(LARGEST)),
-            Column::InstructionLatency => records
-                .gather(Field::WeightVar2, 0, out, |slot, weight| *slot = u64::from((weight >> VAR2_SHIFT) as u16)),
-            Column::Period => records.gather(Field::Period, 0, out, |slot, period| *slot = period.clamp(1, LARGEST)),
-            Column::Access => records.gather(Field::DataSource, 0, out, |slot, source| {
+            Column::Pid => records.gather(SampleField::Task, NO_ID, out, |slot, task| *slot = id_column(task)),
+            Column::Tid => records.gather(SampleField::Task, NO_ID, out, |slot, task| *slot = id_column(task >> 32)),
+            Column::Ip => records.gather(SampleField::Ip, 0, out, copy),
+            Column::Address => records.gather(SampleField::Address, 0, out, copy),
+            Column::Latency => records.gather(SampleField::Weight, 0, out, |slot, weight| *slot = weight.min(LARGEST)),
+            Column::InstructionLatency => records.gather(SampleField::WeightVar2, 0, out, |slot, weight| {
+                *slot = u64::from((weight >> VAR2_SHIFT) as u16)
+            }),
+            Column::Period => {
+                records.gather(SampleField::Period, 0, out, |slot, period| *slot = period.clamp(1, LARGEST))
+            }
+            Column::Access => records.gather(SampleField::DataSource, 0, out, |slot, source| {
                 *slot = scratch.accesses.get(source, || access(source)).0;
             }),
             Column::Home => {
                 match &self.homes {
                     Homes::Only(node) => out.fill(from_id(Some(*node))),
-                    Homes::Physical(memory) => records.gather(Field::Physical, 0, out, |slot, physical| {
+                    Homes::Physical(memory) => records.gather(SampleField::Physical, 0, out, |slot, physical| {
                         *slot = from_id(memory.node_of(PhysAddr(physical)));
                     }),
                 }
                 // An empty record has no page.
-                records.gather(Field::Address, 1, out, |slot, address| *slot *= u64::from(address != 0));
+                records.gather(SampleField::Address, 1, out, |slot, address| *slot *= u64::from(address != 0));
             }
-            Column::PageSize => records.gather(Field::PageSize, 0, out, copy),
+            Column::PageSize => records.gather(SampleField::PageSize, 0, out, copy),
             Column::StackDepth if layouts.iter().any(|layout| layout.format.has(bits::CALLCHAIN)) => {
                 for (depth, &row) in out.iter_mut().zip(rows) {
                     let before = frames.len();
                     let variable = self.variable(bytes, row);
                     let mut chain = variable.call_chain();
-                    let ip = records.word(row, Field::Ip);
+                    let ip = records.word(row, SampleField::Ip);
                     // PEBS and IBS name the sampled instruction, but the chain starts where the interrupt came, a little
                     // later. See `Batch::frames` for how that is stored.
                     let interrupted = chain.next().filter(|&first| first != ip && ip != 0);

@@ -50,7 +50,7 @@ impl EventFormat {
 
 /// A field of one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount)]
-pub(super) enum Field {
+pub(super) enum SampleField {
     Id,
     Ip,
     Task,
@@ -66,7 +66,7 @@ pub(super) enum Field {
     PageSize,
 }
 
-impl Field {
+impl SampleField {
     #[inline]
     pub fn is_in_tail(self) -> bool {
         self >= Self::Weight
@@ -75,7 +75,7 @@ impl Field {
 
 /// The fields of a sample whose length varies.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Variable<'a> {
+pub struct VariableFields<'a> {
     call_chain: &'a [u8],
     pub(super) raw: &'a [u8],
     register_mask: u64,
@@ -84,7 +84,7 @@ pub struct Variable<'a> {
     pub stack: &'a [u8],
 }
 
-impl Variable<'_> {
+impl VariableFields<'_> {
     /// The address at which the interrupt came, and its callers, innermost first.
     ///
     /// In code without frame pointers the kernel follows whatever the register holds. So the user's part ends at the
@@ -109,40 +109,40 @@ impl Variable<'_> {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
+pub(super) struct SampleLayout {
     pub format: EventFormat,
     /// From the start of the record or of its tail.
-    offsets: [Option<u16>; Field::COUNT],
+    offsets: [Option<u16>; SampleField::COUNT],
     head_bytes: usize,
     tail_bytes: usize,
     is_variable: bool,
 }
 
-impl Layout {
+impl SampleLayout {
     pub fn new(format: &EventFormat) -> Self {
         // The kernel's order, which is not the order of the bits.
         let head = [
-            (bits::IDENTIFIER, Some(Field::Id)),
-            (bits::IP, Some(Field::Ip)),
-            (bits::TID, Some(Field::Task)),
-            (bits::TIME, Some(Field::Time)),
-            (bits::ADDR, Some(Field::Address)),
-            (bits::ID, Some(Field::Id)),
+            (bits::IDENTIFIER, Some(SampleField::Id)),
+            (bits::IP, Some(SampleField::Ip)),
+            (bits::TID, Some(SampleField::Task)),
+            (bits::TIME, Some(SampleField::Time)),
+            (bits::ADDR, Some(SampleField::Address)),
+            (bits::ID, Some(SampleField::Id)),
             (bits::STREAM_ID, None),
-            (bits::CPU, Some(Field::Cpu)),
-            (bits::PERIOD, Some(Field::Period)),
+            (bits::CPU, Some(SampleField::Cpu)),
+            (bits::PERIOD, Some(SampleField::Period)),
         ];
         let tail = [
-            (bits::WEIGHT | bits::WEIGHT_STRUCT, Some(Field::Weight)),
-            (bits::DATA_SRC, Some(Field::DataSource)),
+            (bits::WEIGHT | bits::WEIGHT_STRUCT, Some(SampleField::Weight)),
+            (bits::DATA_SRC, Some(SampleField::DataSource)),
             (bits::TRANSACTION, None),
             (bits::REGS_INTR, None),
-            (bits::PHYS_ADDR, Some(Field::Physical)),
+            (bits::PHYS_ADDR, Some(SampleField::Physical)),
             (bits::CGROUP, None),
-            (bits::DATA_PAGE_SIZE, Some(Field::PageSize)),
+            (bits::DATA_PAGE_SIZE, Some(SampleField::PageSize)),
         ];
-        let mut offsets = [None; Field::COUNT];
-        let mut place = |fields: &[(u64, Option<Field>)], mut offset: usize| {
+        let mut offsets = [None; SampleField::COUNT];
+        let mut place = |fields: &[(u64, Option<SampleField>)], mut offset: usize| {
             for &(bit, field) in fields.iter().filter(|(bit, _)| format.has(*bit)) {
                 if let Some(field) = field {
                     offsets[field as usize].get_or_insert(offset as u16);
@@ -156,7 +156,7 @@ impl Layout {
         let (head_bytes, tail_bytes) = (place(&head, RecordHeader::BYTES), place(&tail, 0));
         // AMD puts the time until retirement there, which includes waiting for older instructions.
         if format.has(bits::WEIGHT_STRUCT) && !format.is_amd {
-            offsets[Field::WeightVar2 as usize] = offsets[Field::Weight as usize];
+            offsets[SampleField::WeightVar2 as usize] = offsets[SampleField::Weight as usize];
         }
         let variable =
             bits::READ | bits::CALLCHAIN | bits::RAW | bits::BRANCH_STACK | bits::REGS_USER | bits::STACK_USER;
@@ -164,12 +164,12 @@ impl Layout {
     }
 
     #[inline]
-    pub fn offset(&self, field: Field) -> Option<usize> {
+    pub fn offset(&self, field: SampleField) -> Option<usize> {
         self.offsets[field as usize].map(usize::from)
     }
 
     #[inline]
-    pub fn has(&self, field: Field) -> bool {
+    pub fn has(&self, field: SampleField) -> bool {
         self.offset(field).is_some()
     }
 
@@ -188,9 +188,9 @@ impl Layout {
     }
 
     /// The fields between head and tail, and how many bytes follow them.
-    pub fn variable<'a>(&self, mut record: Bytes<'a>) -> Option<(Variable<'a>, usize)> {
+    pub fn variable<'a>(&self, mut record: Bytes<'a>) -> Option<(VariableFields<'a>, usize)> {
         let format = &self.format;
-        let mut parts = Variable::default();
+        let mut parts = VariableFields::default();
         record.take(self.head_bytes)?;
         if format.has(bits::READ) {
             let count = |fields: u64| u64::from((format.read_format & fields).count_ones());

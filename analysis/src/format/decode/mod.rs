@@ -13,8 +13,8 @@ mod side_records;
 
 pub use columns::{Homes, Scratch};
 use foldhash::HashMap;
-pub use layout::{EventFormat, Variable};
-use layout::{Field, Layout};
+pub use layout::{EventFormat, VariableFields};
+use layout::{SampleField, SampleLayout};
 use record::RecordHeader;
 
 use crate::format::bytes::Bytes;
@@ -35,7 +35,7 @@ pub struct Row {
 impl Row {
     /// The word at `offset` in the part of the record that `field` belongs to.
     #[inline(always)]
-    fn word(self, bytes: &[u8], field: Field, offset: u32) -> u64 {
+    fn word(self, bytes: &[u8], field: SampleField, offset: u32) -> u64 {
         word_at(bytes, if field.is_in_tail() { self.tail } else { self.head } as usize + offset as usize)
     }
 }
@@ -48,7 +48,7 @@ fn word_at(bytes: &[u8], start: usize) -> u64 {
 
 /// One opened instance of an event.
 #[derive(Clone, Copy, Debug)]
-struct Stream {
+struct EventInstance {
     event: u32,
     cpu: Option<CpuId>,
 }
@@ -69,8 +69,8 @@ pub struct Split {
 /// Decodes the records of a fixed set of events.
 #[derive(Clone, Debug)]
 pub struct Decoder {
-    layouts: Vec<Layout>,
-    streams: HashMap<u64, Stream>,
+    layouts: Vec<SampleLayout>,
+    streams: HashMap<u64, EventInstance>,
     homes: Homes,
 }
 
@@ -78,12 +78,12 @@ impl Decoder {
     /// A decoder for these events, of which there must be at least one.
     pub fn new(events: &[EventFormat], homes: Homes) -> Self {
         assert!(!events.is_empty());
-        Self { layouts: events.iter().map(Layout::new).collect(), streams: HashMap::default(), homes }
+        Self { layouts: events.iter().map(SampleLayout::new).collect(), streams: HashMap::default(), homes }
     }
 
     /// Tells it which event the records with this id belong to.
     pub fn add_id(&mut self, id: u64, event: usize) {
-        self.streams.insert(id, Stream { event: event as u32, cpu: None });
+        self.streams.insert(id, EventInstance { event: event as u32, cpu: None });
     }
 
     /// Tells it the CPU of an id, for samples that do not carry theirs.
@@ -122,7 +122,7 @@ impl Decoder {
     /// Where a sample says which event took it, if that needs saying. All events of one recording agree on the place.
     #[inline(always)]
     fn id_offset(&self) -> Option<usize> {
-        self.layouts[0].offset(Field::Id).filter(|_| self.layouts.len() > 1)
+        self.layouts[0].offset(SampleField::Id).filter(|_| self.layouts.len() > 1)
     }
 
     #[inline(always)]
@@ -155,22 +155,22 @@ impl Decoder {
 
     /// The id of the opened event that took a sample, or that its thread inherited it from.
     pub fn id(&self, bytes: &[u8], row: Row) -> Option<u64> {
-        Some(row.word(bytes, Field::Id, self.layouts[row.event as usize].offset(Field::Id)? as u32))
+        Some(row.word(bytes, SampleField::Id, self.layouts[row.event as usize].offset(SampleField::Id)? as u32))
     }
 
     /// A sample's call chain, registers and copy of the stack.
-    pub fn variable<'a>(&self, bytes: &'a [u8], row: Row) -> Variable<'a> {
+    pub fn variable<'a>(&self, bytes: &'a [u8], row: Row) -> VariableFields<'a> {
         let record = Bytes(&bytes[row.head as usize..row.tail as usize]);
         self.layouts[row.event as usize].variable(record).map(|(parts, _)| parts).unwrap_or_default()
     }
 
     /// What a record other than a sample says, if memlat has a use for it.
-    pub fn note(&self, record: &[u8]) -> Option<Sideband> {
+    pub fn sideband(&self, record: &[u8]) -> Option<Sideband> {
         // Only a closing identifier can tell events with different layouts apart here.
         let last_word = record.last_chunk().map(|word| u64::from_le_bytes(*word));
         let stream =
             last_word.filter(|_| self.layouts[0].format.has(bits::IDENTIFIER)).and_then(|id| self.streams.get(&id));
-        side_records::note(record, &self.layouts[stream.map_or(0, |stream| stream.event as usize)].format)
+        side_records::sideband(record, &self.layouts[stream.map_or(0, |stream| stream.event as usize)].format)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Turns the records that are not samples into notes.
+//! Turns the records that are not samples into side-band records.
 
 use super::record::{self, RecordHeader};
 use super::{EventFormat, bits};
@@ -24,7 +24,7 @@ fn closing_time(record: &[u8], format: &EventFormat) -> Option<Nanos> {
     Bytes(&record[start..]).u64()
 }
 
-pub fn note(record: &[u8], format: &EventFormat) -> Option<Sideband> {
+pub fn sideband(record: &[u8], format: &EventFormat) -> Option<Sideband> {
     let (header, mut body) = RecordHeader::split(record)?;
     let time = closing_time(record, format).unwrap_or(0);
     let is_flagged = header.misc & MISC_FLAG != 0;

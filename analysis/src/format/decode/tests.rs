@@ -107,7 +107,7 @@ fn a_call_chain_keeps_only_what_can_be_a_caller() {
 #[test]
 fn samples_that_perf_filtered_out_are_not_lost() {
     let decoder = Decoder::new(&[EventFormat::default()], Homes::Only(NodeId(0)));
-    let lost_samples = |misc: u64| decoder.note(&bytes_of(&[16 << 48 | misc << 32 | 13, 39_600]));
+    let lost_samples = |misc: u64| decoder.sideband(&bytes_of(&[16 << 48 | misc << 32 | 13, 39_600]));
     assert!(lost_samples(0).is_some() && lost_samples(1 << 15).is_none());
 }
 

@@ -13,7 +13,7 @@ pub(super) const FRAME_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 #[repr(u32)]
-pub(super) enum Kind {
+pub(super) enum BlockKind {
     Header = 1,
     Sideband = 2,
     Samples = 3,
@@ -21,22 +21,22 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Frame {
+pub(super) struct BlockFrame {
     /// `None` for a kind that a later release added.
-    pub kind: Option<Kind>,
+    pub kind: Option<BlockKind>,
     pub payload_bytes: usize,
     /// Samples, or for JSON its decompressed size.
     pub count: u32,
     checksum: u32,
 }
 
-impl Frame {
+impl BlockFrame {
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let (covered, own_checksum) = bytes.get(..FRAME_BYTES)?.split_last_chunk()?;
         let mut fields = Bytes(covered.strip_prefix(MARK)?);
-        let kind = Kind::from_repr(fields.u32()?);
+        let kind = BlockKind::from_repr(fields.u32()?);
         let frame = Self { kind, payload_bytes: fields.u32()? as usize, count: fields.u32()?, checksum: fields.u32()? };
-        let most = if kind == Some(Kind::Samples) { limits::BLOCK_SAMPLES } else { limits::BLOCK_BYTES };
+        let most = if kind == Some(BlockKind::Samples) { limits::BLOCK_SAMPLES } else { limits::BLOCK_BYTES };
         let is_within_limits = frame.payload_bytes <= limits::BLOCK_BYTES && frame.count as usize <= most;
         (is_within_limits && crc32fast::hash(covered) == u32::from_le_bytes(*own_checksum)).then_some(frame)
     }
@@ -48,7 +48,7 @@ impl Frame {
 
 /// A block in a file, whose frame is sound.
 pub(super) struct Located {
-    pub frame: Frame,
+    pub frame: BlockFrame,
     pub payload_at: u64,
 }
 
@@ -74,13 +74,13 @@ pub struct Block {
 
 impl Block {
     /// Frames what `fill` appends.
-    pub(super) fn new(kind: Kind, count: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Self {
+    pub(super) fn new(kind: BlockKind, count: usize, fill: impl FnOnce(&mut Vec<u8>)) -> Self {
         let mut bytes = vec![0; FRAME_BYTES];
         fill(&mut bytes);
         let (frame, payload) = bytes.split_at_mut(FRAME_BYTES);
         let fields = [kind as u32, payload.len() as u32, count as u32, crc32fast::hash(payload)];
         let covered = [MARK, fields.map(u32::to_le_bytes).as_flattened()].concat();
         frame.copy_from_slice(&[&covered[..], &crc32fast::hash(&covered).to_le_bytes()].concat());
-        Self { bytes, samples: if kind == Kind::Samples { count as u64 } else { 0 } }
+        Self { bytes, samples: if kind == BlockKind::Samples { count as u64 } else { 0 } }
     }
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 use strum::VariantNames;
 
-use super::block::{FRAME_BYTES, Frame, Kind, Located, MARK};
+use super::block::{BlockFrame, BlockKind, FRAME_BYTES, Located, MARK};
 use super::sample_reader::MlatStore;
 use super::{MAGIC, VERSION, version_1};
 use crate::Error;
@@ -34,29 +34,29 @@ pub fn read(file: File) -> Result<Contents, Error> {
     let file_bytes = file.metadata()?.len();
     let (blocks, mut damaged) = locate_blocks(&file, file_bytes)?;
     let of_kind = |kind| blocks.iter().filter(move |block| block.frame.kind == Some(kind));
-    let is_finished = of_kind(Kind::End).next().is_some();
+    let is_finished = of_kind(BlockKind::End).next().is_some();
     let total = |kind| of_kind(kind).map(|block| u64::from(block.frame.count)).sum::<u64>();
-    limits::EXPANDED_BYTES.check(total(Kind::Header) + total(Kind::Sideband), file_bytes)?;
+    limits::EXPANDED_BYTES.check(total(BlockKind::Header) + total(BlockKind::Sideband), file_bytes)?;
 
     let headers: Vec<Option<Header>> =
-        of_kind(Kind::Header).take(2).map(|block| serde_json::from_str(&block.json(&file)?).ok()).collect();
-    let sideband_blocks = read_sideband(&file, file_bytes, version, &of_kind(Kind::Sideband).collect::<Vec<_>>())?;
+        of_kind(BlockKind::Header).take(2).map(|block| serde_json::from_str(&block.json(&file)?).ok()).collect();
+    let sideband_blocks = read_sideband(&file, file_bytes, version, &of_kind(BlockKind::Sideband).collect::<Vec<_>>())?;
     damaged += headers.iter().filter(|header| header.is_none()).count() as u64;
-    damaged += sideband_blocks.iter().filter(|notes| notes.is_none()).count() as u64;
+    damaged += sideband_blocks.iter().filter(|sideband| sideband.is_none()).count() as u64;
     let missing = if damaged > 0 { Error::Damaged("both copies of its header are unreadable") } else { Error::CutOff };
     let header = headers.into_iter().flatten().next().ok_or(missing)?;
     check_header(&header)?;
 
-    let mut notes: Vec<Sideband> = sideband_blocks.into_iter().flatten().flatten().collect();
+    let mut sideband: Vec<Sideband> = sideband_blocks.into_iter().flatten().flatten().collect();
     if damaged > 0 {
-        notes.push(Sideband::Defect { text: format!("{} could not be read", counted(damaged, "damaged block")) });
+        sideband.push(Sideband::Defect { text: format!("{} could not be read", counted(damaged, "damaged block")) });
     }
     if !is_finished {
         let text = "the file has no end: it is cut off, or the recorder was killed or is still running".to_owned();
-        notes.push(Sideband::Defect { text });
+        sideband.push(Sideband::Defect { text });
     }
-    let blocks = blocks.into_iter().filter(|block| block.frame.kind == Some(Kind::Samples)).collect();
-    Ok(Contents { header, notes, store: Box::new(MlatStore::new(file, version, blocks)) })
+    let blocks = blocks.into_iter().filter(|block| block.frame.kind == Some(BlockKind::Samples)).collect();
+    Ok(Contents { header, sideband, store: Box::new(MlatStore::new(file, version, blocks)) })
 }
 
 /// Each block's records, or `None` for a damaged block.
@@ -70,7 +70,7 @@ fn read_sideband(
     let read = |block: &&Located| {
         let Some(json) = block.json(file) else { return Ok(None) };
         let lines = json.lines().count() as u64;
-        limits::EXPANDED_NOTES.check(found.fetch_add(lines, Ordering::Relaxed) + lines, file_bytes)?;
+        limits::EXPANDED_SIDEBAND.check(found.fetch_add(lines, Ordering::Relaxed) + lines, file_bytes)?;
         let mut records = Vec::with_capacity(lines as usize);
         for line in json.lines() {
             let record = if version == 1 { version_1::sideband(line) } else { serde_json::from_str(line).ok() };
@@ -120,7 +120,7 @@ fn locate_blocks(file: &File, file_bytes: u64) -> io::Result<(Vec<Located>, u64)
     let mut at = SIGNATURE_BYTES as u64;
     let mut frame = [0; FRAME_BYTES];
     while at + FRAME_BYTES as u64 <= file_bytes && file.read_exact_at(&mut frame, at).is_ok() {
-        let Some(frame) = Frame::read(&frame) else {
+        let Some(frame) = BlockFrame::read(&frame) else {
             damaged += 1;
             at = next_frame(file, at + 1)?.unwrap_or(file_bytes);
             continue;
@@ -138,7 +138,7 @@ fn next_frame(file: &File, mut from: u64) -> io::Result<Option<u64>> {
     let mut window = vec![0; SEARCH_BYTES];
     loop {
         let loaded = file.read_at(&mut window, from)?;
-        let is_frame = |bytes: &[u8]| bytes.starts_with(MARK) && Frame::read(bytes).is_some();
+        let is_frame = |bytes: &[u8]| bytes.starts_with(MARK) && BlockFrame::read(bytes).is_some();
         if let Some(offset) = window[..loaded].windows(FRAME_BYTES).position(is_frame) {
             return Ok(Some(from + offset as u64));
         }

@@ -32,7 +32,7 @@ impl Store for MlatStore {
     }
 
     fn reader(&self) -> Box<dyn ChunkReader + '_> {
-        Box::new(Reader {
+        Box::new(BlockReader {
             store: self,
             payload: Vec::new(),
             zstd: Decompressor::default(),
@@ -43,7 +43,7 @@ impl Store for MlatStore {
     }
 }
 
-struct Reader<'a> {
+struct BlockReader<'a> {
     store: &'a MlatStore,
     payload: Vec<u8>,
     zstd: Decompressor<'static>,
@@ -52,7 +52,7 @@ struct Reader<'a> {
     batch: Batch,
 }
 
-impl Reader<'_> {
+impl BlockReader<'_> {
     /// Decompresses the wanted columns, steps over the others, and returns those that the block has.
     fn load(&mut self, rows: usize, wanted: Columns) -> Option<Columns> {
         let mut payload = Bytes(&self.payload);
@@ -77,7 +77,7 @@ impl Reader<'_> {
     }
 }
 
-impl ChunkReader for Reader<'_> {
+impl ChunkReader for BlockReader<'_> {
     fn read(&mut self, chunk: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
         let block = &self.store.blocks[chunk];
         let rows = block.frame.count as usize;

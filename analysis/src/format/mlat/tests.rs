@@ -1,18 +1,19 @@
 use proptest::prelude::*;
 
-use super::block::{Block, FRAME_BYTES, Kind};
+use super::block::{Block, BlockKind, FRAME_BYTES};
 use super::writer::json_block;
 use super::{Encoder, Writer};
 use crate::model::header::Header;
 use crate::model::sample::{Batch, Column, Columns};
 use crate::model::sideband::Sideband;
-use crate::tests::{all_samples, open, seeded};
+use crate::query::Scan;
+use crate::tests::{all_samples, open, scanned, seeded};
 
 /// A file with one block per batch, and where each block starts.
-fn write(batches: &[Batch], notes: &[Sideband]) -> (Vec<u8>, Vec<usize>) {
+fn write(batches: &[Batch], sideband: &[Sideband]) -> (Vec<u8>, Vec<usize>) {
     let (mut bytes, mut starts) = (Vec::new(), Vec::new());
     let mut writer = Writer::new(&mut bytes, &Header::default()).unwrap();
-    writer.notes(notes).unwrap();
+    writer.sideband(sideband).unwrap();
     for batch in batches {
         let (mut encoder, mut blocks) = (Encoder::default(), Vec::new());
         encoder.push(batch, &mut blocks);
@@ -58,10 +59,10 @@ proptest! {
 
     #[test]
     fn every_value_survives_the_file(seed: u64, rows in 0..5000_usize, text: String) {
-        let (batch, notes) = (random_batch(seed, rows), [Sideband::Remark { text }]);
-        let recording = open(&write(std::slice::from_ref(&batch), &notes).0).unwrap();
+        let (batch, sideband) = (random_batch(seed, rows), [Sideband::Remark { text }]);
+        let recording = open(&write(std::slice::from_ref(&batch), &sideband).0).unwrap();
         prop_assert!(all_samples(&recording) == batch);
-        prop_assert_eq!((recording.notes(), recording.defects().len()), (&notes[..], 0));
+        prop_assert_eq!((recording.sideband(), recording.defects().len()), (&sideband[..], 0));
     }
 }
 
@@ -80,8 +81,9 @@ fn one_damaged_byte_costs_only_its_block() {
         let recording = open(&damaged).unwrap();
         let block = starts.partition_point(|&start| start <= at);
         let lost = if block == 0 || at >= bytes.len() - FRAME_BYTES { 0 } else { 5 << block };
-        assert_eq!((all_samples(&recording).len, recording.samples()), (70 - lost, 70 - lost as u64), "byte {at}");
-        assert!(!recording.defects().is_empty(), "byte {at}");
+        let scan = Scan::of(&recording);
+        assert_eq!((scanned(&scan).len, scan.samples()), (70 - lost, 70 - lost as u64), "byte {at}");
+        assert!(!scan.defects(&recording).is_empty(), "byte {at}");
     }
 }
 
@@ -125,17 +127,17 @@ fn records_fields_and_columns_of_a_later_release_are_skipped() {
     encoder.push(&batch, &mut Vec::new());
     let known = encoder.flush().unwrap();
     let later_column = [12, 4000, 0xdead_beef, 0xdead_beef].map(u32::to_le_bytes);
-    let samples = Block::new(Kind::Samples, batch.len, |out| {
+    let samples = Block::new(BlockKind::Samples, batch.len, |out| {
         out.extend(later_column.as_flattened());
         out.extend(&known.bytes[FRAME_BYTES..]);
     });
-    let recording = with_blocks(&[json_block(Kind::Sideband, lines).unwrap(), samples]);
-    assert_eq!(recording.notes(), [Sideband::Clock { time: 7 }]);
+    let recording = with_blocks(&[json_block(BlockKind::Sideband, lines).unwrap(), samples]);
+    assert_eq!(recording.sideband(), [Sideband::Clock { time: 7 }]);
     assert!(all_samples(&recording) == batch && recording.defects().is_empty());
 }
 
 #[test]
 fn a_malformed_record_of_a_known_kind_is_damage() {
-    let recording = with_blocks(&[json_block(Kind::Sideband, br#"{"clock":{"time":"noon"}}"#).unwrap()]);
+    let recording = with_blocks(&[json_block(BlockKind::Sideband, br#"{"clock":{"time":"noon"}}"#).unwrap()]);
     assert_eq!(recording.defects().len(), 1);
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
-use super::block::{Block, Kind};
+use super::block::{Block, BlockKind};
 use super::codec::Packer;
 use super::{FRAMES_ID, MAGIC, VERSION};
 use crate::model::header::Header;
@@ -11,8 +11,8 @@ use crate::model::limits;
 use crate::model::sample::{Batch, Columns};
 use crate::model::sideband::Sideband;
 
-/// A block of notes ends at this size, so that losing one loses little.
-const NOTES_BYTES: usize = 1 << 20;
+/// A block of side-band records ends at this size, so that losing one loses little.
+const SIDEBAND_BYTES: usize = 1 << 20;
 /// Keeps a block of deep stacks within the size limit.
 const MAX_FRAMES: usize = 1 << 20;
 /// So many samples compress about as well as a full block.
@@ -55,7 +55,7 @@ impl Encoder {
 }
 
 fn pack(batch: &Batch, packer: &mut Packer) -> Block {
-    Block::new(Kind::Samples, batch.len, |out| {
+    Block::new(BlockKind::Samples, batch.len, |out| {
         let columns = Columns::STORED.iter().map(|column| (column as u32, &batch[column]));
         for (id, values) in columns.chain([(FRAMES_ID, &batch.frames)]) {
             // A reader takes a column that is left out for unknown.
@@ -73,7 +73,7 @@ fn pack(batch: &Batch, packer: &mut Packer) -> Block {
     })
 }
 
-pub(super) fn json_block(kind: Kind, lines: &[u8]) -> io::Result<Block> {
+pub(super) fn json_block(kind: BlockKind, lines: &[u8]) -> io::Result<Block> {
     let compressed = zstd::bulk::compress(lines, 1)?;
     Ok(Block::new(kind, lines.len(), |out| out.extend(compressed)))
 }
@@ -87,7 +87,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     /// Starts the file.
     pub fn new(mut out: W, header: &Header) -> io::Result<Self> {
-        let header = json_block(Kind::Header, &serde_json::to_vec(header)?)?;
+        let header = json_block(BlockKind::Header, &serde_json::to_vec(header)?)?;
         // Twice, because no other block can be understood without it.
         let start = [MAGIC, &VERSION.to_le_bytes(), &header.bytes, &header.bytes].concat();
         out.write_all(&start)?;
@@ -100,15 +100,15 @@ impl<W: Write> Writer<W> {
         self.out.write_all(&block.bytes)
     }
 
-    /// Appends notes.
-    pub fn notes<'a>(&mut self, notes: impl IntoIterator<Item = &'a Sideband>) -> io::Result<()> {
-        let mut notes = notes.into_iter().peekable();
+    /// Appends side-band records.
+    pub fn sideband<'a>(&mut self, sideband: impl IntoIterator<Item = &'a Sideband>) -> io::Result<()> {
+        let mut sideband = sideband.into_iter().peekable();
         let mut lines = Vec::new();
-        while let Some(note) = notes.next() {
-            serde_json::to_writer(&mut lines, note)?;
+        while let Some(record) = sideband.next() {
+            serde_json::to_writer(&mut lines, record)?;
             lines.push(b'\n');
-            if lines.len() >= NOTES_BYTES || notes.peek().is_none() {
-                self.block(&json_block(Kind::Sideband, &lines)?)?;
+            if lines.len() >= SIDEBAND_BYTES || sideband.peek().is_none() {
+                self.block(&json_block(BlockKind::Sideband, &lines)?)?;
                 lines.clear();
             }
         }
@@ -122,7 +122,7 @@ impl<W: Write> Writer<W> {
 
     /// Marks the recording as whole, and returns its size.
     pub fn finish(mut self) -> io::Result<u64> {
-        self.block(&Block::new(Kind::End, 0, |_| {}))?;
+        self.block(&Block::new(BlockKind::End, 0, |_| {}))?;
         self.out.flush()?;
         Ok(self.bytes)
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::{Description, Event};
+use super::{Description, RecordedEvent};
 use crate::Error;
 use crate::format::bytes::{self, Bytes};
 use crate::model::limits;
@@ -14,14 +14,14 @@ const HEADER_BYTES: u64 = 104;
 /// Each attr is followed by the place of its ids.
 const SECTION_BYTES: usize = 16;
 
-struct Sections<'a> {
+struct HeaderSections<'a> {
     file: &'a File,
     file_bytes: u64,
     /// Real sections do not overlap, so together they are no larger than the file.
     budget: u64,
 }
 
-impl Sections<'_> {
+impl HeaderSections<'_> {
     fn read(&mut self, section: Range<u64>) -> Result<Vec<u8>, Error> {
         let length = section.end - section.start;
         if section.end > self.file_bytes {
@@ -48,7 +48,7 @@ fn section(bytes: &mut Bytes) -> Result<Range<u64>, Error> {
 /// Where the records lie, and what the header says about them.
 pub fn read(file: &File) -> Result<(Range<u64>, Description), Error> {
     let file_bytes = file.metadata()?.len();
-    let mut sections = Sections { file, file_bytes, budget: file_bytes };
+    let mut sections = HeaderSections { file, file_bytes, budget: file_bytes };
     let header = sections.read(0..HEADER_BYTES)?;
     let mut header = Bytes(&header[16..]);
     let entry_bytes = header.u64().ok_or(Error::CutOff)? as usize;
@@ -61,7 +61,7 @@ pub fn read(file: &File) -> Result<(Range<u64>, Description), Error> {
     for entry in sections.read(attrs)?.chunks_exact(entry_bytes) {
         let (attr, ids) = entry.split_at(entry_bytes - SECTION_BYTES);
         let ids = sections.read(section(&mut Bytes(ids))?)?;
-        description.add_event(Event::new(attr, bytes::words(&ids).collect()))?;
+        description.add_event(RecordedEvent::new(attr, bytes::words(&ids).collect()))?;
     }
     if records.start > file_bytes {
         return Err(Error::CutOff);
@@ -80,7 +80,12 @@ pub fn read(file: &File) -> Result<(Range<u64>, Description), Error> {
     Ok((records, description))
 }
 
-fn read_features(sections: &mut Sections, bitmap: &[u8], at: u64, description: &mut Description) -> Result<(), Error> {
+fn read_features(
+    sections: &mut HeaderSections,
+    bitmap: &[u8],
+    at: u64,
+    description: &mut Description,
+) -> Result<(), Error> {
     let present: Vec<usize> = (0..bitmap.len() * 8).filter(|bit| bitmap[bit / 8] >> (bit % 8) & 1 == 1).collect();
     let table = sections.read(at..at + (present.len() * SECTION_BYTES) as u64)?;
     let mut table = Bytes(&table);
@@ -96,7 +101,7 @@ fn read_features(sections: &mut Sections, bitmap: &[u8], at: u64, description: &
 }
 
 impl Description {
-    pub(super) fn add_event(&mut self, event: Event) -> Result<(), Error> {
+    pub(super) fn add_event(&mut self, event: RecordedEvent) -> Result<(), Error> {
         if self.events.len() == limits::EVENTS {
             return Err(Error::TooLarge(format!("it has more than {} events", limits::EVENTS)));
         }

@@ -47,7 +47,7 @@ const STORE_EVENTS: [u64; 3] = [0x82d0, 0x02cd, 0x06d0];
 /// It must lead the load event on some processors, and its own samples mean nothing.
 const AUXILIARY_EVENT: u64 = 0x8203;
 
-pub struct Event {
+pub struct RecordedEvent {
     pub name: String,
     kind: u32,
     config: [u64; 3],
@@ -59,7 +59,7 @@ pub struct Event {
     pub source: Option<Source>,
 }
 
-impl Event {
+impl RecordedEvent {
     /// From a `perf_event_attr` of any size. Fields that it is too old to have are zero.
     pub fn new(attr: &[u8], ids: Vec<u64>) -> Self {
         let word = |offset: usize| attr.get(offset..).and_then(|rest| Bytes(rest).u64()).unwrap_or(0);
@@ -135,7 +135,7 @@ impl Event {
 }
 
 /// Gives the events their names and meanings.
-pub fn describe(events: &mut [Event], features: &Features) {
+pub fn describe(events: &mut [RecordedEvent], features: &Features) {
     for (index, event) in events.iter_mut().enumerate() {
         let by_id = event.ids.iter().find_map(|id| features.event_names_by_id.get(id));
         event.name = features.event_names.get(index).or(by_id).cloned().unwrap_or_else(|| event.name_by_encoding());
@@ -147,13 +147,13 @@ pub fn describe(events: &mut [Event], features: &Features) {
 }
 
 /// The best source that has memory samples, and which events belong to it.
-pub fn choose(events: &[Event], has_memory_samples: &[bool]) -> Option<(Source, Vec<bool>)> {
+pub fn choose(events: &[RecordedEvent], has_memory_samples: &[bool]) -> Option<(Source, Vec<bool>)> {
     [Source::Pebs, Source::Ibs, Source::Faults].into_iter().find_map(|source| {
         let kept = events.iter().zip(has_memory_samples).map(|(event, &has)| has && event.source == Some(source));
         Some((source, kept.collect_vec())).filter(|(_, kept)| kept.contains(&true))
     })
 }
 
-pub fn no_memory_samples(events: &[Event]) -> Error {
+pub fn no_memory_samples(events: &[RecordedEvent]) -> Error {
     Error::NoMemorySamples(events.iter().map(|event| event.name.clone()).unique().collect())
 }

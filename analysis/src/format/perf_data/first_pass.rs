@@ -29,7 +29,7 @@ impl Store for UnindexedStore {
     }
 
     fn reader(&self) -> Box<dyn ChunkReader + '_> {
-        Box::new(Reader {
+        Box::new(StripeReader {
             store: self,
             walker: self.stripes.walker(),
             scratch: Scratch::default(),
@@ -38,14 +38,14 @@ impl Store for UnindexedStore {
     }
 }
 
-struct Reader<'a> {
+struct StripeReader<'a> {
     store: &'a UnindexedStore,
     walker: Walker<'a>,
     scratch: Scratch,
     batch: Batch,
 }
 
-impl ChunkReader for Reader<'_> {
+impl ChunkReader for StripeReader<'_> {
     fn read(&mut self, stripe: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
         let UnindexedStore { stripes, decoder, kept, .. } = self.store;
         let keeps_all = !kept.contains(&false);

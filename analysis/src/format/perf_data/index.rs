@@ -1,4 +1,4 @@
-//! The first pass over perf.data: collects the notes and cuts the records into chunks.
+//! The first pass over perf.data: collects the side-band records and cuts the records into chunks.
 //!
 //! Nothing marks where a record starts, so each thread guesses the first one in its stripe of the file. A guess counts
 //! only if the stripe before ends exactly there; otherwise the stripe is read again. The result is that of one serial pass.
@@ -45,7 +45,7 @@ pub struct Index {
     /// Nothing after `end` can be read.
     is_stuck: bool,
     pub chunks: Vec<Chunk>,
-    pub notes: Vec<Sideband>,
+    pub sideband: Vec<Sideband>,
     pub cpus_of_ids: Vec<(u64, CpuId)>,
     /// The first and the last sample's time.
     pub times: Option<(Nanos, Nanos)>,
@@ -137,7 +137,7 @@ impl Index {
     fn append(&mut self, part: Self) {
         (self.end, self.is_stuck) = (part.end, part.is_stuck);
         self.chunks.extend(part.chunks);
-        self.notes.extend(part.notes);
+        self.sideband.extend(part.sideband);
         self.cpus_of_ids.extend(part.cpus_of_ids);
         self.add_times(part.times);
         self.has_memory_samples.iter_mut().zip(part.has_memory_samples).for_each(|(has, found)| *has |= found);
@@ -151,7 +151,7 @@ impl Index {
 
     /// Takes in a record that is not a sample.
     fn add_other(&mut self, record: &[u8], decoder: &Decoder) {
-        self.notes.extend(decoder.note(record));
+        self.sideband.extend(decoder.sideband(record));
         if let Some((RecordHeader { kind: record::ID_INDEX, .. }, mut body)) = RecordHeader::split(record) {
             let entries = body.u64().and_then(|count| body.words(count.checked_mul(4)?)).unwrap_or_default();
             let cpus = bytes::words(entries).tuples().map(|(id, _index, cpu, _tid)| (id, cpu));

@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use events::Event;
+use events::RecordedEvent;
 use features::Features;
 use first_pass::UnindexedStore;
 use index::{Index, Stripes};
@@ -35,7 +35,7 @@ pub const FOLDER_HEAD: &str = "data";
 /// What perf says about a recording, in a file's header or among a stream's records.
 #[derive(Default)]
 struct Description {
-    events: Vec<Event>,
+    events: Vec<RecordedEvent>,
     features: Features,
     defects: Vec<String>,
 }
@@ -113,7 +113,7 @@ fn read_records<T>(
         cpus_known_early.iter().for_each(|&(id, cpu)| decoder.set_cpu(id, cpu));
         let header = header(&description, likely_source, &likely_kept);
         let store = Box::new(UnindexedStore::new(stripes.clone(), decoder.clone(), likely_kept.clone()));
-        answer = query(Contents { header, notes: Vec::new(), store });
+        answer = query(Contents { header, sideband: Vec::new(), store });
     }
     let stripes = Arc::into_inner(stripes).expect("the query has dropped its store");
     let (index, was_visited) = stripes.into_index()?;
@@ -138,8 +138,8 @@ fn header(Description { events, features, .. }: &Description, source: Source, ke
     let kept_events = || events.iter().zip(kept).filter(|(_, is_kept)| **is_kept).map(|(event, _)| event);
     Header {
         source,
-        events: kept_events().map(Event::info).collect(),
-        ldlat: kept_events().find_map(Event::ldlat),
+        events: kept_events().map(RecordedEvent::info).collect(),
+        ldlat: kept_events().find_map(RecordedEvent::ldlat),
         sampled_kernel: kept_events().any(|event| !event.excludes_kernel),
         from_perf: true,
         target: features.command_line.clone(),
@@ -174,11 +174,11 @@ fn assemble(
         });
     };
     let header = Header { start: index.times.map(|(first, _)| first), ..header(&description, source, &kept) };
-    let mut notes = std::mem::take(&mut index.notes);
-    notes.extend(description.features.build_ids);
-    notes.extend(index.times.map(|(_, time)| Sideband::Clock { time }));
-    notes.extend(defects.into_iter().map(|text| Sideband::Defect { text }));
-    Ok(Contents { header, notes, store: Box::new(PerfStore::new(file, decoder, index.chunks, kept)) })
+    let mut sideband = std::mem::take(&mut index.sideband);
+    sideband.extend(description.features.build_ids);
+    sideband.extend(index.times.map(|(_, time)| Sideband::Clock { time }));
+    sideband.extend(defects.into_iter().map(|text| Sideband::Defect { text }));
+    Ok(Contents { header, sideband, store: Box::new(PerfStore::new(file, decoder, index.chunks, kept)) })
 }
 
 #[cfg(test)]

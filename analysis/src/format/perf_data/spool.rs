@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::{Description, Event, features};
+use super::{Description, RecordedEvent, features};
 use crate::Error;
 use crate::format::bytes::{self, Bytes, c_string};
 use crate::format::decode::record::{self, RecordHeader};
@@ -43,7 +43,7 @@ impl Spool {
     /// Adds one stream of records. Those that describe the recording go to `description`.
     pub fn add(&mut self, input: impl Read, description: &mut Description) -> Result<(), Error> {
         let mut input = BufReader::with_capacity(INFLATE_BYTES, input);
-        let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, notes: 0 };
+        let mut inflater = Inflater { zstd: Decoder::new()?, pending: Vec::new(), stored: 0, expanded: 0, sideband: 0 };
         let mut record = Vec::new();
         let defect = loop {
             if input.fill_buf()?.is_empty() {
@@ -103,9 +103,9 @@ fn read_record(input: &mut impl Read, record: &mut Vec<u8>) -> io::Result<Option
 }
 
 /// An attr, which states its own size, followed by ids.
-fn event(mut body: Bytes) -> Option<Event> {
+fn event(mut body: Bytes) -> Option<RecordedEvent> {
     let attr_bytes = Bytes(body.0.get(4..)?).u32()?;
-    Some(Event::new(body.take(attr_bytes)?, bytes::words(body.0).collect()))
+    Some(RecordedEvent::new(body.take(attr_bytes)?, bytes::words(body.0).collect()))
 }
 
 fn describe(record: &[u8], Description { features, .. }: &mut Description) -> Option<()> {
@@ -128,10 +128,10 @@ struct Inflater {
     zstd: Decoder<'static>,
     /// Decompressed bytes that are not yet a whole record.
     pending: Vec<u8>,
-    /// The bytes that went in and came out, and the records among those that may become notes.
+    /// The bytes that went in and came out, and the records among those that may become side-band records.
     stored: u64,
     expanded: u64,
-    notes: u64,
+    sideband: u64,
 }
 
 impl Inflater {
@@ -161,9 +161,9 @@ impl Inflater {
                     break;
                 }
                 whole += header.size;
-                self.notes += u64::from(header.kind != record::SAMPLE);
+                self.sideband += u64::from(header.kind != record::SAMPLE);
             }
-            limits::EXPANDED_NOTES.check(self.notes, self.stored)?;
+            limits::EXPANDED_SIDEBAND.check(self.sideband, self.stored)?;
             out.write_all(&self.pending[..whole])?;
             self.pending.drain(..whole);
             if data.is_empty() && is_drained {

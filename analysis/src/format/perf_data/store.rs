@@ -32,7 +32,7 @@ impl Store for PerfStore {
     }
 
     fn reader(&self) -> Box<dyn ChunkReader + '_> {
-        Box::new(Reader {
+        Box::new(PerfReader {
             store: self,
             buffer: Vec::new(),
             rows: Vec::new(),
@@ -42,7 +42,7 @@ impl Store for PerfStore {
     }
 }
 
-struct Reader<'a> {
+struct PerfReader<'a> {
     store: &'a PerfStore,
     buffer: Vec<u8>,
     rows: Vec<Row>,
@@ -50,7 +50,7 @@ struct Reader<'a> {
     batch: Batch,
 }
 
-impl ChunkReader for Reader<'_> {
+impl ChunkReader for PerfReader<'_> {
     fn read(&mut self, index: usize, columns: Columns, each: &mut dyn FnMut(&mut Batch)) -> Option<()> {
         let PerfStore { file, decoder, chunks, kept, kept_samples } = self.store;
         let (chunk, expected) = (&chunks[index], kept_samples[index] as usize);

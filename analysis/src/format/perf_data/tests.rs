@@ -8,7 +8,7 @@ use crate::Recording;
 use crate::model::header::Source;
 use crate::model::sample::{Access, Column, Op};
 use crate::query::{Breakdown, Key, Scan};
-use crate::tests::{all_samples, generated, open, seeded};
+use crate::tests::{all_samples, generated, open, scanned, seeded};
 
 fn server(samples: u64, format: Format) -> Vec<u8> {
     Server { samples, format, ..Server::default() }.write(Cursor::new(Vec::new())).into_inner()
@@ -55,8 +55,9 @@ fn a_file_that_shrinks_while_it_is_read_is_incomplete() {
     file.write_all(&server(5000, Format::default())).unwrap();
     let recording = Recording::from_file(file.try_clone().unwrap()).unwrap();
     file.set_len(200_000).unwrap();
-    let read = all_samples(&recording).len as u64;
-    assert!((1..5000).contains(&read) && read == recording.samples() && !recording.defects().is_empty());
+    let scan = Scan::of(&recording);
+    let read = scanned(&scan).len as u64;
+    assert!((1..5000).contains(&read) && read == scan.samples() && !scan.defects(&recording).is_empty());
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn the_samples_of_a_store_event_are_stores_whatever_they_say() {
 fn a_decompression_bomb_is_refused() {
     let sample = [&[9, 0, 0, 0, 0, 0, 0, 0x80][..], &[0; 0x8000 - 8]].concat();
     let throttle = [5, 0, 0, 0, 0, 0, 8, 0].repeat(4096);
-    for (records, limit) in [(sample, "bytes plus"), (throttle, "notes plus")] {
+    for (records, limit) in [(sample, "bytes plus"), (throttle, "side-band records plus")] {
         let mut bytes = server(0, Format { is_pipe: true, ..Format::default() });
         let frame = zstd::bulk::compress(&records.repeat(256), 1).unwrap();
         (0..100).for_each(|_| {

@@ -4,7 +4,7 @@
 
 use strum::{Display, EnumIter, FromRepr, IntoStaticStr};
 
-use super::pattern::Run;
+use super::pattern::LoopRemainder;
 
 /// What the sample was at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, FromRepr, IntoStaticStr)]
@@ -202,7 +202,7 @@ impl Access {
     }
 
     /// The same, with how far its loop still had to go.
-    pub fn with_run(self, run: Option<Run>) -> Self {
+    pub fn with_run(self, run: Option<LoopRemainder>) -> Self {
         self.with(Self::RUN, run.map_or(0, |run| run as u64))
     }
 
@@ -227,8 +227,8 @@ impl Access {
     }
 
     /// Timer: how far its loop still had to go through the array.
-    pub fn run(self) -> Option<Run> {
-        Run::from_repr(Self::RUN.of(self.0))
+    pub fn run(self) -> Option<LoopRemainder> {
+        LoopRemainder::from_repr(Self::RUN.of(self.0))
     }
 
     /// Timer: its loop's stride in bytes, where the code does not show that because a register holds it.

@@ -8,4 +8,4 @@ mod pattern;
 pub use access::{Access, Level, Op, Reach, Snoop, Tlb};
 pub use batch::Batch;
 pub use column::{Column, Columns, from_id, to_id};
-pub use pattern::{Pattern, Run, Wait};
+pub use pattern::{LoopRemainder, Pattern, Wait};

@@ -37,14 +37,14 @@ pub enum Wait {
 /// Timer: how far a sampled loop still had to go through its array. The numbers are part of the file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
 #[repr(u64)]
-pub enum Run {
+pub enum LoopRemainder {
     /// A few cache lines at most, which is too short for the prefetcher to help.
     Short = 1,
     /// Further.
     Long = 2,
 }
 
-impl Run {
+impl LoopRemainder {
     /// The class of a run that has this many bytes left.
     pub fn of(bytes: u64) -> Self {
         if bytes <= 512 { Self::Short } else { Self::Long }

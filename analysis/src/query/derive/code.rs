@@ -145,7 +145,7 @@ impl<'a> CodeColumns<'a> {
 
     /// Replaces `out` with the number of each instruction.
     fn find(&mut self, instructions: Questions<1>, out: &mut Vec<u64>) {
-        find_mappings(self.recording.timeline(), instructions, out);
+        find_mappings(self.recording.spaces(), instructions, out);
         for (slot, &ip) in out.iter_mut().zip(instructions.addresses) {
             *slot = self.numbers.get(&(*slot, ip)).copied().unwrap_or_else(|| self.learn(*slot, ip)).into();
         }
@@ -153,13 +153,13 @@ impl<'a> CodeColumns<'a> {
 
     fn name_stacks(&mut self, batch: &Batch, rows: &[u64], out: &mut Vec<u64>) {
         let depths = || batch[Column::StackDepth].iter().map(|&depth| depth as usize);
-        let [spaces, times] = [Column::Space, Column::Time].map(|column| {
+        let [space_ids, times] = [Column::Space, Column::Time].map(|column| {
             izip!(&batch[column], depths()).flat_map(|(&value, depth)| std::iter::repeat_n(value, depth)).collect_vec()
         });
         // A return address is just past its call.
         let calls = batch.frames.iter().map(|caller| caller.wrapping_sub(1)).collect_vec();
         let (mut callers, mut stack) = (Vec::new(), Vec::new());
-        self.find(Questions { keys: [&spaces], addresses: &calls, times: &times }, &mut callers);
+        self.find(Questions { keys: [&space_ids], addresses: &calls, times: &times }, &mut callers);
         self.sites();
         out.clear();
         let mut callers = callers.as_slice();
@@ -190,14 +190,14 @@ impl<'a> CodeColumns<'a> {
 
     #[cold]
     fn learn(&mut self, mapping: u64, ip: u64) -> u32 {
-        let (timeline, id) = (self.recording.timeline(), to_id(mapping).map(MappingId));
-        let location = timeline.location(id, ip);
+        let (spaces, id) = (self.recording.spaces(), to_id(mapping).map(MappingId));
+        let location = spaces.location(id, ip);
         let module = match (location, id) {
             // perf maps each of the kernel's modules under its own name.
             (Some(Location { module: ModuleId::KERNEL, .. }), Some(id)) => {
-                Some(timeline.names.intern(FileId::named(&timeline.names.text(timeline.mapping(id).name)).base_name()))
+                Some(spaces.names.intern(FileId::named(&spaces.names.text(spaces.mapping(id).name)).base_name()))
             }
-            _ => location.map(|location| timeline.modules[location.module.index()].name),
+            _ => location.map(|location| spaces.modules[location.module.index()].name),
         };
         self.locations.push(location);
         self.modules.push(module);
@@ -209,7 +209,7 @@ impl<'a> CodeColumns<'a> {
     }
 
     fn instructions(&mut self) -> &[Option<Name>] {
-        let (modules, names) = (&self.recording.timeline().modules, self.recording.names());
+        let (modules, names) = (&self.recording.spaces().modules, self.recording.names());
         let text = |at: Location| format!("{}+{:#x}", names.text(modules[at.module.index()].name), at.offset);
         filled(&mut self.instructions, &self.locations, |at| Some(Some(names.intern(&text(at)))))
     }

@@ -8,6 +8,7 @@ pub(super) use code::unpack_location;
 use code::{CodeColumns, OfCode};
 use itertools::izip;
 pub(crate) use places::LINE_BUCKETS;
+use places::OfPlace;
 use strum::IntoEnumIterator;
 pub(super) use walks::{DATA_SAMPLE_COLUMNS, data_sample};
 
@@ -226,7 +227,32 @@ impl<'a> Deriver<'a> {
                         .map(|&object| Name::to_column(self.object_names.get(object, || name(object)))),
                 );
             }
-            _ => places::compute(recording, column, batch, out),
+            Column::Space => places::compute(recording, OfPlace::Space, batch, out),
+            Column::Process => places::compute(recording, OfPlace::Process, batch, out),
+            Column::Thread => places::compute(recording, OfPlace::Thread, batch, out),
+            Column::Command => places::compute(recording, OfPlace::Command, batch, out),
+            Column::Mapping => places::compute(recording, OfPlace::Mapping, batch, out),
+            Column::MappingName => places::compute(recording, OfPlace::MappingName, batch, out),
+            Column::MappingStart => places::compute(recording, OfPlace::MappingStart, batch, out),
+            Column::MappingEnd => places::compute(recording, OfPlace::MappingEnd, batch, out),
+            Column::Object => places::compute(recording, OfPlace::Object, batch, out),
+            Column::Owner => places::compute(recording, OfPlace::Owner, batch, out),
+            Column::OwnedLine => places::compute(recording, OfPlace::OwnedLine, batch, out),
+            Column::LineBucket => places::compute(recording, OfPlace::LineBucket, batch, out),
+            // These come from the file.
+            Column::Time
+            | Column::Cpu
+            | Column::Pid
+            | Column::Tid
+            | Column::Ip
+            | Column::Address
+            | Column::Latency
+            | Column::Period
+            | Column::Access
+            | Column::Home
+            | Column::PageSize
+            | Column::StackDepth
+            | Column::InstructionLatency => {}
         }
     }
 }

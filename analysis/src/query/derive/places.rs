@@ -9,12 +9,29 @@ use crate::model::sample::{Access, Batch, Column, Op, from_id, to_id};
 use crate::model::sideband::FileId;
 use crate::model::vector;
 use crate::recording::Recording;
-use crate::resolve::spaces::{Mapping, MappingId, Questions, SpaceId, Timeline};
+use crate::resolve::spaces::{Mapping, MappingId, Questions, SpaceId, Spaces};
 
 /// How many values [`Column::LineBucket`] takes.
 pub(crate) const LINE_BUCKETS: u64 = 1 << 10;
 
-pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut Vec<u64>) {
+/// The columns that this file computes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OfPlace {
+    Space,
+    Process,
+    Thread,
+    Command,
+    Mapping,
+    MappingName,
+    MappingStart,
+    MappingEnd,
+    Object,
+    Owner,
+    OwnedLine,
+    LineBucket,
+}
+
+pub fn compute(recording: &Recording, column: OfPlace, batch: &Batch, out: &mut Vec<u64>) {
     /// Fills `out` from some columns of each row.
     macro_rules! each {
         (|$($value:ident: $input:ident),+| $result:expr) => {{
@@ -24,35 +41,35 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
             }
         }};
     }
-    let timeline = recording.timeline();
-    let tasks = &timeline.tasks;
+    let spaces = recording.spaces();
+    let tasks = &spaces.tasks;
     let id = |value: u64| (value as u32).wrapping_sub(1);
-    let mapping = |value: u64| to_id(value).map(|id| timeline.mapping(MappingId(id)));
+    let mapping = |value: u64| to_id(value).map(|id| spaces.mapping(MappingId(id)));
     match column {
-        Column::Space => questions(batch, [Column::Pid], Column::Time)
+        OfPlace::Space => questions(batch, [Column::Pid], Column::Time)
             .answer(out, |[pid], _, time, window| tasks.space_within(id(pid), time, window).0.into()),
-        Column::Process => {
+        OfPlace::Process => {
             each!(|pid: Pid, space: Space| pid << 32 | Name::to_column(tasks.process_name(SpaceId(space as u32))))
         }
-        Column::Thread | Column::Command => {
+        OfPlace::Thread | OfPlace::Command => {
             questions(batch, [Column::Pid, Column::Tid], Column::Time).answer(out, |[pid, tid], _, time, window| {
                 let (then, last) = tasks.names_within(id(pid), id(tid), time, window);
-                if column == Column::Thread { tid << 32 | Name::to_column(last) } else { Name::to_column(then) }
+                if column == OfPlace::Thread { tid << 32 | Name::to_column(last) } else { Name::to_column(then) }
             });
         }
-        Column::Mapping => find_mappings(timeline, questions(batch, [Column::Space], Column::Address), out),
-        Column::MappingName => {
-            let kernel = timeline.names.intern(FileId::KERNEL);
+        OfPlace::Mapping => find_mappings(spaces, questions(batch, [Column::Space], Column::Address), out),
+        OfPlace::MappingName => {
+            let kernel = spaces.names.intern(FileId::KERNEL);
             each!(|id: Mapping, address: Address| {
                 Name::to_column(
                     mapping(id).map(|mapping| mapping.name).or(VirtAddr(address).is_kernel().then_some(kernel)),
                 )
             });
         }
-        Column::MappingStart => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.start)),
-        Column::MappingEnd => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.end)),
-        Column::Object => {
-            let (objects, names) = (recording.objects(), (timeline, recording.symbols()));
+        OfPlace::MappingStart => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.start)),
+        OfPlace::MappingEnd => each!(|id: Mapping| mapping(id).map_or(0, |mapping| mapping.range.end)),
+        OfPlace::Object => {
+            let (objects, names) = (recording.objects(), (spaces, recording.symbols()));
             let questions = questions(batch, [Column::Space, Column::Mapping], Column::Address);
             questions.answer(out, |[space, id], address, time, window| {
                 let place = (SpaceId(space as u32), to_id(id).map(MappingId));
@@ -64,11 +81,11 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
                 }
             }
         }
-        Column::Owner => {
+        OfPlace::Owner => {
             each!(|pid: Pid, space: Space, id: Mapping, address: Address| owner(pid, space, mapping(id), address))
         }
-        Column::OwnedLine => each!(|id: Mapping, address: Address| owned_line(mapping(id), address)),
-        Column::LineBucket => {
+        OfPlace::OwnedLine => each!(|id: Mapping, address: Address| owned_line(mapping(id), address)),
+        OfPlace::LineBucket => {
             // Without snoops, any access may be the contended one.
             let is_blind = !recording.header.source.tells_snoop();
             let may_be_contended =
@@ -82,13 +99,12 @@ pub fn compute(recording: &Recording, column: Column, batch: &Batch, out: &mut V
                 *bucket = line.wrapping_mul(SPREAD) >> (u64::BITS - LINE_BUCKETS.ilog2());
             }
         }
-        other => unreachable!("{other:?} does not come from the timeline"),
     }
 }
 
 /// Values of [`Column::Offset`].
 pub fn offsets(recording: &Recording, batch: &Batch, step: u64, out: &mut Vec<u64>) {
-    let (objects, resolvers) = (recording.objects(), (recording.timeline(), recording.symbols()));
+    let (objects, resolvers) = (recording.objects(), (recording.spaces(), recording.symbols()));
     // Each answer is the object's origin plus 1.
     questions(batch, [Column::Space, Column::Mapping], Column::Address).answer(
         out,
@@ -112,10 +128,10 @@ pub fn questions<const KEYS: usize>(batch: &Batch, keys: [Column; KEYS], address
 }
 
 /// Values of [`Column::Mapping`]. The key is the space.
-pub fn find_mappings(timeline: &Timeline, questions: Questions<1>, out: &mut Vec<u64>) {
+pub fn find_mappings(spaces: &Spaces, questions: Questions<1>, out: &mut Vec<u64>) {
     questions.answer(out, |[space], address, time, window| {
         let is_address = window.bounds_up_to(&[1], address) == 1;
-        let found = is_address.then(|| timeline.mapping_within(SpaceId(space as u32), address, time, window));
+        let found = is_address.then(|| spaces.mapping_within(SpaceId(space as u32), address, time, window));
         from_id(found.flatten().map(|id| id.0))
     });
 }
@@ -126,7 +142,7 @@ fn owner(pid: u64, space: u64, mapping: Option<&Mapping>, address: u64) -> u64 {
     match mapping.and_then(|mapping| mapping.shared) {
         _ if VirtAddr(address).is_kernel() => 1 << 62,
         Some(shared) => 2 << 62 | u64::from(shared),
-        // Processes that the notes do not mention have one space, but not one memory.
+        // Processes that the side-band records do not mention have one space, but not one memory.
         None if space == u64::from(SpaceId::UNKNOWN.0) => 3 << 62 | pid,
         None => space,
     }

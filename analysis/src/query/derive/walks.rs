@@ -6,7 +6,7 @@ use crate::model::memo::SPREAD;
 use crate::model::sample::{Access, Batch, Column, Op, Reach, Wait, from_id, to_id};
 use crate::model::vector::map_into;
 use crate::recording::Recording;
-use crate::resolve::footprint::{Base, DataSample, Target};
+use crate::resolve::footprint::{ArrayBase, DataSample, DataTarget};
 use crate::resolve::patterns::Profile;
 use crate::resolve::spaces::{MappingId, SpaceId};
 
@@ -19,18 +19,18 @@ pub fn data_sample<'a>(recording: &'a Recording, batch: &Batch, row: usize) -> O
     let [space, ip, access, address, mapping, owner, line] = DATA_SAMPLE_COLUMNS.map(|column| batch[column][row]);
     let access = Some(Access(access)).filter(|it| matches!(it.op(), Some(Op::Load | Op::Store | Op::Atomic)))?;
     let target = if address == 0 {
-        Target::Unknown
+        DataTarget::Unknown
     } else if access.is_base_only() {
-        base(recording, batch, row).map_or(Target::Unknown, |base| Target::Array(base.size()))
+        base(recording, batch, row).map_or(DataTarget::Unknown, |base| DataTarget::Array(base.size()))
     } else {
-        Target::Line { owner, line, mapping: to_id(mapping).map(|id| recording.timeline().mapping(MappingId(id))) }
+        DataTarget::Line { owner, line, mapping: to_id(mapping).map(|id| recording.spaces().mapping(MappingId(id))) }
     };
     Some(DataSample { instruction: (space, ip), target })
 }
 
-fn base<'a>(recording: &'a Recording, batch: &Batch, row: usize) -> Option<Base<'a>> {
-    Some(Base {
-        timeline: recording.timeline(),
+fn base<'a>(recording: &'a Recording, batch: &Batch, row: usize) -> Option<ArrayBase<'a>> {
+    Some(ArrayBase {
+        spaces: recording.spaces(),
         symbols: recording.symbols(),
         space: SpaceId(batch[Column::Space][row] as u32),
         time: batch[Column::Time][row],

@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 use itertools::Itertools;
 
-use super::listing::Code;
+use super::listing::CodeBytes;
 use super::step::{Step, falls_through, jump_target};
 
 /// A decoded function, or the stretch of code around an address where no function's bounds are known.
@@ -14,7 +14,7 @@ pub struct Function {
     /// By address.
     pub steps: Vec<Step>,
     /// By address.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     /// Each comes after the loops that contain it.
     pub loops: Vec<Loop>,
     /// Every block, in reverse postorder: after all its predecessors but those that close a loop.
@@ -23,7 +23,7 @@ pub struct Function {
 
 /// Instructions that run one after another. A call does not end a block.
 #[derive(Clone, Debug, Default)]
-pub struct Block {
+pub struct BasicBlock {
     /// Indexes into [`Function::steps`].
     pub steps: Range<usize>,
     /// The blocks that lead here. Jumps through a table, exceptions and jumps from other functions leave no trace, so
@@ -55,12 +55,12 @@ impl Loop {
 
 impl Function {
     /// Decodes all of `code`, whose first byte is the function's entry.
-    pub fn decode(code: Code) -> Self {
+    pub fn decode(code: CodeBytes) -> Self {
         Self::new(code.decode_from(code.start))
     }
 
     /// Decodes `reach` bytes on each side of an instruction. That may take in parts of other functions.
-    pub fn around(code: Code, instruction: u64, reach: u64) -> Self {
+    pub fn around(code: CodeBytes, instruction: u64, reach: u64) -> Self {
         Self::new(code.decode_around(instruction, reach))
     }
 
@@ -112,7 +112,7 @@ impl Function {
             }
         }
         let bounds = starts.into_iter().sorted_unstable().dedup().tuple_windows();
-        self.blocks = bounds.map(|(start, end)| Block { steps: start..end, ..Block::default() }).collect();
+        self.blocks = bounds.map(|(start, end)| BasicBlock { steps: start..end, ..BasicBlock::default() }).collect();
     }
 
     fn connect_blocks(&mut self) {

@@ -11,14 +11,14 @@ pub const FAR: u64 = 32 << 10;
 
 /// Some code, and the position of its first byte.
 #[derive(Clone, Copy)]
-pub struct Code<'a> {
+pub struct CodeBytes<'a> {
     /// An address or a file offset. Decoded instructions count their positions from it.
     pub start: u64,
     /// x86-64 machine code.
     pub bytes: &'a [u8],
 }
 
-impl<'a> Code<'a> {
+impl<'a> CodeBytes<'a> {
     pub(super) fn decode_from(self, position: u64) -> impl Iterator<Item = Instruction> + 'a {
         let bytes = self.bytes.get(position.wrapping_sub(self.start) as usize..).unwrap_or_default();
         Decoder::with_ip(64, bytes, position, DecoderOptions::NONE).into_iter()
@@ -46,7 +46,7 @@ pub struct Listing {
 
 impl Listing {
     /// `sampled` is the one position at which an instruction is known to begin.
-    pub fn around(code: Code, sampled: u64) -> Self {
+    pub fn around(code: CodeBytes, sampled: u64) -> Self {
         let instructions = code.decode_around(sampled, NEAR);
         let decoded = instructions.first().map_or(sampled, Instruction::ip)..sampled + NEAR;
         let mut jumps: Vec<_> = instructions.iter().copied().filter(|found| jump_target(found).is_some()).collect();

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use proptest::prelude::*;
 
-use super::{Code, Function, Text};
+use super::{CodeBytes, Function, Text};
 
 pub(super) const START: u64 = 0x1000;
 
@@ -22,7 +22,7 @@ pub(super) fn assemble(code: &str) -> (Vec<u8>, usize) {
 }
 
 pub(super) fn function(code: &str) -> Function {
-    Function::decode(Code { start: START, bytes: &assemble(code).0 })
+    Function::decode(CodeBytes { start: START, bytes: &assemble(code).0 })
 }
 
 #[test]
@@ -82,7 +82,7 @@ proptest! {
 
     #[test]
     fn any_bytes_give_blocks_that_are_each_visited_once(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
-        let function = Function::decode(Code { start: START, bytes: &bytes });
+        let function = Function::decode(CodeBytes { start: START, bytes: &bytes });
         let mut order = function.order.clone();
         order.sort_unstable();
         prop_assert_eq!(order, Vec::from_iter(0..function.blocks.len()));

@@ -9,7 +9,7 @@ use object::read::elf::ElfFile64;
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 
 use super::function::Function;
-use super::listing::Code;
+use super::listing::CodeBytes;
 
 /// Where no function's bounds are known, this many bytes are decoded on each side of an address.
 const WINDOW_BYTES: u64 = 2048;
@@ -76,12 +76,12 @@ impl Text {
     pub fn function_at(&self, address: u64) -> Option<Function> {
         let bounds = self.bounds_at(address).filter(|bounds| bounds.end - bounds.start <= MAX_FUNCTION_BYTES);
         let whole = bounds.and_then(|bounds| self.read(address, bounds));
-        let whole = whole.map(|(start, bytes)| Function::decode(Code { start, bytes: &bytes }));
+        let whole = whole.map(|(start, bytes)| Function::decode(CodeBytes { start, bytes: &bytes }));
         // Data inside a function can put the decoder out of step.
         whole.filter(|function| function.index_of(address).is_some()).or_else(|| {
             let window = address.saturating_sub(WINDOW_BYTES)..address.saturating_add(WINDOW_BYTES);
             let (start, bytes) = self.read(address, window)?;
-            Some(Function::around(Code { start, bytes: &bytes }, address, WINDOW_BYTES))
+            Some(Function::around(CodeBytes { start, bytes: &bytes }, address, WINDOW_BYTES))
         })
     }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 /// How many sampled pages on each side are a page's neighbours.
 const NEIGHBOURS: usize = 16;
 
-pub struct Page {
+pub struct PageSamples {
     pub owner: u64,
     pub number: u64,
     /// The instruction that it was mostly sampled at.
@@ -22,7 +22,7 @@ pub struct Page {
 }
 
 /// `pages` are in the order of their owners and numbers.
-pub fn estimate(pages: &[Page]) -> Vec<f64> {
+pub fn estimate(pages: &[PageSamples]) -> Vec<f64> {
     let mut heats = (0..pages.len()).map(|index| by_neighbours(pages, index)).collect_vec();
     // Steps of a factor of four keep enough pages together to count their repeats.
     let band = |index: usize| (heats[index].log2() / 2.0).floor() as i32;
@@ -47,7 +47,7 @@ pub fn estimate(pages: &[Page]) -> Vec<f64> {
 }
 
 /// Medians, so that neither the gap to another mapping nor one hot page counts.
-fn by_neighbours(pages: &[Page], index: usize) -> f64 {
+fn by_neighbours(pages: &[PageSamples], index: usize) -> f64 {
     fn median(mut values: Vec<u64>) -> Option<u64> {
         let middle = values.len().checked_sub(1)? / 2;
         Some(*values.select_nth_unstable(middle).1)
@@ -64,7 +64,7 @@ fn by_neighbours(pages: &[Page], index: usize) -> f64 {
 /// Raises a group's heat to what its repeats show, if they are too many for the heat that it has.
 ///
 /// Pages seen twice are to those seen once as the heat is to 2. The Chao1 estimate of a population rests on the same.
-fn warm_by_repeats(pages: &[Page], group: &[usize], heats: &mut [f64]) -> bool {
+fn warm_by_repeats(pages: &[PageSamples], group: &[usize], heats: &mut [f64]) -> bool {
     let seen = |times| group.iter().filter(move |&&index| pages[index].samples == times);
     let (once, twice) = (seen(1).count(), seen(2).count());
     let expected: f64 = seen(1).map(|&index| heats[index] / 2.0).sum();

@@ -12,8 +12,8 @@ mod tests;
 use foldhash::HashMap;
 use itertools::{Itertools, izip};
 
-pub(crate) use self::arrays::{ArraySize, Base};
-use self::heat::Page;
+pub(crate) use self::arrays::{ArrayBase, ArraySize};
+use self::heat::PageSamples;
 use crate::model::ids::{LINE_BYTES, Nanos, PAGE_BYTES};
 use crate::model::sample::Reach;
 use crate::resolve::spaces::Mapping;
@@ -61,12 +61,12 @@ impl Cache {
 pub(crate) struct DataSample<'a> {
     /// Its address space and its instruction's address.
     pub instruction: (u64, u64),
-    pub target: Target<'a>,
+    pub target: DataTarget<'a>,
 }
 
 /// What is known of a sample's data.
 #[derive(Clone, Copy)]
-pub(crate) enum Target<'a> {
+pub(crate) enum DataTarget<'a> {
     /// Its cache line, numbered from 1 within its owner: an address space, or a shared file.
     Line {
         owner: u64,
@@ -109,7 +109,7 @@ pub(crate) struct Footprint {
 
 impl DataSample<'_> {
     fn visit(&self) -> Option<Visit> {
-        let Target::Line { owner, line, mapping } = self.target else { return None };
+        let DataTarget::Line { owner, line, mapping } = self.target else { return None };
         Some(Visit {
             pool: mapping.is_none_or(|mapping| mapping.shared.is_none()).then_some(owner),
             page: (owner, line.saturating_sub(1) / (PAGE_BYTES / LINE_BYTES)),
@@ -152,7 +152,7 @@ impl Footprint {
         let by_page = visits.chunk_by(|a, b| a.page == b.page).collect_vec();
         let page = |visits: &&[Visit]| {
             let Visit { page: (owner, number), instruction: (_, ip), mapping_pages, .. } = visits[visits.len() / 2];
-            Page { owner, number, ip, mapping_pages, samples: visits.len() as u64 }
+            PageSamples { owner, number, ip, mapping_pages, samples: visits.len() as u64 }
         };
         let heats = heat::estimate(&by_page.iter().map(page).collect_vec());
         let hottest_first = izip!(heats, by_page).sorted_by(|a, b| b.0.total_cmp(&a.0)).collect_vec();
@@ -191,12 +191,12 @@ impl Footprint {
     pub fn reach(&self, sample: &DataSample) -> Reach {
         let by_page = |visit: Visit| self.pages.get(&visit.page).or(self.coldest.get(&visit.pool)).copied();
         let reach = match sample.target {
-            Target::Line { .. } => sample.visit().and_then(by_page),
-            Target::Array(ArraySize::About(bytes)) => Some(self.by_size(bytes as f64)),
-            Target::Array(ArraySize::AtMost(bytes)) => {
+            DataTarget::Line { .. } => sample.visit().and_then(by_page),
+            DataTarget::Array(ArraySize::About(bytes)) => Some(self.by_size(bytes as f64)),
+            DataTarget::Array(ArraySize::AtMost(bytes)) => {
                 Some(self.by_size(bytes as f64)).filter(|&reach| reach == Reach::Cached)
             }
-            Target::Unknown => None,
+            DataTarget::Unknown => None,
         };
         reach.or_else(|| self.by_instruction(sample)).unwrap_or(Reach::Unclear)
     }

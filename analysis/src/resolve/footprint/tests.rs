@@ -60,7 +60,7 @@ fn a_few_samples_decide_only_what_they_can() {
 #[test]
 fn a_guest_has_the_cache_that_was_measured_and_never_the_whole_of_its_hosts() {
     let of_array = |mebibytes: u64, measured: Option<u64>| {
-        let array = DataSample { instruction: (1, 1), target: Target::Array(ArraySize::About(mebibytes << 20)) };
+        let array = DataSample { instruction: (1, 1), target: DataTarget::Array(ArraySize::About(mebibytes << 20)) };
         Footprint::estimate(Vec::new(), measured.map(|measured| measured << 20), Some(480 << 20)).reach(&array)
     };
     assert_eq!([of_array(128, None), of_array(12, None)], [Reach::Memory, Reach::Cached]);
@@ -120,6 +120,6 @@ fn processes_share_a_buffer_pool_but_not_their_own_memory() {
 #[test]
 fn a_load_without_an_address_is_like_the_others_at_its_instruction() {
     let footprint = Footprint::of(uniform(300, 0..512 * MIB), Cache::advertised(None));
-    let at = |ip| DataSample { instruction: (1, ip), target: Target::Unknown };
+    let at = |ip| DataSample { instruction: (1, ip), target: DataTarget::Unknown };
     assert_eq!([1, 2].map(|ip| footprint.reach(&at(ip))), [Reach::Memory, Reach::Unclear]);
 }

@@ -4,7 +4,7 @@ use super::label::CodeSite;
 use crate::model::ids::Nanos;
 use crate::model::name::Name;
 use crate::model::sideband::Sideband;
-use crate::resolve::spaces::{SpaceId, Timeline};
+use crate::resolve::spaces::{SpaceId, Spaces};
 use crate::resolve::symbols::{Location, Site, Symbols};
 
 /// What objects are worked out from.
@@ -12,7 +12,7 @@ use crate::resolve::symbols::{Location, Site, Symbols};
 pub(crate) struct Evidence<'a> {
     /// By time.
     pub sideband: &'a [Sideband],
-    pub timeline: &'a Timeline,
+    pub spaces: &'a Spaces,
     pub symbols: &'a Symbols,
     /// Whether NUMA balancing was on, which makes pages fault again.
     pub balances_pages: bool,
@@ -34,7 +34,7 @@ impl Caller {
         time: Nanos,
         instructions: impl Iterator<Item = u64>,
     ) -> impl Iterator<Item = Self> {
-        let locations = instructions.map_while(move |ip| evidence.timeline.location_at(space, ip, time));
+        let locations = instructions.map_while(move |ip| evidence.spaces.location_at(space, ip, time));
         locations.filter_map(move |location| {
             let site = evidence.symbols.own_site(location)?;
             Some(Self { location, function: site.function, line: site.line })
@@ -53,20 +53,20 @@ impl Caller {
         Self::all(evidence, space, time, calls).flat_map(move |caller| {
             let Site { inlined_into, inlined_at, .. } = evidence.symbols.site(caller.location);
             let outer = inlined_into.map(|function| CodeSite::Named { function, line: inlined_at });
-            [caller.site(evidence.timeline)].into_iter().chain(outer)
+            [caller.site(evidence.spaces)].into_iter().chain(outer)
         })
     }
 
-    pub fn site(&self, timeline: &Timeline) -> CodeSite {
+    pub fn site(&self, spaces: &Spaces) -> CodeSite {
         let Location { module, offset } = self.location;
         match self.function {
             Some(function) => CodeSite::Named { function, line: self.line },
-            None => CodeSite::Stripped { module: timeline.modules[module.index()].name, offset },
+            None => CodeSite::Stripped { module: spaces.modules[module.index()].name, offset },
         }
     }
 
     /// `init (grid.c:12)`, or `solver+0x1a2b` in a stripped binary.
-    pub fn describe(&self, timeline: &Timeline) -> String {
-        self.site(timeline).text(&timeline.names)
+    pub fn describe(&self, spaces: &Spaces) -> String {
+        self.site(spaces).text(&spaces.names)
     }
 }

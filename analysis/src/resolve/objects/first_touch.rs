@@ -79,15 +79,15 @@ impl Placed {
 
 /// One filling of a mapping.
 #[derive(Default)]
-pub(super) struct Claims {
+pub(super) struct TouchClaims {
     pub since: Nanos,
     pub by_address: BTreeMap<u64, Placed>,
 }
 
 /// Oldest first. A forked child fills its own copy of a mapping.
-pub(super) type Fillings = BTreeMap<(SpaceId, MappingId), Vec<Claims>>;
+pub(super) type Fillings = BTreeMap<(SpaceId, MappingId), Vec<TouchClaims>>;
 
-impl Claims {
+impl TouchClaims {
     /// The nearest claims below and above a fault, if they are near.
     fn around(&self, fault: &Placed) -> [Option<Placed>; 2] {
         [self.by_address.range(..=fault.address).next_back(), self.by_address.range(fault.address..).next()]
@@ -95,7 +95,7 @@ impl Claims {
     }
 }
 
-enum Verdict {
+enum FaultVerdict {
     Placed,
     /// It placed a page of memory that was mapped anew at this time.
     Refilled(Nanos),
@@ -105,24 +105,24 @@ enum Verdict {
 
 /// Keeps the faults that placed a page, for each mapping and as a list.
 pub(super) fn sift(evidence: Evidence, is_stack: impl Fn(MappingId) -> bool) -> (Fillings, Vec<Placed>) {
-    let timeline = evidence.timeline;
+    let spaces = evidence.spaces;
     let mut fillings = Fillings::new();
     let mut last_of_thread: HashMap<Tid, Placed> = HashMap::default();
     let mut kept = Vec::new();
     for record in evidence.sideband {
         let Sideband::Touch(touch) = record else { continue };
         let Some(fault) = resolve(evidence, touch).filter(|fault| !is_stack(fault.mapping)) else { continue };
-        if fault.address.wrapping_sub(timeline.mapping(fault.mapping).range.start) < BLOCK_HEADER_BYTES {
+        if fault.address.wrapping_sub(spaces.mapping(fault.mapping).range.start) < BLOCK_HEADER_BYTES {
             continue;
         }
         let new_since = match judge(evidence, &fillings, &fault, last_of_thread.get(&fault.tid)) {
-            Verdict::Placed => None,
-            Verdict::Refilled(since) => Some(since),
-            Verdict::Repeat => continue,
+            FaultVerdict::Placed => None,
+            FaultVerdict::Refilled(since) => Some(since),
+            FaultVerdict::Repeat => continue,
         };
         let own = fillings.entry((fault.space, fault.mapping)).or_default();
         if new_since.is_some() || own.is_empty() {
-            own.push(Claims { since: new_since.unwrap_or(0), ..Claims::default() });
+            own.push(TouchClaims { since: new_since.unwrap_or(0), ..TouchClaims::default() });
         }
         let last = own.len() - 1;
         own[last].by_address.entry(fault.address).or_insert(fault);
@@ -133,17 +133,17 @@ pub(super) fn sift(evidence: Evidence, is_stack: impl Fn(MappingId) -> bool) -> 
 }
 
 /// Applies the table at the top. `previous` is the last page that the same thread placed.
-fn judge(evidence: Evidence, fillings: &Fillings, fault: &Placed, previous: Option<&Placed>) -> Verdict {
-    let Evidence { timeline, balances_pages, .. } = evidence;
-    let forked = timeline.tasks.last_fork(fault.space, fault.time);
-    if timeline.mapping(fault.mapping).since == 0 && (balances_pages || forked > 0) {
-        return Verdict::Repeat;
+fn judge(evidence: Evidence, fillings: &Fillings, fault: &Placed, previous: Option<&Placed>) -> FaultVerdict {
+    let Evidence { spaces, balances_pages, .. } = evidence;
+    let forked = spaces.tasks.last_fork(fault.space, fault.time);
+    if spaces.mapping(fault.mapping).since == 0 && (balances_pages || forked > 0) {
+        return FaultVerdict::Repeat;
     }
     let is_recent = |time: Nanos| fault.time - time < SAME_PHASE;
     let is_rival = |claim: &Placed| claim.function() != fault.function();
-    let mut verdict = Verdict::Placed;
+    let mut verdict = FaultVerdict::Placed;
     // A forked child's pages may have been placed by any of its ancestors, up to the moment of each fork.
-    for (space, until) in timeline.tasks.lineage(fault.space, fault.time) {
+    for (space, until) in spaces.tasks.lineage(fault.space, fault.time) {
         let Some(claims) = fillings.get(&(space, fault.mapping)).and_then(|all| all.last()) else { continue };
         let [below, above] = claims.around(fault).map(|claim| claim.filter(|claim| claim.time <= until));
         let near = || below.into_iter().chain(above);
@@ -158,21 +158,21 @@ fn judge(evidence: Evidence, fillings: &Fillings, fault: &Placed, previous: Opti
         let may_repeat = balances_pages || near().any(|claim| claim.time < forked);
 
         if is_finished && region.is_some_and(|(below, _)| is_rival(&below)) {
-            let reported = timeline.last_reported(fault.space, fault.address, fault.time);
-            let Some(since) = reported.filter(|&since| since > latest) else { return Verdict::Repeat };
+            let reported = spaces.last_reported(fault.space, fault.address, fault.time);
+            let Some(since) = reported.filter(|&since| since > latest) else { return FaultVerdict::Repeat };
             // The kernel also reports memory that only merged with a new neighbour. So where repeats are possible, the
             // filling must start soon after the report, or go on from a page that it placed just now.
             let goes_on = previous.is_some_and(|last| !is_rival(last) && is_recent(last.time));
             let follows_report = since > forked && (goes_on || is_recent(since));
             if may_repeat && !follows_report {
-                return Verdict::Repeat;
+                return FaultVerdict::Repeat;
             }
-            verdict = Verdict::Refilled(since);
+            verdict = FaultVerdict::Refilled(since);
             continue;
         }
         let is_from_before = |rival: Placed| rival.time < forked || balances_pages && !is_recent(rival.time);
         if has_no_gaps && may_repeat || near().filter(is_rival).any(is_from_before) {
-            return Verdict::Repeat;
+            return FaultVerdict::Repeat;
         }
     }
     verdict
@@ -180,9 +180,9 @@ fn judge(evidence: Evidence, fillings: &Fillings, fault: &Placed, previous: Opti
 
 fn resolve(evidence: Evidence, touch: &Touch) -> Option<Placed> {
     let &Touch { time, pid, tid, cpu, address, period, page_size, ref frames } = touch;
-    let timeline = evidence.timeline;
-    let space = timeline.tasks.space(pid, time);
-    let mapping = timeline.mapping_at(space, address, time).filter(|&id| timeline.mapping(id).is_anonymous())?;
+    let spaces = evidence.spaces;
+    let space = spaces.tasks.space(pid, time);
+    let mapping = spaces.mapping_at(space, address, time).filter(|&id| spaces.mapping(id).is_anonymous())?;
     // A return address is just past its call.
     let calls = frames.iter().enumerate().map(|(depth, frame)| frame.wrapping_sub((depth > 0).into()));
     let caller = Caller::all(evidence, space, time, calls).next();

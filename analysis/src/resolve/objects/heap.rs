@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::caller::{Caller, Evidence};
 use super::label::{Base, CodeSite, Creator, Label};
-use super::list::{List, ObjectId};
+use super::list::{ObjectId, ObjectList};
 use super::occupancy::Occupancy;
 use crate::model::ids::Nanos;
 use crate::model::sideband::Sideband;
@@ -37,7 +37,7 @@ pub(super) struct Heaps {
 }
 
 /// A block that a sample fell in.
-struct Block {
+struct SampledBlock {
     space: SpaceId,
     addresses: Range<u64>,
     /// The program's own calls, innermost first. There is at least one.
@@ -49,15 +49,15 @@ struct Block {
 }
 
 #[derive(Clone, Copy)]
-enum Change {
+enum HeapChange {
     Allocated,
     Freed,
 }
 
 /// A time, a change, and the index of its block.
-type History = Vec<(Nanos, Change, usize)>;
+type History = Vec<(Nanos, HeapChange, usize)>;
 
-impl Block {
+impl SampledBlock {
     fn bytes(&self) -> u64 {
         self.addresses.end - self.addresses.start
     }
@@ -75,7 +75,7 @@ impl Block {
 
 impl Heaps {
     /// A forked child has records of its own for the blocks that it inherits.
-    pub fn new(evidence: Evidence, occupancy: &Occupancy, list: &mut List) -> Self {
+    pub fn new(evidence: Evidence, occupancy: &Occupancy, list: &mut ObjectList) -> Self {
         let (mut blocks, history) = read(evidence);
         if blocks.is_empty() {
             return Self { blocks: Vec::new() };
@@ -91,7 +91,7 @@ impl Heaps {
             let (object, held) =
                 objects.entry((block.space, block.label())).or_insert_with(|| (list.add(block.label(), None), 0));
             let value = match change {
-                Change::Allocated => {
+                HeapChange::Allocated => {
                     *held = held.saturating_add(block.bytes());
                     let bytes = match numbered[index] {
                         true => occupancy.bytes(block.space, &block.addresses, since),
@@ -100,14 +100,14 @@ impl Heaps {
                     list.grow_to(*object, bytes);
                     Some(NamedBlock { object: *object, start: block.addresses.start })
                 }
-                Change::Freed => {
+                HeapChange::Freed => {
                     *held = held.saturating_sub(block.bytes());
                     None
                 }
             };
             spans.entry(block.space).or_default().push(Span { range: block.addresses.clone(), since, value });
         }
-        let spaces = evidence.timeline.tasks.spaces();
+        let spaces = evidence.spaces.tasks.space_ids();
         Self { blocks: spaces.map(|space| Spans::new(spans.remove(&space).unwrap_or_default())).collect() }
     }
 
@@ -117,7 +117,7 @@ impl Heaps {
     }
 }
 
-fn read(evidence: Evidence) -> (Vec<Block>, History) {
+fn read(evidence: Evidence) -> (Vec<SampledBlock>, History) {
     let (mut blocks, mut history) = (Vec::new(), History::new());
     let mut stacks: HashMap<(SpaceId, &[u64]), Rc<[CodeSite]>> = HashMap::default();
     let mut live: HashMap<(SpaceId, u64), usize> = HashMap::default();
@@ -125,9 +125,9 @@ fn read(evidence: Evidence) -> (Vec<Block>, History) {
         let (Sideband::Allocate { time, pid, address, .. } | Sideband::Free { time, pid, address }) = *record else {
             continue;
         };
-        let space = evidence.timeline.tasks.space(pid, time);
+        let space = evidence.spaces.tasks.space(pid, time);
         if let Some(index) = live.remove(&(space, address)) {
-            history.push((time, Change::Freed, index));
+            history.push((time, HeapChange::Freed, index));
         }
         let Sideband::Allocate { size, ref frames, held, .. } = *record else { continue };
         let calls =
@@ -136,15 +136,22 @@ fn read(evidence: Evidence) -> (Vec<Block>, History) {
             continue;
         }
         live.insert((space, address), blocks.len());
-        history.push((time, Change::Allocated, blocks.len()));
+        history.push((time, HeapChange::Allocated, blocks.len()));
         let addresses = address..address.saturating_add(size);
-        blocks.push(Block { space, addresses, calls: calls.clone(), held_by_stack: held, via: None, ordinal: 0 });
+        blocks.push(SampledBlock {
+            space,
+            addresses,
+            calls: calls.clone(),
+            held_by_stack: held,
+            via: None,
+            ordinal: 0,
+        });
     }
     (blocks, history)
 }
 
 /// Gives the large blocks of each site the first call at which their stacks differ.
-fn look_through_wrappers(blocks: &mut [Block]) {
+fn look_through_wrappers(blocks: &mut [SampledBlock]) {
     let large = blocks.iter_mut().filter(|block| block.bytes() >= LARGE_BYTES);
     for same_site in large.into_group_map_by(|block| (block.space, block.calls[0])).into_values() {
         let deepest = same_site.iter().map(|block| block.calls.len()).max().unwrap_or(0);
@@ -158,19 +165,19 @@ fn look_through_wrappers(blocks: &mut [Block]) {
 }
 
 /// Gives each large block the lowest number that no live block of its family has. Returns which blocks got one.
-fn number(blocks: &mut [Block], history: &History) -> Vec<bool> {
+fn number(blocks: &mut [SampledBlock], history: &History) -> Vec<bool> {
     // Each family's bytes now, and at most.
     let mut held: HashMap<_, (u64, u64)> = HashMap::default();
     for &(_, change, index) in history {
         let block = &blocks[index];
         let (now, most) = held.entry(block.family()).or_default();
         *now = match change {
-            Change::Allocated => now.saturating_add(block.bytes()),
-            Change::Freed => now.saturating_sub(block.bytes()),
+            HeapChange::Allocated => now.saturating_add(block.bytes()),
+            HeapChange::Freed => now.saturating_sub(block.bytes()),
         };
         *most = block.held_by_stack.max(*now).max(*most);
     }
-    let stands_alone = |block: &Block| block.bytes() >= LARGE_BYTES.max(held[&block.family()].1 / MAX_PARTS);
+    let stands_alone = |block: &SampledBlock| block.bytes() >= LARGE_BYTES.max(held[&block.family()].1 / MAX_PARTS);
     let numbered = blocks.iter().map(stands_alone).collect_vec();
 
     // A family's smaller blocks share number 0.
@@ -182,8 +189,8 @@ fn number(blocks: &mut [Block], history: &History) -> Vec<bool> {
         let block = &mut blocks[index];
         let taken = taken.entry(block.family()).or_default();
         match change {
-            Change::Allocated => block.ordinal = (0..).find(|&ordinal| taken.insert(ordinal)).unwrap_or(0),
-            Change::Freed => _ = taken.remove(&block.ordinal),
+            HeapChange::Allocated => block.ordinal = (0..).find(|&ordinal| taken.insert(ordinal)).unwrap_or(0),
+            HeapChange::Freed => _ = taken.remove(&block.ordinal),
         }
     }
     numbered

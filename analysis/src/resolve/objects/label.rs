@@ -40,7 +40,7 @@ pub enum Base {
     /// Blocks from the allocator.
     Heap,
     /// The heap of a language with a garbage collector.
-    Managed(Runtime),
+    Managed(HeapRuntime),
     /// Private memory under the kernel's name for it, such as `[anon]` or `[heap]`.
     Anonymous(Name),
     /// A global or static variable.
@@ -72,7 +72,7 @@ pub enum Base {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Runtime {
+pub enum HeapRuntime {
     /// The HotSpot virtual machine.
     Java,
     /// Go's.
@@ -173,8 +173,8 @@ impl Base {
                 names.text(name).to_string()
             }
             Self::Heap => "[heap]".into(),
-            Self::Managed(Runtime::Java) => "[Java heap]".into(),
-            Self::Managed(Runtime::Go) => "[Go heap]".into(),
+            Self::Managed(HeapRuntime::Java) => "[Java heap]".into(),
+            Self::Managed(HeapRuntime::Go) => "[Go heap]".into(),
             Self::MainStack => "[stack]".into(),
             Self::ThreadStack(Some(tid)) => format!("[stack of thread {tid}]"),
             Self::ThreadStack(None) => "[thread stack]".into(),

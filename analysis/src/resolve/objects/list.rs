@@ -34,12 +34,12 @@ impl Object {
 /// is looked up only when a sample needs it, its module in the high half and its index in the low half.
 pub(crate) type ObjectId = u64;
 
-pub(super) struct List {
+pub(super) struct ObjectList {
     objects: Vec<Object>,
     names: Names,
 }
 
-impl List {
+impl ObjectList {
     pub fn new(names: &Names) -> Self {
         Self { objects: Vec::new(), names: names.clone() }
     }

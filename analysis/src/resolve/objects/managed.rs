@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::label::Runtime;
+use super::label::HeapRuntime;
 use crate::resolve::spaces::{Mapping, SpaceId};
 
 const GIB: u64 = 1 << 30;
@@ -20,26 +20,26 @@ const JAVA_8_CLASS_SPACES: [Range<u64>; 2] = [4 * GIB..5 * GIB, 31 * GIB..32 * G
 /// A larger heap can lie anywhere. But nothing else in a JVM reserves this much at once.
 const MIN_UNCOMPRESSED_HEAP: u64 = 30 * GIB;
 
-enum Process {
+enum ManagedProcess {
     Go,
     Java { is_version_8: bool, reserved: Option<Range<u64>> },
 }
 
-pub(super) struct ManagedHeaps(HashMap<SpaceId, Process>);
+pub(super) struct ManagedHeaps(HashMap<SpaceId, ManagedProcess>);
 
 impl ManagedHeaps {
     pub fn new(mappings: &[Mapping]) -> Self {
         let mut processes = HashMap::default();
         for mapping in mappings {
             if mapping.range.start == GO_HEAP_START && mapping.is_anonymous() {
-                processes.entry(mapping.space).or_insert(Process::Go);
+                processes.entry(mapping.space).or_insert(ManagedProcess::Go);
             } else if mapping.protection.is_executable() && mapping.file.base_name() == "libjvm.so" {
                 let is_version_8 = mapping.file.path.contains("/lib/amd64/");
-                processes.insert(mapping.space, Process::Java { is_version_8, reserved: None });
+                processes.insert(mapping.space, ManagedProcess::Java { is_version_8, reserved: None });
             }
         }
         for mapping in mappings.iter().filter(|it| it.bytes() >= MIN_UNCOMPRESSED_HEAP && it.is_anonymous()) {
-            if let Some(Process::Java { reserved, .. }) = processes.get_mut(&mapping.space) {
+            if let Some(ManagedProcess::Java { reserved, .. }) = processes.get_mut(&mapping.space) {
                 reserved.get_or_insert(mapping.range.clone());
             }
         }
@@ -47,21 +47,23 @@ impl ManagedHeaps {
     }
 
     /// The runtime whose heap a mapping is part of.
-    pub fn runtime_of(&self, mapping: &Mapping) -> Option<Runtime> {
+    pub fn runtime_of(&self, mapping: &Mapping) -> Option<HeapRuntime> {
         let (start, path) = (mapping.range.start, &*mapping.file.path);
         if !mapping.protection.is_writable() || mapping.protection.is_executable() {
             return None;
         }
         match self.0.get(&mapping.space)? {
             // ZGC keeps the heap in a file.
-            Process::Java { .. } if path.starts_with("/memfd:java_heap") => Some(Runtime::Java),
+            ManagedProcess::Java { .. } if path.starts_with("/memfd:java_heap") => Some(HeapRuntime::Java),
             _ if !mapping.is_anonymous() || path == "[heap]" => None,
-            Process::Go => GO_HEAP.contains(&start).then_some(Runtime::Go),
-            Process::Java { is_version_8: true, .. } if JAVA_8_CLASS_SPACES.iter().any(|it| it.contains(&start)) => {
+            ManagedProcess::Go => GO_HEAP.contains(&start).then_some(HeapRuntime::Go),
+            ManagedProcess::Java { is_version_8: true, .. }
+                if JAVA_8_CLASS_SPACES.iter().any(|it| it.contains(&start)) =>
+            {
                 None
             }
-            Process::Java { reserved, .. } => {
-                reserved.as_ref().unwrap_or(&COMPRESSED_HEAP).contains(&start).then_some(Runtime::Java)
+            ManagedProcess::Java { reserved, .. } => {
+                reserved.as_ref().unwrap_or(&COMPRESSED_HEAP).contains(&start).then_some(HeapRuntime::Java)
             }
         }
     }

@@ -5,38 +5,38 @@ use rangemap::RangeSet;
 
 use super::caller::Evidence;
 use super::label::Base;
-use super::list::{List, ObjectId};
+use super::list::{ObjectId, ObjectList};
 use super::managed::ManagedHeaps;
 use super::occupancy::Occupancy;
 use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, Sideband};
-use crate::resolve::spaces::{Mapping, SpaceId, Timeline};
+use crate::resolve::spaces::{Mapping, SpaceId, Spaces};
 use crate::resolve::symbols::ModuleId;
 
 const SMALL_BYTES: u64 = 1 << 20;
 
 /// Each mapping's object, by its id.
-pub(super) fn objects(evidence: Evidence, list: &mut List) -> Vec<ObjectId> {
-    let timeline = evidence.timeline;
-    let later_parts = timeline.mappings.iter().filter(|mapping| mapping.offset > 0 && mapping.protection.is_writable());
+pub(super) fn objects(evidence: Evidence, list: &mut ObjectList) -> Vec<ObjectId> {
+    let spaces = evidence.spaces;
+    let later_parts = spaces.mappings.iter().filter(|mapping| mapping.offset > 0 && mapping.protection.is_writable());
     let loaded = later_parts.filter_map(|mapping| mapping.image.filter(|image| Some(image.module) == mapping.module));
     let mut common = CommonObjects { loaded: loaded.map(|image| image.module).collect(), ..CommonObjects::default() };
-    let managed = ManagedHeaps::new(&timeline.mappings);
+    let managed = ManagedHeaps::new(&spaces.mappings);
     let object = |mapping: &Mapping| match managed.runtime_of(mapping) {
         Some(runtime) => *common.managed.entry(mapping.space).or_insert_with(|| list.add(Base::Managed(runtime), None)),
         None if mapping.is_anonymous() => common.of_anonymous(mapping, list),
-        None => common.of_file(mapping, list, &timeline.names),
+        None => common.of_file(mapping, list, &spaces.names),
     };
-    let mut whole: Vec<ObjectId> = timeline.mappings.iter().map(object).collect();
+    let mut whole: Vec<ObjectId> = spaces.mappings.iter().map(object).collect();
     name_stacks(evidence, list, &mut whole);
     whole
 }
 
 /// Sets the sizes of large anonymous mappings and of managed heaps to what they occupy.
-pub(super) fn measure(timeline: &Timeline, whole: &[ObjectId], occupancy: &Occupancy, list: &mut List) {
+pub(super) fn measure(spaces: &Spaces, whole: &[ObjectId], occupancy: &Occupancy, list: &mut ObjectList) {
     // A runtime gives parts of its heap back and maps them again, so its mappings overlap.
     let mut managed: HashMap<(SpaceId, ObjectId), RangeSet<u64>> = HashMap::default();
-    for (mapping, &id) in timeline.mappings.iter().zip(whole) {
+    for (mapping, &id) in spaces.mappings.iter().zip(whole) {
         if list.get(id).is_some_and(|object| matches!(object.label.base, Base::Managed(_))) {
             // ZGC maps its file three times over.
             let start = if mapping.is_anonymous() { mapping.range.start } else { mapping.offset };
@@ -65,7 +65,7 @@ struct CommonObjects {
 }
 
 impl CommonObjects {
-    fn of_anonymous(&mut self, mapping: &Mapping, list: &mut List) -> ObjectId {
+    fn of_anonymous(&mut self, mapping: &Mapping, list: &mut ObjectList) -> ObjectId {
         let base = if &*mapping.file.path == "[stack]" { Base::MainStack } else { Base::Anonymous(mapping.name) };
         if mapping.bytes() >= SMALL_BYTES {
             return list.add_in(mapping, base, Some(mapping.bytes()));
@@ -77,7 +77,7 @@ impl CommonObjects {
         id
     }
 
-    fn of_file(&mut self, mapping: &Mapping, list: &mut List, names: &Names) -> ObjectId {
+    fn of_file(&mut self, mapping: &Mapping, list: &mut ObjectList, names: &Names) -> ObjectId {
         let private_module = mapping.module.filter(|_| mapping.shared.is_none());
         let id = *self.of_file.entry((mapping.shared, private_module)).or_insert_with(|| match mapping.shared {
             None => list.add(Base::File(mapping.name), None),
@@ -100,14 +100,14 @@ fn shared_base(file: &FileId, names: &Names) -> Base {
     }
 }
 
-fn name_stacks(evidence: Evidence, list: &mut List, whole: &mut [ObjectId]) {
-    let timeline = evidence.timeline;
+fn name_stacks(evidence: Evidence, list: &mut ObjectList, whole: &mut [ObjectId]) {
+    let spaces = evidence.spaces;
     let mut owners = HashMap::default();
     for record in evidence.sideband {
         let &Sideband::Stack { time, pid, tid, pointer } = record else { continue };
-        let Some(id) = timeline.mapping_at(timeline.tasks.space(pid, time), pointer, time) else { continue };
+        let Some(id) = spaces.mapping_at(spaces.tasks.space(pid, time), pointer, time) else { continue };
         // Without a guard it may be a coroutine's stack inside a heap.
-        let mapping = timeline.mapping(id);
+        let mapping = spaces.mapping(id);
         if mapping.is_guarded && mapping.is_anonymous() {
             // The C library hands a finished thread's stack to the next one.
             let is_first_owner = *owners.entry(id).or_insert(tid) == tid;

@@ -18,21 +18,21 @@ pub(crate) use caller::Evidence;
 pub(crate) use first_touch::Placed;
 use foldhash::{HashMap, HashSet};
 use heap::Heaps;
-pub use label::{Base, CodeSite, Creator, Identity, Label, ObjectKind, Runtime};
-use list::List;
+pub use label::{Base, CodeSite, Creator, HeapRuntime, Identity, Label, ObjectKind};
 pub use list::Object;
 pub(crate) use list::ObjectId;
+use list::ObjectList;
 pub(crate) use managed::GO_HEAP_START;
 use occupancy::Occupancy;
 pub(crate) use regions::commonest_caller;
 
 use crate::model::ids::Nanos;
-use crate::resolve::spaces::{MappingId, SpaceId, Spans, Timeline, Window};
+use crate::resolve::spaces::{MappingId, SpaceId, Spaces, Spans, Window};
 use crate::resolve::symbols::{ModuleId, Symbols};
 
 /// The object at an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Found {
+pub(crate) struct FoundObject {
     pub object: ObjectId,
     /// The address that offsets count from: the start of the heap block or the variable, of the file, or else of the
     /// mapping.
@@ -40,7 +40,7 @@ pub(crate) struct Found {
 }
 
 pub(crate) struct Objects {
-    list: List,
+    list: ObjectList,
     kernel: ObjectId,
     /// By mapping: the object of whatever nothing else claims.
     whole: Vec<ObjectId>,
@@ -56,7 +56,7 @@ pub(crate) struct Objects {
 
 impl Objects {
     pub fn new(evidence: Evidence) -> Self {
-        let mut list = List::new(&evidence.timeline.names);
+        let mut list = ObjectList::new(&evidence.spaces.names);
         let kernel = list.add(Base::Kernel, None);
         let whole = mappings::objects(evidence, &mut list);
         let base_of = |mapping: MappingId| list.get(whole[mapping.index()]).map(|object| object.label.base);
@@ -64,15 +64,15 @@ impl Objects {
         let (mut fillings, placed) = first_touch::sift(evidence, is_stack);
         fillings.retain(|&(_, mapping), _| !matches!(base_of(mapping), Some(Base::Managed(_))));
         let occupancy = Occupancy::new(evidence, &placed);
-        mappings::measure(evidence.timeline, &whole, &occupancy, &mut list);
-        let regions = regions::name(evidence.timeline, fillings, &occupancy, &mut list);
+        mappings::measure(evidence.spaces, &whole, &occupancy, &mut list);
+        let regions = regions::name(evidence.spaces, fillings, &occupancy, &mut list);
         let heaps = Heaps::new(evidence, &occupancy, &mut list);
         let small_blocks = small_blocks::by_instruction(evidence, &mut list);
         let small_block_objects = small_blocks.values().copied().collect();
         Self { list, kernel, whole, regions, heaps, small_blocks, small_block_objects, placed }
     }
 
-    /// Whether [`Found::origin`] is the start of this object. That of a small block is unknown.
+    /// Whether [`FoundObject::origin`] is the start of this object. That of a small block is unknown.
     pub fn has_origin(&self, object: ObjectId) -> bool {
         object != 0 && object != self.kernel && !self.small_block_objects.contains(&object)
     }
@@ -92,32 +92,32 @@ impl Objects {
     #[inline]
     pub fn find(
         &self,
-        (timeline, symbols): (&Timeline, &Symbols),
+        (spaces, symbols): (&Spaces, &Symbols),
         (space, mapping): (SpaceId, Option<MappingId>),
         address: u64,
         time: Nanos,
         window: &mut Window,
-    ) -> Option<Found> {
+    ) -> Option<FoundObject> {
         if window.is_kernel(address) {
-            return Some(Found { object: self.kernel, origin: 0 });
+            return Some(FoundObject { object: self.kernel, origin: 0 });
         }
         if let Some(block) = self.heaps.block_at(space, address, time, window) {
-            return Some(Found { object: block.object, origin: block.start });
+            return Some(FoundObject { object: block.object, origin: block.start });
         }
         let id = mapping?;
-        let mapping = timeline.mapping(id);
+        let mapping = spaces.mapping(id);
         if let Some(image) = mapping.image {
             let offset = address.wrapping_sub(image.start);
             let (found, extent) = symbols.global_at(image.module, offset);
             let origin = image.start.wrapping_add(extent.start);
             window.keep_offsets(extent, offset, address);
             if let Some(index) = found {
-                return Some(Found { object: u64::from(image.module.0) << 32 | u64::from(index), origin });
+                return Some(FoundObject { object: u64::from(image.module.0) << 32 | u64::from(index), origin });
             }
         }
-        let region = timeline.tasks.inherited(space, address, time, window, |space| self.regions.get(&(space, id)));
+        let region = spaces.tasks.inherited(space, address, time, window, |space| self.regions.get(&(space, id)));
         let file_offset = if mapping.is_anonymous() { 0 } else { mapping.offset };
-        Some(Found {
+        Some(FoundObject {
             object: *region.unwrap_or(&self.whole[id.index()]),
             origin: mapping.range.start.wrapping_sub(file_offset),
         })
@@ -127,7 +127,7 @@ impl Objects {
     #[inline]
     pub fn within(
         &self,
-        resolvers: (&Timeline, &Symbols),
+        resolvers: (&Spaces, &Symbols),
         place: (SpaceId, Option<MappingId>),
         address: u64,
         time: Nanos,

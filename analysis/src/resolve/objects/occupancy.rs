@@ -25,20 +25,20 @@ pub(super) struct Occupancy<'a>(HashMap<SpaceId, SpaceEvidence<'a>>);
 
 impl<'a> Occupancy<'a> {
     pub fn new(evidence: Evidence<'a>, placed: &[Placed]) -> Self {
-        let mut spaces: HashMap<SpaceId, SpaceEvidence> = HashMap::default();
+        let mut by_space: HashMap<SpaceId, SpaceEvidence> = HashMap::default();
         for record in evidence.sideband {
             let Sideband::Placement(placement) = record else { continue };
             let mut mappings = Vec::from_iter(&placement.mappings);
             mappings.sort_by_key(|mapping| mapping.start);
-            let space = evidence.timeline.tasks.space(placement.pid, placement.time);
-            spaces.entry(space).or_default().looks.push((placement.time, mappings));
+            let space = evidence.spaces.tasks.space(placement.pid, placement.time);
+            by_space.entry(space).or_default().looks.push((placement.time, mappings));
         }
         for fault in placed {
-            if let Some(space) = spaces.get_mut(&fault.space) {
+            if let Some(space) = by_space.get_mut(&fault.space) {
                 space.faults.push((fault.address, fault.bytes()));
             }
         }
-        for space in spaces.values_mut() {
+        for space in by_space.values_mut() {
             space.faults.sort_unstable();
             let mut total = 0;
             for (_, bytes) in &mut space.faults {
@@ -46,7 +46,7 @@ impl<'a> Occupancy<'a> {
                 *bytes = total;
             }
         }
-        Self(spaces)
+        Self(by_space)
     }
 
     /// The most that the range is known to have held since a time, or all of it if that is nearly as much or is unknown.

@@ -10,11 +10,11 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::caller::Caller;
-use super::first_touch::{Claims, Fillings, Placed};
+use super::first_touch::{Fillings, Placed, TouchClaims};
 use super::label::{Base, CodeSite, Creator, Label};
-use super::list::{List, ObjectId};
+use super::list::{ObjectId, ObjectList};
 use super::occupancy::Occupancy;
-use crate::resolve::spaces::{Mapping, MappingId, SpaceId, Span, Spans, Timeline};
+use crate::resolve::spaces::{Mapping, MappingId, SpaceId, Spaces, Span, Spans};
 
 /// A stretch of this many faults has 17 samples. It comes about by chance once in 100,000 where two callers take turns.
 const SETTLED_FAULTS: u64 = 400;
@@ -26,18 +26,18 @@ type Stretch<'a> = &'a [Placed];
 
 /// Makes one object of what each function, or each line of it, placed in each filling of a mapping.
 pub(super) fn name(
-    timeline: &Timeline,
+    spaces: &Spaces,
     fillings: Fillings,
     occupancy: &Occupancy,
-    list: &mut List,
+    list: &mut ObjectList,
 ) -> HashMap<(SpaceId, MappingId), Spans<ObjectId>> {
     let mut regions = HashMap::default();
     for ((space, id), fillings) in fillings {
-        let mapping = timeline.mapping(id);
+        let mapping = spaces.mapping(id);
         let mut spans = Vec::new();
-        for Claims { since, by_address } in fillings {
+        for TouchClaims { since, by_address } in fillings {
             let faults = by_address.into_values().collect_vec();
-            for (site, stretches) in by_site(&faults, mapping, timeline) {
+            for (site, stretches) in by_site(&faults, mapping, spaces) {
                 let ranges = stretches.iter().map(|stretch| extent(stretch, &faults, mapping)).collect_vec();
                 let bytes = ranges.iter().map(|range| occupancy.bytes(space, range, mapping.since)).sum();
                 let label = Label { base: Base::Anonymous(mapping.name), creator: Some(Creator::FirstTouch(site)) };
@@ -45,7 +45,7 @@ pub(super) fn name(
                 for (range, stretch) in ranges.into_iter().zip(stretches) {
                     // A child that was forked before the first of these faults has none of their pages.
                     let first = stretch.iter().map(|fault| fault.time).min().unwrap_or(0);
-                    let forked = timeline.tasks.last_fork(space, first);
+                    let forked = spaces.tasks.last_fork(space, first);
                     spans.push(Span { range, since: since.max(forked.saturating_add((forked > 0).into())), value });
                 }
             }
@@ -56,9 +56,9 @@ pub(super) fn name(
 }
 
 /// The stretches that deserve a name, under that name, from the lowest address up.
-fn by_site<'a>(faults: &'a [Placed], mapping: &Mapping, timeline: &Timeline) -> Vec<(CodeSite, Vec<Stretch<'a>>)> {
+fn by_site<'a>(faults: &'a [Placed], mapping: &Mapping, spaces: &Spaces) -> Vec<(CodeSite, Vec<Stretch<'a>>)> {
     let line = |fault: &Placed| fault.caller.and_then(|caller| caller.line);
-    let site = |stretches: &[Stretch]| Some(commonest_caller(stretches.iter().copied().flatten())?.site(timeline));
+    let site = |stretches: &[Stretch]| Some(commonest_caller(stretches.iter().copied().flatten())?.site(spaces));
 
     let unbroken = if mapping.is_arena { split_at_holes(faults) } else { vec![faults] };
     let is_same_function = |a: &Placed, b: &Placed| a.function() == b.function() && a.is_near(b);

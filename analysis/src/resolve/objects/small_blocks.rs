@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::caller::{Caller, Evidence};
 use super::label::{Base, CodeSite, Creator, Label};
-use super::list::{List, ObjectId};
+use super::list::{ObjectId, ObjectList};
 use crate::model::sideband::{Sideband, SmallBlocks};
 use crate::resolve::spaces::SpaceId;
 
@@ -22,13 +22,13 @@ const MAX_SHORTFALL: u64 = 3;
 type BytesByStack<'a> = HashMap<&'a [u64], u64>;
 
 /// The object of the small blocks that an instruction uses, by its space and address.
-pub(super) fn by_instruction(evidence: Evidence, list: &mut List) -> HashMap<(SpaceId, u64), ObjectId> {
+pub(super) fn by_instruction(evidence: Evidence, list: &mut ObjectList) -> HashMap<(SpaceId, u64), ObjectId> {
     let mut by_instruction = HashMap::default();
     // Each site's object, and what each of its call stacks held.
     let mut sites: HashMap<(SpaceId, CodeSite), (ObjectId, BytesByStack)> = HashMap::default();
     for record in evidence.sideband {
         let Sideband::SmallBlocks(used) = record else { continue };
-        let space = evidence.timeline.tasks.space(used.pid, used.time);
+        let space = evidence.spaces.tasks.space(used.pid, used.time);
         let Some(site) = only_site(evidence, space, used) else { continue };
         let label = Label { base: Base::Heap, creator: Some(Creator::Allocation { site, via: None, ordinal: 0 }) };
         let (object, held) = sites.entry((space, site)).or_insert_with(|| (list.add(label, None), HashMap::default()));

@@ -23,22 +23,22 @@ const LINE_1: u64 = 2;
 const LINE_2: u64 = 3;
 
 struct Resolved {
-    timeline: Timeline,
+    spaces: Spaces,
     symbols: Symbols,
     objects: Objects,
 }
 
 impl Resolved {
     fn object(&self, address: u64, time: Nanos) -> Object {
-        let space = self.timeline.tasks.space(1, time);
-        let place = (space, self.timeline.mapping_at(space, address, time));
-        let id = self.objects.within((&self.timeline, &self.symbols), place, address, time, &mut Window::default());
+        let space = self.spaces.tasks.space(1, time);
+        let place = (space, self.spaces.mapping_at(space, address, time));
+        let id = self.objects.within((&self.spaces, &self.symbols), place, address, time, &mut Window::default());
         self.objects.get(&self.symbols, id.unwrap()).unwrap()
     }
 
     /// The name, or only the code in it.
     fn creator(&self, address: u64, time: Nanos) -> String {
-        self.timeline.names.text(self.object(address, time).name).rsplit(" by ").next().unwrap().to_owned()
+        self.spaces.names.text(self.object(address, time).name).rsplit(" by ").next().unwrap().to_owned()
     }
 }
 
@@ -59,11 +59,10 @@ fn recording(balances_pages: bool, records: impl IntoIterator<Item = Sideband>) 
     sideband.extend(records);
     sideband.sort_by_key(Sideband::time);
     let names = Names::default();
-    let timeline = Timeline::new(&sideband, &names);
-    let symbols = Symbols::new(&timeline.modules, &sideband, Arc::new(ByBuildId::new(Vec::new())), &names);
-    let objects =
-        Objects::new(Evidence { sideband: &sideband, timeline: &timeline, symbols: &symbols, balances_pages });
-    Resolved { timeline, symbols, objects }
+    let spaces = Spaces::new(&sideband, &names);
+    let symbols = Symbols::new(&spaces.modules, &sideband, Arc::new(ByBuildId::new(Vec::new())), &names);
+    let objects = Objects::new(Evidence { sideband: &sideband, spaces: &spaces, symbols: &symbols, balances_pages });
+    Resolved { spaces, symbols, objects }
 }
 
 fn touch(time: Nanos, code: u64, address: u64, period: u64, page_size: u64) -> Sideband {
@@ -114,8 +113,8 @@ fn faults_after_a_fork_or_from_balancing_rename_nothing() {
 
 #[test]
 fn memory_that_is_mapped_anew_takes_its_new_fillers_name() {
-    let notes = fill(10, FILL, 100..164).chain([anonymous(SECOND, 100..164)]).chain(fill(SECOND, OTHER, 100..164));
-    let recording = recording(true, notes);
+    let sideband = fill(10, FILL, 100..164).chain([anonymous(SECOND, 100..164)]).chain(fill(SECOND, OTHER, 100..164));
+    let recording = recording(true, sideband);
     assert_eq!([SECOND - 1, 2 * SECOND].map(|time| fillers(&recording, time, [130])), [["fill"], ["other"]]);
 }
 
@@ -173,14 +172,14 @@ fn small_blocks_have_a_name_only_where_an_instructions_known_blocks_agree() {
             estimated_bytes: MIB,
         };
         let used = SmallBlocks { time: 9, pid: 1, instruction: 7, samples, stacks: stacks.iter().map(stack).collect() };
-        let Resolved { timeline, objects, .. } = recording(false, [Sideband::SmallBlocks(used)]);
-        let space = timeline.tasks.space(1, 9);
-        let heap = objects.whole[timeline.mapping_at(space, 200 * MIB, 9).unwrap().index()];
+        let Resolved { spaces, objects, .. } = recording(false, [Sideband::SmallBlocks(used)]);
+        let space = spaces.tasks.space(1, 9);
+        let heap = objects.whole[spaces.mapping_at(space, 200 * MIB, 9).unwrap().index()];
         assert_eq!(
             [objects.used_by(space, 8, heap), objects.used_by(space, 7, objects.kernel)],
             [heap, objects.kernel]
         );
-        timeline.names.text(objects.list.get(objects.used_by(space, 7, heap)).unwrap().name).to_string()
+        spaces.names.text(objects.list.get(objects.used_by(space, 7, heap)).unwrap().name).to_string()
     };
     assert_eq!(name(640, &[(LINE_1, 10)]), "[heap] allocated by lines (a.c:1)");
     assert_eq!(name(640, &[(LINE_1, 5), (LINE_2, 5)]), "[heap] allocated by lines");
@@ -231,7 +230,7 @@ fn a_managed_heap_is_one_object_whoever_touched_it() {
 fn the_programs_code_stays_its_own_when_a_copy_takes_its_place() {
     let copy = |mibs| Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(5, 1, mibs, FileId::ANONYMOUS) });
     let library = Sideband::Mmap(MmapRecord { protection: Protection::CODE, ..map(2, 1, 5..6, "/plug-in.so") });
-    let Resolved { timeline, .. } = recording(false, [library, copy(1..2), copy(5..6)]);
-    let module = |mib| timeline.location_at(timeline.tasks.space(1, 9), mib * MIB, 9).unwrap().module;
-    assert_eq!([1, 5].map(|mib| &*timeline.modules[module(mib).index()].file.path), ["/program", FileId::JIT]);
+    let Resolved { spaces, .. } = recording(false, [library, copy(1..2), copy(5..6)]);
+    let module = |mib| spaces.location_at(spaces.tasks.space(1, 9), mib * MIB, 9).unwrap().module;
+    assert_eq!([1, 5].map(|mib| &*spaces.modules[module(mib).index()].file.path), ["/program", FileId::JIT]);
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use self::shape::{Shape, Stream};
+use self::shape::{Stream, StreamShape};
 use crate::model::ids::{LINE_BYTES, Nanos};
 use crate::model::instruction::InstructionInfo;
 use crate::model::memory_speed::MemorySpeed;
@@ -51,12 +51,12 @@ pub struct Profile {
     pub loop_bytes_per_second: Option<f64>,
     /// That as a share of what the machine gave as many threads of the probe. At 1, the loop is bound by bandwidth.
     pub bandwidth_share: Option<f64>,
-    waiting: Waiting,
+    waiting: WaitShare,
 }
 
 /// How much of an instruction's time is a wait, where its data is larger than the caches.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Waiting {
+struct WaitShare {
     surely: f64,
     perhaps: f64,
 }
@@ -67,7 +67,7 @@ impl Profile {
     /// A sweep waits for only a part of its time, and no single sample shows whether it is of that part. So `lot`, which
     /// is spread evenly from 0 to 1 over the samples, picks that part of them.
     pub(crate) fn wait(&self, access: Access, reach: Reach, lot: f64) -> Wait {
-        let Waiting { surely, perhaps } = self.waiting;
+        let WaitShare { surely, perhaps } = self.waiting;
         match reach {
             Reach::Cached => Wait::No,
             // Without a pattern, the time at `addsd (%rax),%xmm0` may be the addition's.
@@ -128,7 +128,7 @@ impl Patterns {
         observations.sort_unstable_by_key(|it| (it.thread, it.time));
         let (streams, members) = shape::streams(&observations, &infos);
 
-        let shapes = streams.iter().map(Shape::new).collect_vec();
+        let shapes = streams.iter().map(StreamShape::new).collect_vec();
         let by_anchor = streams.iter().zip(&shapes).into_group_map_by(|(stream, _)| stream.anchor);
         let traffic = sweeps::traffic_by_loop(&streams, &shapes, speed);
         let mut loop_ids: HashMap<Anchor, u64> = HashMap::default();
@@ -152,8 +152,10 @@ impl Patterns {
                 bandwidth_share: traffic.and_then(|traffic| traffic.bandwidth_share),
                 waiting: match pattern {
                     Some(Pattern::Sequential) => sweeps::waiting(stream, shape, traffic),
-                    Some(Pattern::Strided | Pattern::Random | Pattern::Chase) => Waiting { surely: 1.0, perhaps: 0.0 },
-                    Some(Pattern::Fixed) | None => Waiting::default(),
+                    Some(Pattern::Strided | Pattern::Random | Pattern::Chase) => {
+                        WaitShare { surely: 1.0, perhaps: 0.0 }
+                    }
+                    Some(Pattern::Fixed) | None => WaitShare::default(),
                 },
             });
             patterns.ids.entry(member.location).or_default()[usize::from(member.is_wide)] =

@@ -9,7 +9,7 @@ use super::addresses::{self, Addresses, MIN_ADDRESSES, Point, median};
 use super::{Anchor, Observation, has_wide_stride};
 use crate::model::ids::{LINE_BYTES, Nanos};
 use crate::model::instruction::{InstructionInfo, Motion, OperandFlow, Runs};
-use crate::model::sample::{Op, Pattern, Run};
+use crate::model::sample::{LoopRemainder, Op, Pattern};
 use crate::resolve::symbols::Location;
 
 /// No thread reads every line of an array this fast, so a sweep that does skips some.
@@ -83,7 +83,7 @@ impl Stream<'_> {
 }
 
 /// One instruction of a stream.
-pub struct Member {
+pub struct StreamMember {
     pub location: Location,
     pub is_wide: bool,
     pub stream: usize,
@@ -95,7 +95,7 @@ pub struct Member {
 pub fn streams<'a>(
     observations: &'a [Observation],
     infos: &'a [(Location, Option<Arc<InstructionInfo>>)],
-) -> (Vec<Stream<'a>>, Vec<Member>) {
+) -> (Vec<Stream<'a>>, Vec<StreamMember>) {
     let counts = observations.iter().counts_by(|it| (it.location, has_wide_stride(it.access)));
     let (mut streams, mut members) = (Vec::<Stream>::new(), Vec::new());
     let mut stream_ids = HashMap::default();
@@ -117,7 +117,7 @@ pub fn streams<'a>(
             mains[index] = (members.len(), count);
             (streams[index].flow, streams[index].in_loop) = (flow, in_loop);
         }
-        members.push(Member { location: *location, is_wide, stream: index, in_loop, writes });
+        members.push(StreamMember { location: *location, is_wide, stream: index, in_loop, writes });
     }
 
     let member_ids: HashMap<_, usize> = members.iter().map(|it| (it.location, it.is_wide)).zip(0..).collect();
@@ -167,7 +167,7 @@ pub fn streams<'a>(
 
 /// A pattern, before a chase is told from random access, which takes the other streams.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
+pub enum Movement {
     Dense,
     SkipsLines,
     Scattered,
@@ -177,8 +177,8 @@ pub enum Kind {
 }
 
 #[derive(Default)]
-pub struct Shape {
-    pub kind: Kind,
+pub struct StreamShape {
+    pub kind: Movement,
     pub addresses: Addresses,
     pub stride: Option<u64>,
     pub element_bytes: Option<u64>,
@@ -187,7 +187,7 @@ pub struct Shape {
     pub is_descending: bool,
 }
 
-impl Shape {
+impl StreamShape {
     pub fn new(stream: &Stream) -> Self {
         let addresses = Addresses::new(&stream.points);
         let spacing = addresses::spacing(&stream.main_points);
@@ -201,8 +201,8 @@ impl Shape {
         };
         let is_sweep = addresses.sweep.is_some() || stream.follows_a_sweep();
         match stream.flow.map(|flow| (flow, flow.motion)) {
-            Some((_, Motion::Invariant)) => Self { kind: Kind::Fixed, ..Self::default() },
-            _ if addresses.is_on_one_line => Self { kind: Kind::Fixed, ..Self::default() },
+            Some((_, Motion::Invariant)) => Self { kind: Movement::Fixed, ..Self::default() },
+            _ if addresses.is_on_one_line => Self { kind: Movement::Fixed, ..Self::default() },
             Some((flow, Motion::Linear { runs, .. })) if is_sweep || has_long_runs(stream, runs) => {
                 shape.linear(stream, flow)
             }
@@ -210,9 +210,13 @@ impl Shape {
             _ if is_sweep => {
                 let used = shape.used_bytes.or(stream.flow.map(|flow| flow.bytes)).unwrap_or(LINE_BYTES);
                 let skips_lines = spacing.is_some_and(|spacing| spacing >= used.saturating_add(LINE_BYTES));
-                Self { kind: if skips_lines { Kind::SkipsLines } else { Kind::Dense }, stride: spacing, ..shape }
+                Self {
+                    kind: if skips_lines { Movement::SkipsLines } else { Movement::Dense },
+                    stride: spacing,
+                    ..shape
+                }
             }
-            Some(_) => Self { kind: Kind::Scattered, ..shape },
+            Some(_) => Self { kind: Movement::Scattered, ..shape },
             // Without the code, a column, a gather and a list cannot be told apart.
             None => shape,
         }
@@ -239,7 +243,7 @@ impl Shape {
         } else {
             return self;
         };
-        self.kind = if skips_lines { Kind::SkipsLines } else { Kind::Dense };
+        self.kind = if skips_lines { Movement::SkipsLines } else { Movement::Dense };
         if let Some(stride) = self.stride {
             self.element_bytes = match addresses::keep_their_offset(&stream.main_points, stride) {
                 _ if self.used_bytes == Some(stride) => Some(stride),
@@ -252,19 +256,19 @@ impl Shape {
     }
 
     pub fn is_regular(&self) -> bool {
-        matches!(self.kind, Kind::Dense | Kind::SkipsLines)
+        matches!(self.kind, Movement::Dense | Movement::SkipsLines)
     }
 
     /// `streams_at` finds the other streams of the function.
     pub fn pattern<'a>(
         &self,
         stream: &Stream,
-        streams_at: impl Fn(Anchor) -> &'a [(&'a Stream<'a>, &'a Shape)],
+        streams_at: impl Fn(Anchor) -> &'a [(&'a Stream<'a>, &'a StreamShape)],
     ) -> Option<Pattern> {
         let (module, own) = stream.anchor;
         let weight = |of: &Stream| if stream.uncached > 0 { of.uncached } else { of.samples.len() } as f64;
-        let is_slow = |&(feeder, shape): &(&Stream, &Shape)| {
-            shape.kind == Kind::Scattered && weight(feeder) >= SLOW_FEEDER_SHARE * weight(stream)
+        let is_slow = |&(feeder, shape): &(&Stream, &StreamShape)| {
+            shape.kind == Movement::Scattered && weight(feeder) >= SLOW_FEEDER_SHARE * weight(stream)
         };
         let waits_for_a_load = |flow: &OperandFlow| {
             // Where a given pointer came from cannot be seen. One that is scattered has mostly just been loaded.
@@ -272,12 +276,12 @@ impl Shape {
                 || flow.feeders.iter().any(|&feeder| feeder == own || streams_at((module, feeder)).iter().any(is_slow))
         };
         match self.kind {
-            Kind::Dense => Some(Pattern::Sequential),
-            Kind::SkipsLines => Some(Pattern::Strided),
-            Kind::Scattered if stream.flow.is_some_and(waits_for_a_load) => Some(Pattern::Chase),
-            Kind::Scattered => Some(Pattern::Random),
-            Kind::Fixed => Some(Pattern::Fixed),
-            Kind::Unknown => None,
+            Movement::Dense => Some(Pattern::Sequential),
+            Movement::SkipsLines => Some(Pattern::Strided),
+            Movement::Scattered if stream.flow.is_some_and(waits_for_a_load) => Some(Pattern::Chase),
+            Movement::Scattered => Some(Pattern::Random),
+            Movement::Fixed => Some(Pattern::Fixed),
+            Movement::Unknown => None,
         }
     }
 }
@@ -287,7 +291,7 @@ impl Shape {
 /// are short too, but their loop has time for its arithmetic, which shows that no such miss holds it up.
 fn has_long_runs(stream: &Stream, runs: Runs) -> bool {
     let count = |run| stream.samples.iter().filter(|it| it.access.run() == Some(run)).count();
-    let (short, long) = (count(Run::Short), count(Run::Long));
+    let (short, long) = (count(LoopRemainder::Short), count(LoopRemainder::Long));
     match runs {
         Runs::Nested => true,
         Runs::Counted => short <= 2 * long || stream.loop_time.is_mostly_computing(),

@@ -14,8 +14,8 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::addresses::{MIN_ADDRESSES, median};
-use super::shape::{Kind, Shape, Stream};
-use super::{Anchor, Waiting};
+use super::shape::{Movement, Stream, StreamShape};
+use super::{Anchor, WaitShare};
 use crate::model::ids::{LINE_BYTES, Nanos};
 use crate::model::instruction::Motion;
 use crate::model::memory_speed::MemorySpeed;
@@ -38,7 +38,7 @@ const HIGHEST_BYTES_PER_SECOND: f64 = 40e9;
 const TOGETHER: Nanos = 10_000_000;
 
 /// What a loop asks of memory.
-pub struct Traffic {
+pub struct LoopTraffic {
     pub bytes_per_second: f64,
     per_thread: f64,
     /// The least share of its time that it would still take with all its data in the caches.
@@ -46,7 +46,11 @@ pub struct Traffic {
     pub bandwidth_share: Option<f64>,
 }
 
-pub fn traffic_by_loop(streams: &[Stream], shapes: &[Shape], speed: Option<&MemorySpeed>) -> HashMap<Anchor, Traffic> {
+pub fn traffic_by_loop(
+    streams: &[Stream],
+    shapes: &[StreamShape],
+    speed: Option<&MemorySpeed>,
+) -> HashMap<Anchor, LoopTraffic> {
     let large =
         streams.iter().zip(shapes).filter(|(it, shape)| shape.is_regular() && 2 * it.uncached > it.samples.len());
     let loops =
@@ -61,7 +65,7 @@ fn turn_bytes(stream: &Stream) -> Option<f64> {
     }
 }
 
-fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> Option<Traffic> {
+fn traffic(mut sweeps: Vec<(&Stream, &StreamShape)>, speed: Option<&MemorySpeed>) -> Option<LoopTraffic> {
     sweeps.sort_by_key(|(stream, _)| std::cmp::Reverse(stream.points.len()));
     // A rarely sampled stream has wrapped around between its samples, so the most sampled one sets the pace.
     let (main, rate) = sweeps.iter().find_map(|(stream, shape)| Some((stream, shape.bytes_per_second?)))?;
@@ -77,7 +81,7 @@ fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> O
             continue;
         };
         let fetched = shape.used_bytes.unwrap_or(1).div_ceil(LINE_BYTES) as f64 * LINE_BYTES as f64;
-        let skipping = shape.stride.filter(|_| shape.kind == Kind::SkipsLines);
+        let skipping = shape.stride.filter(|_| shape.kind == Movement::SkipsLines);
         let lines = rate * skipping.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
         // A stencil reads one array at several places, and the later ones find it cached.
         let middle = median(addresses).unwrap_or(low);
@@ -97,7 +101,7 @@ fn traffic(mut sweeps: Vec<(&Stream, &Shape)>, speed: Option<&MemorySpeed>) -> O
         let alone = per_thread / speed.one_thread_bytes_per_second;
         Some(alone.max(bytes_per_second / speed.all_threads_bytes_per_second)).filter(|share| share.is_finite())
     };
-    Some(Traffic {
+    Some(LoopTraffic {
         bytes_per_second,
         per_thread,
         busy_share,
@@ -113,11 +117,11 @@ fn threads_together(stream: &Stream) -> f64 {
     threads.min(cpus) as f64 / moments.max(1) as f64
 }
 
-pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Waiting {
+pub fn waiting(stream: &Stream, shape: &StreamShape, traffic: Option<&LoopTraffic>) -> WaitShare {
     let ramp = |share: f64, from: f64, to: f64| ((share - from) / (to - from)).clamp(0.0, 1.0);
     let (least_share, most_share) = match traffic {
-        Some(&Traffic { bandwidth_share: Some(share), .. }) => (share, share),
-        Some(Traffic { per_thread, .. }) => {
+        Some(&LoopTraffic { bandwidth_share: Some(share), .. }) => (share, share),
+        Some(LoopTraffic { per_thread, .. }) => {
             (per_thread / HIGHEST_BYTES_PER_SECOND, per_thread / LOWEST_BYTES_PER_SECOND)
         }
         None => (0.0, 1.0),
@@ -129,11 +133,11 @@ pub fn waiting(stream: &Stream, shape: &Shape, traffic: Option<&Traffic>) -> Wai
     };
     // The time at the loop's other instructions is part of its own work already.
     let most = traffic.map_or(1.0, |traffic| (1.0 - traffic.busy_share) / stream.loop_time.at_accesses());
-    Waiting { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
+    WaitShare { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
 }
 
 /// The share of a stream's time that its loads spend at entering a line, beyond the time of the others.
-fn at_line_starts(stream: &Stream, shape: &Shape) -> Option<f64> {
+fn at_line_starts(stream: &Stream, shape: &StreamShape) -> Option<f64> {
     let bytes = stream.flow?.bytes;
     let apart = shape.stride?.max(bytes);
     let loads = stream.samples.iter().filter(|it| it.access.op() == Some(Op::Load) && !it.is_cached);

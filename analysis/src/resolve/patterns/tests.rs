@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::model::instruction::{Advance, Motion, OperandFlow, Runs};
-use crate::model::sample::{Op, Run};
+use crate::model::sample::{LoopRemainder, Op};
 
 const ARRAY: u64 = 0x7f00_0000_0000;
 const ARRAY_BYTES: u64 = 1 << 30;
@@ -152,7 +152,10 @@ fn short_copies_from_all_over_are_no_sweep() {
         let at = move |sample| (Access::new(Op::Load).with_run(Some(run)), offset(sample));
         profile(Sampled { flow: Some(linear(Some(8))), at: Box::new(at) }).pattern
     };
-    assert_eq!([copies(Run::Short), copies(Run::Long)], [Some(Pattern::Random), Some(Pattern::Sequential)]);
+    assert_eq!(
+        [copies(LoopRemainder::Short), copies(LoopRemainder::Long)],
+        [Some(Pattern::Random), Some(Pattern::Sequential)]
+    );
 }
 
 #[test]

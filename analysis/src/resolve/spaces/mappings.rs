@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::ranges::Ranges;
-use super::replay::{self, Earlier, GUARD_BYTES, STANDALONE_BYTES, Split};
+use super::replay::{self, Earlier, GUARD_BYTES, RangeSplit, STANDALONE_BYTES};
 use super::spans::{Span, Spans};
 use super::tasks::SpaceId;
 use crate::model::ids::Nanos;
@@ -74,7 +74,7 @@ struct Ends {
 
 /// One address space while the records are replayed.
 #[derive(Default)]
-pub struct Layout {
+pub struct SpaceLayout {
     current: Ranges<Ends>,
     spans: Vec<Span<MappingId>>,
     reports: Vec<Span<Nanos>>,
@@ -89,7 +89,7 @@ pub struct OwnMappings {
     pub reports: Spans<Nanos>,
 }
 
-impl Layout {
+impl SpaceLayout {
     pub fn inherited(&self) -> Self {
         Self {
             current: self.current.clone(),
@@ -128,11 +128,11 @@ pub struct Mapper {
 }
 
 impl Mapper {
-    pub fn new(notes: &[Sideband], names: &Names) -> Self {
-        let build_ids: HashMap<_, _> = notes
+    pub fn new(sideband: &[Sideband], names: &Names) -> Self {
+        let build_ids: HashMap<_, _> = sideband
             .iter()
-            .filter_map(|note| {
-                if let Sideband::BuildId { file, build_id } = note {
+            .filter_map(|record| {
+                if let Sideband::BuildId { file, build_id } = record {
                     Some((file.clone(), build_id.clone()))
                 } else {
                     None
@@ -156,7 +156,7 @@ impl Mapper {
         (self.mappings, self.modules)
     }
 
-    pub fn add(&mut self, map: &MmapRecord, space: SpaceId, layout: &mut Layout) {
+    pub fn add(&mut self, map: &MmapRecord, space: SpaceId, layout: &mut SpaceLayout) {
         let whole = map.start..map.end;
         match &layout.program_code {
             Some(code) if replay::moves_code(map, code) => return,
@@ -164,7 +164,7 @@ impl Mapper {
             _ => {}
         }
         self.note_late_guard(map, layout);
-        let Split { below, new, above } = replay::split(map, &layout.current, |ends| {
+        let RangeSplit { below, new, above } = replay::split(map, &layout.current, |ends| {
             let earlier = &self.mappings[ends.low.index()];
             Earlier {
                 is_alike: earlier.is_anonymous() && earlier.file == map.file && earlier.protection == map.protection,
@@ -189,7 +189,7 @@ impl Mapper {
     }
 
     /// A JVM makes the lowest pages of a thread's stack its guard after the thread has started.
-    fn note_late_guard(&mut self, map: &MmapRecord, layout: &Layout) {
+    fn note_late_guard(&mut self, map: &MmapRecord, layout: &SpaceLayout) {
         let is_guard = map.protection == Protection::NONE && map.end - map.start <= GUARD_BYTES;
         if let Some((_, ends)) = layout.current.get(map.end).filter(|_| is_guard) {
             let above = &mut self.mappings[ends.low.index()];
@@ -216,7 +216,7 @@ impl Mapper {
         id
     }
 
-    fn describe(&mut self, map: &MmapRecord, range: Range<u64>, space: SpaceId, layout: &Layout) -> Mapping {
+    fn describe(&mut self, map: &MmapRecord, range: Range<u64>, space: SpaceId, layout: &SpaceLayout) -> Mapping {
         let name = match &*map.file.path {
             "" | FileId::ANONYMOUS => "[anon]",
             path if path.starts_with(PERF_KERNEL) => {

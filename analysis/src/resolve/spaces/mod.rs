@@ -8,10 +8,10 @@ mod tasks;
 mod window;
 
 use foldhash::HashMap;
-use mappings::{Layout, Mapper, OwnMappings};
+use mappings::{Mapper, OwnMappings, SpaceLayout};
 pub(crate) use mappings::{Mapping, MappingId};
 pub use ranges::Ranges;
-use replay::{Change, change_of};
+use replay::{TaskChange, change_of};
 pub(crate) use spans::{Span, Spans};
 pub(crate) use tasks::{SpaceId, Tasks};
 pub(crate) use window::{Questions, Window};
@@ -21,7 +21,7 @@ use crate::model::name::Names;
 use crate::model::sideband::{FileId, MmapRecord, Sideband};
 use crate::resolve::symbols::{Location, Module, ModuleId};
 
-pub(crate) struct Timeline {
+pub(crate) struct Spaces {
     pub names: Names,
     pub tasks: Tasks,
     /// By [`MappingId`].
@@ -33,40 +33,42 @@ pub(crate) struct Timeline {
     kernel: Spans<MappingId>,
 }
 
-impl Timeline {
-    /// From notes that are sorted by time.
-    pub fn new(notes: &[Sideband], names: &Names) -> Self {
+impl Spaces {
+    /// From side-band records that are sorted by time.
+    pub fn new(sideband: &[Sideband], names: &Names) -> Self {
         let mut tasks = Tasks::default();
-        let mut mapper = Mapper::new(notes, names);
-        let mut kernel = Layout::default();
-        let mut layouts: HashMap<SpaceId, Layout> = HashMap::default();
-        for (time, task, change) in notes.iter().filter_map(change_of) {
-            if matches!(change, Change::Executed(_) | Change::Exited) && task.pid == task.tid {
+        let mut mapper = Mapper::new(sideband, names);
+        let mut kernel = SpaceLayout::default();
+        let mut layouts: HashMap<SpaceId, SpaceLayout> = HashMap::default();
+        for (time, task, change) in sideband.iter().filter_map(change_of) {
+            if matches!(change, TaskChange::Executed(_) | TaskChange::Exited) && task.pid == task.tid {
                 end_copy(&mut layouts, tasks.space(task.pid, time));
             }
             match change {
-                Change::Mapped(map) if map.pid == MmapRecord::KERNEL => mapper.add(map, SpaceId::UNKNOWN, &mut kernel),
-                Change::Mapped(map) => {
+                TaskChange::Mapped(map) if map.pid == MmapRecord::KERNEL => {
+                    mapper.add(map, SpaceId::UNKNOWN, &mut kernel)
+                }
+                TaskChange::Mapped(map) => {
                     let space = tasks.current_space(map.pid);
                     mapper.add(map, space, layouts.entry(space).or_default());
                 }
-                Change::Renamed(name) => tasks.rename(time, task, names.intern(name)),
-                Change::Executed(name) => {
+                TaskChange::Renamed(name) => tasks.rename(time, task, names.intern(name)),
+                TaskChange::Executed(name) => {
                     tasks.rename(time, task, names.intern(name));
                     tasks.exec(time, task.pid);
                 }
-                Change::ThreadStarted { parent } => {
+                TaskChange::ThreadStarted { parent } => {
                     tasks.start_thread(time, task.tid, parent);
                 }
-                Change::Forked { parent } => {
+                TaskChange::Forked { parent } => {
                     let (child, parent) = tasks.fork(time, task, parent);
-                    layouts.insert(child, layouts.get(&parent).map(Layout::inherited).unwrap_or_default());
+                    layouts.insert(child, layouts.get(&parent).map(SpaceLayout::inherited).unwrap_or_default());
                 }
-                Change::Exited => {}
+                TaskChange::Exited => {}
             }
         }
-        let finish = |space| Some(Box::new(layouts.remove(&space).filter(Layout::has_mapped)?.finish()));
-        let own = tasks.spaces().map(finish).collect();
+        let finish = |space| Some(Box::new(layouts.remove(&space).filter(SpaceLayout::has_mapped)?.finish()));
+        let own = tasks.space_ids().map(finish).collect();
         let (mappings, modules) = mapper.finish();
         Self { names: names.clone(), tasks, mappings, modules, own, kernel: kernel.finish().mappings }
     }
@@ -118,7 +120,7 @@ impl Timeline {
 }
 
 /// Frees a forked space's copy of its parent's layout, once its first thread has exited or run another program.
-fn end_copy(layouts: &mut HashMap<SpaceId, Layout>, space: SpaceId) {
+fn end_copy(layouts: &mut HashMap<SpaceId, SpaceLayout>, space: SpaceId) {
     match layouts.get_mut(&space).filter(|layout| layout.is_inherited) {
         Some(layout) if layout.has_mapped() => layout.end(),
         Some(_) => drop(layouts.remove(&space)),

@@ -16,7 +16,7 @@ pub const GUARD_BYTES: u64 = 1 << 20;
 
 /// A thread of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Task {
+pub struct TaskIds {
     /// The process.
     pub pid: Pid,
     /// The thread. The first thread has its process's id.
@@ -25,16 +25,16 @@ pub struct Task {
 
 /// What a record does to one task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change<'a> {
+pub enum TaskChange<'a> {
     /// It is a new thread in its parent's address space, and has its parent's name.
     ThreadStarted {
         /// The thread that started it.
-        parent: Task,
+        parent: TaskIds,
     },
     /// It is a new process, with a copy of its parent's address space and name.
     Forked {
         /// The thread that started it.
-        parent: Task,
+        parent: TaskIds,
     },
     /// It runs the program of this name, in an empty address space.
     Executed(&'a str),
@@ -47,19 +47,23 @@ pub enum Change<'a> {
 }
 
 /// What `record` changes, when and in which task.
-pub fn change_of(record: &Sideband) -> Option<(Nanos, Task, Change<'_>)> {
+pub fn change_of(record: &Sideband) -> Option<(Nanos, TaskIds, TaskChange<'_>)> {
     let (pid, tid, change) = match *record {
-        Sideband::Mmap(ref map) if map.start < map.end => (map.pid, map.pid, Change::Mapped(map)),
-        Sideband::Comm { pid, tid, ref name, exec: true, .. } => (pid, tid, Change::Executed(name)),
-        Sideband::Comm { pid, tid, ref name, .. } => (pid, tid, Change::Renamed(name)),
+        Sideband::Mmap(ref map) if map.start < map.end => (map.pid, map.pid, TaskChange::Mapped(map)),
+        Sideband::Comm { pid, tid, ref name, exec: true, .. } => (pid, tid, TaskChange::Executed(name)),
+        Sideband::Comm { pid, tid, ref name, .. } => (pid, tid, TaskChange::Renamed(name)),
         Sideband::Fork { pid, tid, parent_pid, parent_tid, .. } => {
-            let parent = Task { pid: parent_pid, tid: parent_tid };
-            (pid, tid, if pid == parent_pid { Change::ThreadStarted { parent } } else { Change::Forked { parent } })
+            let parent = TaskIds { pid: parent_pid, tid: parent_tid };
+            (
+                pid,
+                tid,
+                if pid == parent_pid { TaskChange::ThreadStarted { parent } } else { TaskChange::Forked { parent } },
+            )
         }
-        Sideband::Exit { pid, tid, .. } => (pid, tid, Change::Exited),
+        Sideband::Exit { pid, tid, .. } => (pid, tid, TaskChange::Exited),
         _ => return None,
     };
-    Some((record.time(), Task { pid, tid }, change))
+    Some((record.time(), TaskIds { pid, tid }, change))
 }
 
 /// Whether a record puts a copy in the place of part of the main program's code, as programs do to get it into huge pages.
@@ -83,7 +87,7 @@ pub struct Earlier {
 }
 
 /// A record's range, divided into what was there before and what is new.
-pub struct Split<'a, T> {
+pub struct RangeSplit<'a, T> {
     /// The earlier range at its low end.
     pub below: Option<&'a T>,
     /// Empty if the earlier ranges cover it all.
@@ -94,7 +98,11 @@ pub struct Split<'a, T> {
 
 /// The kernel merges neighbouring anonymous mappings and reports only the merged range, so two large arrays would read as
 /// one. What is new in such a record is the part that the earlier ranges at its two ends do not cover.
-pub fn split<'a, T: Clone>(map: &MmapRecord, ranges: &'a Ranges<T>, inspect: impl Fn(&T) -> Earlier) -> Split<'a, T> {
+pub fn split<'a, T: Clone>(
+    map: &MmapRecord,
+    ranges: &'a Ranges<T>,
+    inspect: impl Fn(&T) -> Earlier,
+) -> RangeSplit<'a, T> {
     let is_brk_or_stack = matches!(&*map.file.path, "[heap]" | "[stack]");
     let merged_at = |address| {
         ranges.get(address).filter(|(range, value)| {
@@ -106,7 +114,7 @@ pub fn split<'a, T: Clone>(map: &MmapRecord, ranges: &'a Ranges<T>, inspect: imp
         })
     };
     let (below, above) = (merged_at(map.start), merged_at(map.end - 1));
-    Split {
+    RangeSplit {
         new: below.map_or(map.start, |(range, _)| range.end)..above.map_or(map.end, |(range, _)| range.start),
         below: below.map(|(_, value)| value),
         above: above.map(|(_, value)| value),

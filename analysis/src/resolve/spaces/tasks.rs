@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::replay::Task;
+use super::replay::TaskIds;
 use super::spans::Spans;
 use super::window::Window;
 use crate::model::ids::{Nanos, Pid, Tid};
@@ -34,7 +34,7 @@ struct Space {
 }
 
 #[derive(Clone, Copy)]
-struct Thread {
+struct ThreadName {
     /// An index into the final names.
     identity: usize,
     name: Option<Name>,
@@ -65,7 +65,7 @@ impl<T: Copy> ById<T> {
 pub struct Tasks {
     spaces: Vec<Space>,
     space_of_pid: ById<SpaceId>,
-    threads: ById<Thread>,
+    threads: ById<ThreadName>,
     /// By space: when it forked.
     forks: ById<Nanos>,
     /// The last name of each process and thread. The first entry is for unknown ones.
@@ -85,10 +85,10 @@ impl Default for Tasks {
 }
 
 impl Tasks {
-    pub(super) fn rename(&mut self, time: Nanos, Task { pid, tid }: Task, name: Name) {
+    pub(super) fn rename(&mut self, time: Nanos, TaskIds { pid, tid }: TaskIds, name: Name) {
         let name = Some(name);
         let identity = self.threads.now(tid).map_or_else(|| self.add_identity(name), |thread| thread.identity);
-        self.threads.set(tid, time, Thread { identity, name });
+        self.threads.set(tid, time, ThreadName { identity, name });
         self.final_names[identity] = name;
         let space = self.current_space(pid);
         if pid == tid {
@@ -104,15 +104,15 @@ impl Tasks {
     }
 
     /// Adds a thread, and returns the name that it inherits.
-    pub(super) fn start_thread(&mut self, time: Nanos, tid: Tid, parent: Task) -> Option<Name> {
+    pub(super) fn start_thread(&mut self, time: Nanos, tid: Tid, parent: TaskIds) -> Option<Name> {
         let (name, _) = self.names_within(parent.pid, parent.tid, time, &mut Window::default());
         let identity = self.add_identity(name);
-        self.threads.set(tid, time, Thread { identity, name });
+        self.threads.set(tid, time, ThreadName { identity, name });
         name
     }
 
     /// Adds a process. Returns its space and the parent's.
-    pub(super) fn fork(&mut self, time: Nanos, child: Task, parent: Task) -> (SpaceId, SpaceId) {
+    pub(super) fn fork(&mut self, time: Nanos, child: TaskIds, parent: TaskIds) -> (SpaceId, SpaceId) {
         let name = self.start_thread(time, child.tid, parent);
         let parent = self.current_space(parent.pid);
         let process = self.add_identity(name);
@@ -141,7 +141,7 @@ impl Tasks {
         id
     }
 
-    pub fn spaces(&self) -> impl Iterator<Item = SpaceId> + use<> {
+    pub fn space_ids(&self) -> impl Iterator<Item = SpaceId> + use<> {
         (0..self.spaces.len() as u32).map(SpaceId)
     }
 

@@ -36,7 +36,7 @@ use crate::model::sideband::{FileId, Global, ModuleNames, Sideband};
 struct ModuleSymbols {
     module: Module,
     is_library: bool,
-    code: Mutex<Code>,
+    code: Mutex<NamedSites>,
     stored_globals: Option<Vec<Global>>,
     /// The recording has no lines for it, and the user has pointed to files that may.
     may_gain_lines: bool,
@@ -45,7 +45,7 @@ struct ModuleSymbols {
 }
 
 #[derive(Default)]
-struct Code {
+struct NamedSites {
     sites: HashMap<u64, Site>,
     /// Stored names that hold only if the binary has no better ones.
     fallbacks: HashMap<u64, Site>,
@@ -59,7 +59,7 @@ pub(crate) struct Symbols {
 }
 
 impl ModuleSymbols {
-    fn code(&self) -> MutexGuard<'_, Code> {
+    fn code(&self) -> MutexGuard<'_, NamedSites> {
         self.code.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -98,8 +98,8 @@ impl Symbols {
                 stored_globals: (!sites.is_empty() || !globals.is_empty()).then_some(globals),
                 may_gain_lines,
                 code: Mutex::new(match may_gain_lines {
-                    true => Code { fallbacks: sites, ..Code::default() },
-                    false => Code { sites, ..Code::default() },
+                    true => NamedSites { fallbacks: sites, ..NamedSites::default() },
+                    false => NamedSites { sites, ..NamedSites::default() },
                 }),
                 globals: OnceLock::new(),
             }
@@ -109,7 +109,7 @@ impl Symbols {
 
     pub fn site(&self, location: Location) -> Site {
         let symbols = &self.modules[location.module.index()];
-        let Code { sites, fallbacks, binary } = &mut *symbols.code();
+        let NamedSites { sites, fallbacks, binary } = &mut *symbols.code();
         *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
             let found = binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names));

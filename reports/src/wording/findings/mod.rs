@@ -14,7 +14,7 @@ use memlat_analysis::model::quantity::percent;
 pub use words::Words;
 
 use super::names;
-use crate::text::shell_quoted;
+use crate::escape::shell_quoted;
 
 /// What is wrong, how that is known, and what to change.
 pub fn words(finding: &Finding, summary: &Summary) -> Words {

@@ -1,7 +1,7 @@
 //! The findings about nodes.
 
 use itertools::Itertools;
-use memlat_analysis::analyses::findings::{Finding, Kind, Placement, Readership, Rules};
+use memlat_analysis::analyses::findings::{Finding, Kind, PlacementFacts, Readership, Rules};
 use memlat_analysis::analyses::runtime::Platform;
 use memlat_analysis::analyses::summary::About;
 use memlat_analysis::model::id_list;
@@ -16,7 +16,7 @@ use crate::wording::names;
 const PIN: &str = "pin the threads (OMP_PROC_BIND=true)";
 const PIN_EACH: &str = "Pin each thread (pthread_setaffinity_np, OMP_PROC_BIND=true)";
 
-pub fn words(finding: &Finding, placement: &Placement, about: &About) -> Words {
+pub fn words(finding: &Finding, placement: &PlacementFacts, about: &About) -> Words {
     let where_to = if finding.kind == Kind::SlowTier { "go to a node without CPUs" } else { "are remote" };
     let latencies =
         placement.latencies.map(|(far, near)| format!(", and take {far:.0} cycles against {near:.0} locally"));
@@ -44,13 +44,13 @@ fn is_of_kind(finding: &Finding, kind: ObjectKind) -> bool {
 }
 
 /// ` in ` and the code that first touched the data, if that is known.
-fn in_filler(placement: &Placement) -> String {
+fn in_filler(placement: &PlacementFacts) -> String {
     let code = placement.filling.as_ref().and_then(|filling| filling.code.as_ref());
     code.map(|code| format!(" in `{}`", names::short(code))).unwrap_or_default()
 }
 
 /// Why the data is where it is, as far as the recording knows.
-fn cause(finding: &Finding, placement: &Placement) -> Option<String> {
+fn cause(finding: &Finding, placement: &PlacementFacts) -> Option<String> {
     let Rules { policy, cpuset_nodes, .. } = &placement.rules;
     // An object that is named by its first touch says so already.
     let code = if is_of_kind(finding, ObjectKind::FirstTouch) { String::new() } else { in_filler(placement) };
@@ -65,7 +65,7 @@ fn cause(finding: &Finding, placement: &Placement) -> Option<String> {
     }
 }
 
-fn summary(finding: &Finding, placement: &Placement) -> String {
+fn summary(finding: &Finding, placement: &PlacementFacts) -> String {
     let (home, readers) = (placement.home, on(&placement.readers));
     let (data, reading) = (names::data(finding.data.as_ref()), names::in_code(finding.code.as_ref()));
     let cause = cause(finding, placement).map(|cause| format!(", {cause},")).unwrap_or_default();
@@ -106,7 +106,7 @@ fn summary(finding: &Finding, placement: &Placement) -> String {
 }
 
 /// What must go before the change can work.
-fn obstacle(finding: &Finding, placement: &Placement) -> Option<String> {
+fn obstacle(finding: &Finding, placement: &PlacementFacts) -> Option<String> {
     match (&placement.rules.policy, &placement.rules.cpuset_nodes) {
         _ if finding.kind == Kind::WanderingThread => None,
         (Some(policy), _) => {
@@ -122,7 +122,7 @@ fn obstacle(finding: &Finding, placement: &Placement) -> Option<String> {
     }
 }
 
-fn change(finding: &Finding, placement: &Placement, about: &About) -> String {
+fn change(finding: &Finding, placement: &PlacementFacts, about: &About) -> String {
     let (home, readers) = (placement.home, list(&placement.readers));
     let interleave = format!("numactl --interleave={readers} COMMAND");
     let filler = in_filler(placement);

@@ -6,7 +6,7 @@ use super::*;
 use crate::kernel::Event;
 use crate::record::setup::core_frequency::CoreFrequency;
 use crate::record::setup::running_time::{Times, running_share};
-use crate::target::Found;
+use crate::workload::target::Found;
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -13,10 +13,10 @@ use nix::errno::Errno;
 
 use super::group::open_group;
 use super::plan::{Plan, Planner};
+use crate::error::Problem;
 use crate::events::{EventsDir, sampling_events};
 use crate::kernel::test_kernel::{Model, Opened, TestKernel};
 use crate::kernel::{Attr, Encoding, Kernel, Scope, Subject};
-use crate::problem::Problem;
 use crate::record::sources::Request;
 
 const WORKLOAD: Subject = Subject::Thread(1234);

@@ -7,14 +7,14 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use memlat_analysis::format::decode::Variable;
+use memlat_analysis::format::decode::VariableFields;
 use memlat_analysis::model::ids::{Nanos, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Op, to_id};
 use memlat_analysis::model::sideband::Protection;
-use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, Process, Registers, SampleSite, Turn};
-use memlat_analysis::resolve::code::{Code, FAR, NEAR};
+use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, ProcessView, Registers, SampleSite, Turn};
+use memlat_analysis::resolve::code::{CodeBytes, FAR, NEAR};
 
-use crate::record::process::address_spaces::{AddressSpaces, Region};
+use crate::record::process::address_spaces::{AddressSpaces, LiveMapping};
 use crate::record::process::memory::ProcessMemory;
 use crate::record::sources::{Interpreter, STACK_POINTER};
 
@@ -43,29 +43,29 @@ pub struct Timer {
 #[derive(Default)]
 struct Sites {
     fuses: bool,
-    known: HashMap<(u64, u64), Known>,
+    known: HashMap<(u64, u64), KnownSite>,
     hasher: RandomState,
     bytes: Vec<u8>,
 }
 
-struct Known {
+struct KnownSite {
     site: SampleSite,
     addressed_samples: u64,
     turn: Option<Turn>,
 }
 
-struct Sample<'a> {
+struct TimerSample<'a> {
     pid: Pid,
     tid: Tid,
     time: Nanos,
     ip: u64,
-    variable: Variable<'a>,
+    variable: VariableFields<'a>,
     spaces: &'a AddressSpaces,
     memory: &'a ProcessMemory,
 }
 
-impl Sample<'_> {
-    fn region(&self, address: u64) -> Option<(&Range<u64>, &Region)> {
+impl TimerSample<'_> {
+    fn region(&self, address: u64) -> Option<(&Range<u64>, &LiveMapping)> {
         self.spaces.region(self.pid, address, self.time)
     }
 
@@ -93,7 +93,7 @@ impl Sample<'_> {
     }
 }
 
-impl Process for Sample<'_> {
+impl ProcessView for TimerSample<'_> {
     fn mapping(&self, address: u64) -> Option<Range<u64>> {
         self.region(address).map(|(range, _)| range.clone())
     }
@@ -105,7 +105,7 @@ impl Process for Sample<'_> {
 
     fn in_memory(&self, address: u64, bytes: usize) -> Option<u64> {
         // A read of a device's registers can change the device.
-        let (_, Region { file, .. }) = self.region(address)?;
+        let (_, LiveMapping { file, .. }) = self.region(address)?;
         let is_in = |folders: &[&str]| folders.iter().any(|folder| file.path.starts_with(folder));
         if is_in(&["/dev/", "/sys/", "/proc/", "/dmabuf", "anon_inode:"]) && !is_in(&["/dev/zero", "/dev/shm/"]) {
             return None;
@@ -139,16 +139,16 @@ fn read_around<'a>(
     position: u64,
     reach: u64,
     bytes: &'a mut Vec<u8>,
-) -> Option<Code<'a>> {
+) -> Option<CodeBytes<'a>> {
     let start = position.saturating_sub(reach).max(mapped.start);
     bytes.resize((position.saturating_add(reach).min(mapped.end).checked_sub(start)?) as usize, 0);
     let length = file.read_at(bytes, start).ok().filter(|&length| start + length as u64 > position)?;
-    Some(Code { start, bytes: &bytes[..length] })
+    Some(CodeBytes { start, bytes: &bytes[..length] })
 }
 
 impl Sites {
     /// The site at an offset of a file, of which `mapped` is code.
-    fn find(&mut self, file: &File, mapped: &Range<u64>, position: u64) -> Option<&mut Known> {
+    fn find(&mut self, file: &File, mapped: &Range<u64>, position: u64) -> Option<&mut KnownSite> {
         let key = (position, self.hasher.hash_one(read_around(file, mapped, position, NEAR, &mut self.bytes)?.bytes));
         if !self.known.contains_key(&key) {
             if self.known.len() >= MAX_SITES {
@@ -162,7 +162,7 @@ impl Sites {
                     self.fuses,
                 ))
             })?;
-            self.known.insert(key, Known { site, addressed_samples: 0, turn: None });
+            self.known.insert(key, KnownSite { site, addressed_samples: 0, turn: None });
         }
         self.known.get_mut(&key)
     }
@@ -175,8 +175,8 @@ impl Timer {
     }
 
     /// The attribution, with its position as an address. There is none for code that cannot be read or is not 64-bit.
-    fn read(&mut self, sample: &Sample) -> Option<Attribution> {
-        let Sample { pid, tid, ip, variable, .. } = *sample;
+    fn read(&mut self, sample: &TimerSample) -> Option<Attribution> {
+        let TimerSample { pid, tid, ip, variable, .. } = *sample;
         let flags = variable.register(FLAGS)?;
         let (range, region) = sample.region(ip)?;
         let in_file = region.code.as_ref().map(|code| (&code.file, region.file_start));
@@ -186,7 +186,7 @@ impl Timer {
         let (file, code_start) = memory.as_deref().map(|memory| (memory, 0)).or(in_file)?;
         let position = |address: u64| address.wrapping_sub(code_start);
         let mapped = position(range.start)..position(range.end);
-        let Known { site, addressed_samples, turn } = self.sites.find(file, &mapped, position(ip))?;
+        let KnownSite { site, addressed_samples, turn } = self.sites.find(file, &mapped, position(ip))?;
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
@@ -213,7 +213,12 @@ impl Timer {
 }
 
 impl Interpreter for Timer {
-    fn interpret(&mut self, batch: &mut Batch, variable: &mut dyn Iterator<Item = Variable>, spaces: &AddressSpaces) {
+    fn interpret(
+        &mut self,
+        batch: &mut Batch,
+        variable: &mut dyn Iterator<Item = VariableFields>,
+        spaces: &AddressSpaces,
+    ) {
         let memory = &ProcessMemory::default();
         for (row, variable) in variable.enumerate() {
             let [pid, tid, time, ip] =
@@ -221,10 +226,12 @@ impl Interpreter for Timer {
             let unread = |access| Attribution { position: ip, access, address: None };
             let attribution = match to_id(pid).zip(to_id(tid)) {
                 ids if VirtAddr(ip).is_kernel() => {
-                    let sample = ids.map(|(pid, tid)| Sample { pid, tid, time, ip, variable, spaces, memory });
+                    let sample = ids.map(|(pid, tid)| TimerSample { pid, tid, time, ip, variable, spaces, memory });
                     Some(unread(sample.map_or(Access::new(Op::Kernel), |sample| sample.kernel_access())))
                 }
-                ids => ids.and_then(|(pid, tid)| self.read(&Sample { pid, tid, time, ip, variable, spaces, memory })),
+                ids => {
+                    ids.and_then(|(pid, tid)| self.read(&TimerSample { pid, tid, time, ip, variable, spaces, memory }))
+                }
             };
             let Attribution { position, access, address } = attribution.unwrap_or(unread(Access::default()));
             batch[Column::Ip][row] = position;

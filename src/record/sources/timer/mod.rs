@@ -12,8 +12,8 @@ use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
 use self::interpreter::Timer;
 use super::{Design, Role, Setting};
+use crate::error::Problem;
 use crate::kernel::{Attr, Encoding};
-use crate::problem::Problem;
 
 /// Not a round number, so that sampling does not fall in step with the program's own timers.
 const FREQUENCY: u64 = 997;

@@ -33,7 +33,7 @@ impl<'a> Binding<'a> {
     /// A binding applies to the whole command, so this looks at every sample of the recording, whatever the filter.
     pub fn fits(&self, recording: usize, node: NodeId) -> bool {
         let runners = self.runners.get_or_init(|| {
-            let [runners] = Scan { filter: Default::default(), ..*self.scan }.run([Query::of::<ThreadOnNode>()]);
+            let [runners] = Scan { filter: Default::default(), ..self.scan.clone() }.run([Query::of::<ThreadOnNode>()]);
             runners
         });
         let own = || runners.typed::<ThreadOnNode>().filter(|(runner, _)| runner.recording == recording);

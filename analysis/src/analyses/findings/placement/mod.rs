@@ -20,7 +20,7 @@ use pages::SampledPages;
 
 use super::baseline::{Baseline, MIN_SAMPLES};
 use super::conclusion::RemoteCause;
-use super::details::{Details, Placement, Readership};
+use super::details::{Details, PlacementFacts, Readership};
 use super::finding::{CodeKey, Data, Finding, Kind, Measure};
 use crate::analyses::runtime::Platform;
 use crate::model::ids::Pid;
@@ -159,7 +159,7 @@ fn finding(
         runtime,
         measure: Measure::new(&case.affected, &case.all),
         saving: baseline.saving(&case.affected, local_latency),
-        details: Details::Placement(Placement {
+        details: Details::Placement(PlacementFacts {
             home: case.home,
             is_on_one_node: case.is_on_one_node,
             readers: case.readers,

@@ -5,7 +5,7 @@ use std::io::Cursor;
 use memlat_fixtures::{Format, Machine, PerfData, Sample, bits, source};
 
 use crate::analyses::findings::{
-    Conclusion, Details, Findings, Kind, Placement, PlacementVerdict, Readership, RemoteCause,
+    Conclusion, Details, Findings, Kind, PlacementFacts, PlacementVerdict, Readership, RemoteCause,
 };
 use crate::analyses::summary::Summary;
 use crate::model::ids::NodeId;
@@ -75,7 +75,7 @@ impl Program {
     }
 
     /// The kinds and details of the findings about placement.
-    fn placements(&self) -> Vec<(Kind, Placement)> {
+    fn placements(&self) -> Vec<(Kind, PlacementFacts)> {
         let of_placement = |finding: crate::analyses::findings::Finding| match finding.details {
             Details::Placement(placement) => Some((finding.kind, placement)),
             _ => None,
@@ -84,7 +84,7 @@ impl Program {
     }
 
     #[track_caller]
-    fn only_placement(&self) -> (Kind, Placement) {
+    fn only_placement(&self) -> (Kind, PlacementFacts) {
         let [placement] = self.placements().try_into().unwrap();
         placement
     }

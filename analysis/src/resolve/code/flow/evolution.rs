@@ -4,19 +4,19 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::sum::{Sum, SymbolId};
-use super::symbolic::{Origin, Symbolic};
+use super::symbolic::{Symbolic, ValueOrigin};
 use crate::resolve::code::function::{Function, Loop};
 
 /// What a turn of the loop adds to a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum Increment {
     By(i64),
     /// The same in every turn, but known only when the program runs.
     ByVariable,
     Irregular,
 }
 
-impl Change {
+impl Increment {
     pub const NONE: Self = Self::By(0);
 
     fn plus(self, factor: i64, other: Self) -> Self {
@@ -31,7 +31,7 @@ impl Change {
 /// The changes in one loop.
 pub struct Evolution {
     /// For the symbols that get their value inside the loop. The others do not change.
-    changes: HashMap<SymbolId, Change>,
+    changes: HashMap<SymbolId, Increment>,
 }
 
 impl Evolution {
@@ -39,29 +39,34 @@ impl Evolution {
         let own = body.blocks.iter().flat_map(|&block| symbolic.defined[block].clone()).sorted_unstable().collect_vec();
         let stores = function.steps_of(body).filter(|&step| function.steps[step].stores.is_some());
         let stored: HashSet<&Sum> = stores.filter_map(|step| symbolic.addresses[step].as_ref()).collect();
-        let mut evolution = Self { changes: own.iter().map(|&symbol| (symbol, Change::Irregular)).collect() };
+        let mut evolution = Self { changes: own.iter().map(|&symbol| (symbol, Increment::Irregular)).collect() };
         // A symbol comes after its inputs, but a carried one before its next value. So the first pass finds what is
         // invariant, the second the counters, and the third a register that holds a counter's earlier value.
         for _ in 0..3 {
             for &id in &own {
                 let symbol = &symbolic.symbols[id];
                 let is_invariant = match &symbol.origin {
-                    Origin::Loaded(step) => symbolic.addresses[*step]
+                    ValueOrigin::Loaded(step) => symbolic.addresses[*step]
                         .as_ref()
-                        .is_some_and(|address| evolution.of(address) == Change::NONE && !stored.contains(address)),
-                    Origin::Computed(inputs) => inputs.iter().all(|&input| evolution.of_symbol(input) == Change::NONE),
-                    Origin::Outside | Origin::Merged { .. } | Origin::Product(..) | Origin::Carried { .. } => false,
+                        .is_some_and(|address| evolution.of(address) == Increment::NONE && !stored.contains(address)),
+                    ValueOrigin::Computed(inputs) => {
+                        inputs.iter().all(|&input| evolution.of_symbol(input) == Increment::NONE)
+                    }
+                    ValueOrigin::Outside
+                    | ValueOrigin::Merged { .. }
+                    | ValueOrigin::Product(..)
+                    | ValueOrigin::Carried { .. } => false,
                 };
                 let change = match &symbol.origin {
-                    _ if is_invariant => Change::NONE,
-                    Origin::Product(left, right) => match (evolution.of(left), evolution.of(right)) {
-                        (Change::NONE, Change::NONE) => Change::NONE,
-                        (Change::Irregular, _) | (_, Change::Irregular) => Change::Irregular,
-                        (Change::NONE, _) | (_, Change::NONE) => Change::ByVariable,
-                        _ => Change::Irregular,
+                    _ if is_invariant => Increment::NONE,
+                    ValueOrigin::Product(left, right) => match (evolution.of(left), evolution.of(right)) {
+                        (Increment::NONE, Increment::NONE) => Increment::NONE,
+                        (Increment::Irregular, _) | (_, Increment::Irregular) => Increment::Irregular,
+                        (Increment::NONE, _) | (_, Increment::NONE) => Increment::ByVariable,
+                        _ => Increment::Irregular,
                     },
-                    Origin::Carried { next, .. } if symbol.block == body.header => evolution.carried(id, next),
-                    _ => Change::Irregular,
+                    ValueOrigin::Carried { next, .. } if symbol.block == body.header => evolution.carried(id, next),
+                    _ => Increment::Irregular,
                 };
                 evolution.changes.insert(id, change);
             }
@@ -69,24 +74,24 @@ impl Evolution {
         evolution
     }
 
-    fn carried(&self, symbol: SymbolId, next: &[Sum]) -> Change {
-        let [next] = next else { return Change::Irregular };
+    fn carried(&self, symbol: SymbolId, next: &[Sum]) -> Increment {
+        let [next] = next else { return Increment::Irregular };
         if !next.symbols().contains(&symbol) {
             return self.of(next);
         }
         let added = next.plus(-1, &Sum::of(symbol));
         match added.as_constant() {
-            Some(constant) => Change::By(constant),
-            None if !added.symbols().contains(&symbol) && self.of(&added) == Change::NONE => Change::ByVariable,
-            None => Change::Irregular,
+            Some(constant) => Increment::By(constant),
+            None if !added.symbols().contains(&symbol) && self.of(&added) == Increment::NONE => Increment::ByVariable,
+            None => Increment::Irregular,
         }
     }
 
-    pub fn of_symbol(&self, symbol: SymbolId) -> Change {
-        self.changes.get(&symbol).copied().unwrap_or(Change::NONE)
+    pub fn of_symbol(&self, symbol: SymbolId) -> Increment {
+        self.changes.get(&symbol).copied().unwrap_or(Increment::NONE)
     }
 
-    pub fn of(&self, sum: &Sum) -> Change {
-        sum.terms.iter().fold(Change::NONE, |change, &(symbol, factor)| change.plus(factor, self.of_symbol(symbol)))
+    pub fn of(&self, sum: &Sum) -> Increment {
+        sum.terms.iter().fold(Increment::NONE, |change, &(symbol, factor)| change.plus(factor, self.of_symbol(symbol)))
     }
 }

@@ -6,11 +6,11 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::evolution::{Change, Evolution};
+use super::evolution::{Evolution, Increment};
 use super::lanes::{self, Picked};
 use super::layout::{self, Touched};
 use super::sum::{Sum, SymbolId, Terms};
-use super::symbolic::{Origin, Symbolic};
+use super::symbolic::{Symbolic, ValueOrigin};
 use crate::model::ids::{LINE_BYTES, PAGE_BYTES};
 use crate::model::instruction::{Advance, InstructionInfo, Motion, OperandFlow, Runs};
 use crate::resolve::code::function::Function;
@@ -66,8 +66,8 @@ impl Flow {
 
     /// The loop in which a step's address advances linearly, and whether a register holds its step.
     pub(in crate::resolve::code) fn linear_loop(&self, step: usize) -> Option<(usize, bool)> {
-        let (index, change) = self.moving_loop(step).filter(|&(_, change)| change != Change::Irregular)?;
-        Some((index, change == Change::ByVariable))
+        let (index, change) = self.moving_loop(step).filter(|&(_, change)| change != Increment::Irregular)?;
+        Some((index, change == Increment::ByVariable))
     }
 
     fn evolution(&self, index: usize) -> &Evolution {
@@ -76,10 +76,10 @@ impl Flow {
     }
 
     /// The innermost loop in which a step's address changes, and how it does.
-    fn moving_loop(&self, step: usize) -> Option<(usize, Change)> {
+    fn moving_loop(&self, step: usize) -> Option<(usize, Increment)> {
         let address = self.symbolic.addresses[step].as_ref()?;
         let outwards = std::iter::successors(self.function.loop_of(step), |&index| self.function.loops[index].parent);
-        outwards.map(|index| (index, self.evolution(index).of(address))).find(|&(_, change)| change != Change::NONE)
+        outwards.map(|index| (index, self.evolution(index).of(address))).find(|&(_, change)| change != Increment::NONE)
     }
 
     fn is_written_back(&self, step: usize) -> bool {
@@ -114,7 +114,7 @@ impl Flow {
                 used_bytes = Some(bytes);
                 Motion::Linear { advance: Some(advance), runs: Runs::Counted }
             }
-            Some((index, Change::By(turn_bytes))) => {
+            Some((index, Increment::By(turn_bytes))) => {
                 let (mut advance, mut used) = layout::advance(turn_bytes, &touched, plain.value_bytes);
                 if let Some(Picked { elements, used_bytes }) =
                     self.picked(step, &stream).filter(|_| used == advance.stride)
@@ -127,9 +127,9 @@ impl Flow {
                 used_bytes = Some(used);
                 Motion::Linear { advance: Some(advance), runs: self.runs(address, index) }
             }
-            Some((index, Change::ByVariable)) => Motion::Linear { advance: None, runs: self.runs(address, index) },
+            Some((index, Increment::ByVariable)) => Motion::Linear { advance: None, runs: self.runs(address, index) },
             // An address that no loop moves may still be another in each call.
-            Some((_, Change::Irregular)) | None => Motion::Irregular,
+            Some((_, Increment::Irregular)) | None => Motion::Irregular,
         };
         let feeders = self.feeders(address).into_iter().map(|load| position(self.first_of_stream(load)));
         Some(OperandFlow {
@@ -182,14 +182,14 @@ impl Flow {
         let Some(address) = &self.symbolic.addresses[step] else { return Vec::new() };
         let moving = self.moving_loop(step);
         let width = match moving {
-            Some((_, Change::By(turn_bytes))) => turn_bytes.unsigned_abs().max(LINE_BYTES),
+            Some((_, Increment::By(turn_bytes))) => turn_bytes.unsigned_abs().max(LINE_BYTES),
             _ => PAGE_BYTES,
         };
         let is_beside = |other: usize| match moving {
-            Some((index, Change::By(_) | Change::ByVariable)) => {
+            Some((index, Increment::By(_) | Increment::ByVariable)) => {
                 self.function.loops[index].contains(self.function.block_of(other))
             }
-            Some((_, Change::Irregular)) | None => true,
+            Some((_, Increment::Irregular)) | None => true,
         };
         let mut stream: Vec<(i64, usize)> = Vec::new();
         for &(constant, other) in self.neighbours[&address.terms].iter().filter(|&&(_, other)| is_beside(other)) {
@@ -223,7 +223,7 @@ impl Flow {
         arguments.any(|(_, terms)| holds_address(terms))
             || others.any(|other| other.terms != address.terms && holds_address(&other.terms))
             || inner_symbols.any(|symbol| match &symbol.origin {
-                Origin::Carried { initial, .. } => initial.iter().any(|value| holds_address(&value.terms)),
+                ValueOrigin::Carried { initial, .. } => initial.iter().any(|value| holds_address(&value.terms)),
                 _ => false,
             })
     }
@@ -233,20 +233,20 @@ impl Flow {
         let mut start = address.clone();
         for &(id, factor) in &address.terms {
             let symbol = &self.symbolic.symbols[id];
-            if let Origin::Carried { initial, .. } = &symbol.origin
+            if let ValueOrigin::Carried { initial, .. } = &symbol.origin
                 && let ([initial], true) = (&initial[..], symbol.block == body.header)
             {
                 start = start.plus(factor.wrapping_neg(), &Sum::of(id)).plus(factor, initial);
             }
         }
-        if body.parent.is_some_and(|parent| self.evolution(parent).of(&start) != Change::Irregular) {
+        if body.parent.is_some_and(|parent| self.evolution(parent).of(&start) != Increment::Irregular) {
             return Runs::Nested;
         }
-        let is_regular = |&input: &SymbolId| self.evolution(index).of_symbol(input) != Change::Irregular;
+        let is_regular = |&input: &SymbolId| self.evolution(index).of_symbol(input) != Increment::Irregular;
         let leaves = |&&block: &&usize| self.function.blocks[block].successors.iter().any(|&to| !body.contains(to));
         let tests = body.blocks.iter().filter(leaves).flat_map(|&block| self.symbolic.flags[block].symbols());
         let is_count = |flags: SymbolId| match &self.symbolic.symbols[flags].origin {
-            Origin::Computed(inputs) => inputs.iter().all(is_regular),
+            ValueOrigin::Computed(inputs) => inputs.iter().all(is_regular),
             _ => false,
         };
         // A limit on a search, as `memcmp` has, says little about where it ends.
@@ -263,17 +263,17 @@ impl Flow {
                 continue;
             }
             match &self.symbolic.symbols[id].origin {
-                Origin::Outside => {}
-                Origin::Loaded(step) => {
+                ValueOrigin::Outside => {}
+                ValueOrigin::Loaded(step) => {
                     loads.push(*step);
                     pending.extend(self.symbolic.addresses[*step].iter().flat_map(Sum::symbols));
                 }
-                Origin::Product(left, right) => pending.extend(left.symbols().chain(right.symbols())),
-                Origin::Computed(inputs) => pending.extend(inputs),
-                Origin::Merged { values, deciders } => {
+                ValueOrigin::Product(left, right) => pending.extend(left.symbols().chain(right.symbols())),
+                ValueOrigin::Computed(inputs) => pending.extend(inputs),
+                ValueOrigin::Merged { values, deciders } => {
                     pending.extend(values.iter().flat_map(Sum::symbols).chain(deciders.iter().copied()));
                 }
-                Origin::Carried { initial, next, deciders } => {
+                ValueOrigin::Carried { initial, next, deciders } => {
                     pending.extend(next.iter().chain(initial).flat_map(Sum::symbols).chain(deciders.iter().copied()));
                 }
             }
@@ -283,7 +283,7 @@ impl Flow {
 
     fn is_given_pointer(&self, address: &Sum) -> bool {
         let is_counter = |id: SymbolId| match &self.symbolic.symbols[id].origin {
-            Origin::Carried { initial, next, .. } => {
+            ValueOrigin::Carried { initial, next, .. } => {
                 initial.iter().all(|value| value.terms.is_empty())
                     && next.iter().all(|next| next.terms == Sum::of(id).terms)
             }
@@ -297,10 +297,12 @@ impl Flow {
             }
             let Ok(&(id, 1)) = sum.terms.iter().filter(|term| !is_counter(term.0)).exactly_one() else { return false };
             match &self.symbolic.symbols[id].origin {
-                Origin::Outside => is_given = true,
-                Origin::Merged { values, .. } | Origin::Carried { initial: values, .. } => pending.extend(values),
-                Origin::Loaded(_) => {}
-                Origin::Product(..) | Origin::Computed(_) => return false,
+                ValueOrigin::Outside => is_given = true,
+                ValueOrigin::Merged { values, .. } | ValueOrigin::Carried { initial: values, .. } => {
+                    pending.extend(values)
+                }
+                ValueOrigin::Loaded(_) => {}
+                ValueOrigin::Product(..) | ValueOrigin::Computed(_) => return false,
             }
         }
         is_given

@@ -2,7 +2,7 @@
 //!
 //! The state is a list of cells: the registers, the flags, and the variables in the frame or at fixed addresses. Blocks
 //! run in reverse postorder, so each starts from what its predecessors left. At the head of a loop, each cell that the
-//! loop writes gets a [`Origin::Carried`] symbol, and once all blocks have run, that learns its value in the next turn.
+//! loop writes gets a [`ValueOrigin::Carried`] symbol, and once all blocks have run, that learns its value in the next turn.
 //! Arithmetic in 32 bits is taken not to overflow.
 
 use std::ops::Range;
@@ -31,13 +31,13 @@ const CALLER_SAVED: [Register; 9] = {
 const ARGUMENTS: [Register; 4] = [Register::RDI, Register::RSI, Register::RDX, Register::RCX];
 
 /// A value that is no sum of other values.
-pub struct Symbol {
+pub struct Atom {
     /// Where it gets its value.
     pub block: usize,
-    pub origin: Origin,
+    pub origin: ValueOrigin,
 }
 
-pub enum Origin {
+pub enum ValueOrigin {
     /// It was there when the code was entered, or a call left it.
     Outside,
     /// This step loaded it.
@@ -59,7 +59,7 @@ pub enum Origin {
 }
 
 pub struct Symbolic {
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<Atom>,
     /// By block: the symbols that get their value there.
     pub defined: Vec<Range<SymbolId>>,
     /// By step: the address of its operand. A variable has none.
@@ -82,7 +82,7 @@ struct Effects {
 /// Each cell's value, as an index into the list of distinct sums.
 type State = Vec<u32>;
 
-struct Run<'a> {
+struct SymbolicRun<'a> {
     function: &'a Function,
     effects: Vec<Effects>,
     cells: usize,
@@ -153,10 +153,17 @@ impl Symbolic {
             flags: vec![Sum::default(); blocks],
             arguments: Vec::new(),
         };
-        let mut run =
-            Run { function, effects, cells, sums: IndexSet::default(), exits: vec![None; blocks], block: 0, result };
+        let mut run = SymbolicRun {
+            function,
+            effects,
+            cells,
+            sums: IndexSet::default(),
+            exits: vec![None; blocks],
+            block: 0,
+            result,
+        };
         // Code that is entered from nowhere known shares one set of unknown values.
-        let outside: State = (0..cells).map(|_| run.define(Origin::Outside)).collect();
+        let outside: State = (0..cells).map(|_| run.define(ValueOrigin::Outside)).collect();
         let mut carried = Vec::new();
         for &block in &function.order {
             run.block = block;
@@ -171,7 +178,7 @@ impl Symbolic {
         }
         for (symbol, cell, latches) in carried {
             let (values, flags) = run.arriving(&latches, cell);
-            if let Origin::Carried { next, deciders, .. } = &mut run.result.symbols[symbol].origin {
+            if let ValueOrigin::Carried { next, deciders, .. } = &mut run.result.symbols[symbol].origin {
                 (*next, *deciders) = (values, flags);
             }
         }
@@ -179,24 +186,24 @@ impl Symbolic {
     }
 }
 
-impl Run<'_> {
+impl SymbolicRun<'_> {
     fn sum(&self, index: u32) -> &Sum {
         &self.sums[index as usize]
     }
 
     fn keep(&mut self, sum: Sum) -> u32 {
         if sum.terms.len() > MAX_TERMS {
-            return self.define(Origin::Computed(sum.symbols().collect()));
+            return self.define(ValueOrigin::Computed(sum.symbols().collect()));
         }
         self.sums.insert_full(sum).0 as u32
     }
 
-    fn symbol(&mut self, origin: Origin) -> Sum {
-        self.result.symbols.push(Symbol { block: self.block, origin });
+    fn symbol(&mut self, origin: ValueOrigin) -> Sum {
+        self.result.symbols.push(Atom { block: self.block, origin });
         Sum::of(self.result.symbols.len() - 1)
     }
 
-    fn define(&mut self, origin: Origin) -> u32 {
+    fn define(&mut self, origin: ValueOrigin) -> u32 {
         let symbol = self.symbol(origin);
         self.keep(symbol)
     }
@@ -235,10 +242,10 @@ impl Run<'_> {
                 let initial =
                     if earlier.is_empty() { vec![self.sum(*value).clone()] } else { self.arriving(&earlier, cell).0 };
                 carried.push((self.result.symbols.len(), cell, latches.clone()));
-                *value = self.define(Origin::Carried { initial, next: Vec::new(), deciders: Vec::new() });
+                *value = self.define(ValueOrigin::Carried { initial, next: Vec::new(), deciders: Vec::new() });
             } else if earlier.iter().flat_map(|&from| &self.exits[from]).any(|exit| exit[cell] != *value) {
                 let (values, deciders) = self.arriving(&earlier, cell);
-                *value = self.define(Origin::Merged { values, deciders });
+                *value = self.define(ValueOrigin::Merged { values, deciders });
             }
         }
         state
@@ -249,7 +256,7 @@ impl Run<'_> {
         let (base, mut index) = (value(operand.base), value(operand.index));
         if operand.index.is_vector_register() {
             // Its lanes differ, whatever is known of the register as a whole.
-            index = self.symbol(Origin::Computed(index.symbols().collect()));
+            index = self.symbol(ValueOrigin::Computed(index.symbols().collect()));
         }
         let displacement =
             if operand.is_32_bit { i64::from(operand.displacement as i32) } else { operand.displacement as i64 };
@@ -264,7 +271,7 @@ impl Run<'_> {
         self.result.addresses[index] = operand.filter(|_| !is_on_stack).map(|operand| self.address(&operand, state));
         let loaded = step.loads.map(|_| match variable {
             Some(cell) => self.sum(state[cell]).clone(),
-            None => self.symbol(if is_on_stack { Origin::Outside } else { Origin::Loaded(index) }),
+            None => self.symbol(if is_on_stack { ValueOrigin::Outside } else { ValueOrigin::Loaded(index) }),
         });
 
         if is_call(step) {
@@ -272,7 +279,7 @@ impl Run<'_> {
                 self.result.arguments.push((index, self.sum(state[cell]).terms.clone()));
             }
             for &cell in &written {
-                state[cell] = self.define(Origin::Outside);
+                state[cell] = self.define(ValueOrigin::Outside);
             }
         } else if !written.is_empty() {
             let exact = self.exact_result(step, loaded.as_ref(), state).map(|sum| self.keep(sum));
@@ -284,7 +291,7 @@ impl Run<'_> {
                 let value = exact.filter(|_| target == Some(cell)).unwrap_or_else(|| {
                     *other.get_or_insert_with(|| {
                         let inputs = read.iter().map(|&cell| self.sum(state[cell])).chain(&loaded);
-                        self.define(Origin::Computed(inputs.flat_map(Sum::symbols).collect()))
+                        self.define(ValueOrigin::Computed(inputs.flat_map(Sum::symbols).collect()))
                     })
                 });
                 results.push((cell, value));
@@ -335,7 +342,7 @@ impl Run<'_> {
                 Some(match (left.as_constant(), right.as_constant()) {
                     (Some(factor), _) => right.times(factor),
                     (_, Some(factor)) => left.times(factor),
-                    (None, None) => self.symbol(Origin::Product(left, right)),
+                    (None, None) => self.symbol(ValueOrigin::Product(left, right)),
                 })
             }
             _ => None,

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::Flow;
 use crate::model::instruction::{Advance, Motion, OperandFlow, Runs};
 use crate::resolve::code::tests::{START, assemble, function};
-use crate::resolve::code::{Code, Function};
+use crate::resolve::code::{CodeBytes, Function};
 
 /// Positions in the result are offsets into the code.
 fn flow(code: &str) -> OperandFlow {
@@ -168,7 +168,7 @@ proptest! {
     #[test]
     fn every_instruction_of_any_bytes_is_described(mut bytes in prop::collection::vec(any::<u8>(), 0..120)) {
         bytes.extend([0x75, (-2 - bytes.len() as i8) as u8]);
-        let flow = Flow::new(Function::decode(Code { start: START, bytes: &bytes }));
+        let flow = Flow::new(Function::decode(CodeBytes { start: START, bytes: &bytes }));
         for address in flow.function().steps.iter().map(|step| step.instruction.ip()) {
             prop_assert!(flow.describe(address, address).is_some());
         }

@@ -29,13 +29,13 @@ enum Descent {
 }
 
 #[derive(Clone, Default)]
-struct Path {
+struct LoopPath {
     steps: Vec<Step>,
     registers: [Option<Descent>; 16],
     variables: Vec<(Operand, Descent)>,
 }
 
-impl Path {
+impl LoopPath {
     fn descent_of_address(&self, place: &Operand) -> Option<Descent> {
         place.registers().slots().filter_map(|slot| self.registers[slot]).max()
     }
@@ -70,7 +70,7 @@ impl Path {
 impl Feedback {
     pub fn find(load: &Step, listing: &Listing, factory: &mut InstructionInfoFactory) -> Option<Self> {
         let place = load.loads?;
-        let mut start = Path::default();
+        let mut start = LoopPath::default();
         load.written.slots().for_each(|slot| start.registers[slot] = Some(Descent::Direct));
         let mut paths = VecDeque::from([(load.instruction.next_ip(), start)]);
         for _ in 0..BUDGET {

@@ -12,5 +12,5 @@ mod tests;
 mod turn;
 
 pub use registers::Registers;
-pub use site::{Attribution, Process, SampleSite};
+pub use site::{Attribution, ProcessView, SampleSite};
 pub use turn::{LOOP_REACH, Turn};

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use crate::model::sample::{Access, Op, Run};
+use crate::model::sample::{Access, LoopRemainder, Op};
 use iced_x86::{Instruction, InstructionInfoFactory, Register};
 use itertools::Itertools;
 
 use super::feedback::Feedback;
 use super::registers::{Memory, Registers};
-use crate::resolve::code::listing::{Code, Listing};
+use crate::resolve::code::listing::{CodeBytes, Listing};
 use crate::resolve::code::step::{Operand, Step, is_taken, jump_target, repeats, slot};
 
 /// How many earlier instructions may help to recompute an address.
@@ -31,7 +31,7 @@ pub struct Attribution {
 }
 
 /// What is known of the sampled process beside its registers.
-pub trait Process {
+pub trait ProcessView {
     /// The range of the mapping that holds an address.
     fn mapping(&self, address: u64) -> Option<Range<u64>>;
     /// A number in the sample's copy of the stack.
@@ -43,7 +43,7 @@ pub trait Process {
 }
 
 /// An instruction that touches memory or spins.
-struct Candidate {
+struct Suspect {
     step: Step,
     access: Access,
     /// The instructions that must have run before it, the latest first. Only for one that overwrites its address.
@@ -55,25 +55,25 @@ struct Candidate {
 struct Way {
     /// The last instruction on it.
     from: Instruction,
-    candidate: Option<Box<Candidate>>,
+    candidate: Option<Box<Suspect>>,
 }
 
 /// A sampled instruction address, decoded once for all the samples that land on it.
 pub struct SampleSite {
     position: u64,
     /// A `rep` instruction at the sampled address itself.
-    repeating: Option<Box<Candidate>>,
+    repeating: Option<Box<Suspect>>,
     /// The way from the instruction above comes first.
     ways: Vec<Way>,
 }
 
 impl SampleSite {
     /// With `fuses`, a sample cannot fall between a comparison and its jump.
-    pub fn decode(code: Code, position: u64, fuses: bool) -> Self {
+    pub fn decode(code: CodeBytes, position: u64, fuses: bool) -> Self {
         let listing = Listing::around(code, position);
         let factory = &mut InstructionInfoFactory::new();
         let repeating = listing.at(position).filter(repeats).map(|found| Step::new(found, factory));
-        let repeating = repeating.and_then(|step| Candidate::new(step, &listing, factory));
+        let repeating = repeating.and_then(|step| Suspect::new(step, &listing, factory));
         let mut ways = Vec::new();
         for from in listing.above(position).into_iter().chain(listing.jumps_to(position)) {
             let step = if fuses && from.is_jcc_short_or_near() {
@@ -81,7 +81,7 @@ impl SampleSite {
             } else {
                 Some(Step::new(from, factory))
             };
-            ways.push(Way { from, candidate: step.and_then(|step| Candidate::new(step, &listing, factory)) });
+            ways.push(Way { from, candidate: step.and_then(|step| Suspect::new(step, &listing, factory)) });
         }
         if ways.iter().all(|way| way.candidate.is_none()) {
             ways = Vec::new();
@@ -96,11 +96,11 @@ impl SampleSite {
     }
 
     /// Attributes one sample, given its registers.
-    pub fn read(&self, values: &Registers, process: &dyn Process) -> Attribution {
+    pub fn read(&self, values: &Registers, process: &dyn ProcessView) -> Attribution {
         if let Some(candidate) = self.repeating.as_ref().filter(|_| values.get(Register::RCX) != Some(0)) {
             let address = candidate.step.operand().and_then(|place| values.address(&place));
             let element_bytes = candidate.step.instruction.memory_size().size() as u64;
-            let run = values.get(Register::RCX).map(|count| Run::of(count.saturating_mul(element_bytes)));
+            let run = values.get(Register::RCX).map(|count| LoopRemainder::of(count.saturating_mul(element_bytes)));
             return Attribution {
                 access: candidate.access.with_run(run),
                 address: address.filter(|address| USER_ADDRESSES.contains(address)),
@@ -132,7 +132,7 @@ impl Attribution {
         Self { address: None, access: self.access.with_inferred(false).with_base_only(false), ..self }
     }
 
-    fn doubted(self, process: &dyn Process) -> Self {
+    fn doubted(self, process: &dyn ProcessView) -> Self {
         match self.address.and_then(|address| process.mapping(address)) {
             Some(_) => Self { access: self.access.with_inferred(true), ..self },
             None => self.without_address(),
@@ -140,7 +140,7 @@ impl Attribution {
     }
 }
 
-impl Candidate {
+impl Suspect {
     fn new(step: Step, listing: &Listing, factory: &mut InstructionInfoFactory) -> Option<Box<Self>> {
         let access = Some(step.access()).filter(|access| access.op() != Some(Op::Other))?;
         let mut candidate = Self { step, access, history: Vec::new(), feedback: None };
@@ -157,7 +157,7 @@ impl Candidate {
     }
 
     /// `after` are the registers once it has run.
-    fn read(&self, after: &Registers, process: &dyn Process) -> Attribution {
+    fn read(&self, after: &Registers, process: &dyn ProcessView) -> Attribution {
         let Some(place) = self.step.operand() else { return self.unaddressed() };
         let found = |address: u64, access: Access| match USER_ADDRESSES.contains(&address) {
             true => Attribution { address: Some(address), access, ..self.unaddressed() },
@@ -188,7 +188,7 @@ impl Candidate {
 
     /// Recomputes the address with what memory holds now, such as a table's pointer in a field. That may have changed,
     /// so the load must also give the value that it gave.
-    fn replayed(&self, before: &Registers, after: &Registers, process: &dyn Process) -> Option<u64> {
+    fn replayed(&self, before: &Registers, after: &Registers, process: &dyn ProcessView) -> Option<u64> {
         let stack_pointer = after.get(Register::RSP)?;
         let peek = |place: &Operand, address: u64| {
             let is_in_frame =

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::model::sample::{Access, Op, Run};
+use crate::model::sample::{Access, LoopRemainder, Op};
 use iced_x86::Register::{self, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use proptest::prelude::*;
 
 use super::registers::Registers;
-use super::site::{Attribution, Process, SampleSite};
+use super::site::{Attribution, ProcessView, SampleSite};
 use super::turn::Turn;
-use crate::resolve::code::listing::Code;
+use crate::resolve::code::listing::CodeBytes;
 use crate::resolve::code::tests::{START, assemble};
 
 const CODE_START: u64 = 0x5555_0000_0000;
@@ -41,7 +41,7 @@ struct Sample {
     memory: Vec<(u64, u64)>,
 }
 
-impl Process for Sample {
+impl ProcessView for Sample {
     fn mapping(&self, address: u64) -> Option<Range<u64>> {
         Some(ARRAY..ARRAY + ARRAY_BYTES).filter(|array| array.contains(&address))
     }
@@ -79,13 +79,13 @@ impl Sample {
     }
 
     /// The stride and the rest of the run.
-    fn progress(&self, registers: &[(Register, u64)]) -> (Option<u32>, Option<Run>) {
+    fn progress(&self, registers: &[(Register, u64)]) -> (Option<u32>, Option<LoopRemainder>) {
         let mut general = [Some(JUNK); 16];
         for &(register, value) in registers {
             general[register.number()] = Some(value);
         }
         let Attribution { position, access, .. } = self.read(registers);
-        let turn = Turn::find(Code { start: START, bytes: &self.bytes }, position).unwrap();
+        let turn = Turn::find(CodeBytes { start: START, bytes: &self.bytes }, position).unwrap();
         let access = turn.complete(access, &Registers { general, ..Registers::default() }, self);
         (access.stride(), access.run())
     }
@@ -94,7 +94,7 @@ impl Sample {
         let mut general = [Some(JUNK); 16];
         registers.iter().for_each(|&(register, value)| general[register.number()] = Some(value));
         let site =
-            SampleSite::decode(Code { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
+            SampleSite::decode(CodeBytes { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
         let thread_pointer = site.is_thread_local().then_some(THREAD_POINTER);
         site.read(&Registers { general, flags: self.flags, code_start: CODE_START, thread_pointer }, self)
     }
@@ -384,9 +384,9 @@ fn registers_give_the_stride_of_an_unrolled_loop_and_how_soon_it_ends() {
         7cea        jl 1b
         c3          ret");
     let with = |stride, count| column.progress(&[(RDI, ARRAY), (RSI, stride), (RCX, 0), (RDX, count)]);
-    assert_eq!(with(32768, 4096), (Some(32768), Some(Run::Long)));
-    assert_eq!(with(8, 4096), (Some(8), Some(Run::Long)));
-    assert_eq!(with(8, 10), (Some(8), Some(Run::Short)));
+    assert_eq!(with(32768, 4096), (Some(32768), Some(LoopRemainder::Long)));
+    assert_eq!(with(8, 4096), (Some(8), Some(LoopRemainder::Long)));
+    assert_eq!(with(8, 10), (Some(8), Some(LoopRemainder::Short)));
 }
 
 proptest! {

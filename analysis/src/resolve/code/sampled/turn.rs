@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use iced_x86::Mnemonic;
 
 use super::registers::{Memory, Registers};
-use super::site::Process;
-use crate::model::sample::{Access, Run};
+use super::site::ProcessView;
+use crate::model::sample::{Access, LoopRemainder};
 use crate::resolve::code::flow::Flow;
 use crate::resolve::code::flow::layout::{self, Touched};
 use crate::resolve::code::function::{Function, Loop};
-use crate::resolve::code::listing::Code;
+use crate::resolve::code::listing::CodeBytes;
 use crate::resolve::code::step::{Operand, Step};
 
 /// How many bytes are decoded on each side of the sampled instruction.
@@ -35,7 +35,7 @@ struct Trace {
 
 impl Turn {
     /// Finds it for the instruction at `position`.
-    pub fn find(code: Code, position: u64) -> Option<Self> {
+    pub fn find(code: CodeBytes, position: u64) -> Option<Self> {
         let flow = Flow::new(Function::around(code, position, LOOP_REACH));
         let function = flow.function();
         let own = function.index_of(position)?;
@@ -63,7 +63,7 @@ impl Turn {
     }
 
     /// Adds the stride and the rest of the run to an access, given the registers just after the instruction.
-    pub fn complete(&self, access: Access, after: &Registers, process: &dyn Process) -> Access {
+    pub fn complete(&self, access: Access, after: &Registers, process: &dyn ProcessView) -> Access {
         let on_stack = |operand: &Operand, address| process.on_stack(address, operand.bytes);
         let memory = &mut Memory::seen_through(&on_stack);
         let mut registers = *after;
@@ -76,7 +76,8 @@ impl Turn {
             u64::try_from((*first)?.checked_div((*first)?.wrapping_sub((*second)?))?).ok()
         };
         let turns = first.distances.iter().zip(&second.distances).filter_map(turns_left).min();
-        let access = access.with_run(turns.map(|turns| Run::of(turns.saturating_mul(turn_bytes.unsigned_abs()))));
+        let access =
+            access.with_run(turns.map(|turns| LoopRemainder::of(turns.saturating_mul(turn_bytes.unsigned_abs()))));
         if !self.has_variable_step {
             return access;
         }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::claims::{Extent, Fit};
-use super::path::Level;
+use super::claims::{Fit, Surroundings};
+use super::path::PathLevel;
 use super::width::Width;
 
 /// How well a claim applies at a position, the best first.
@@ -20,20 +20,20 @@ pub enum Standing {
 }
 
 /// A claim that an address fits.
-pub struct Candidate {
+pub struct FittingClaim {
     pub fit: Fit,
     pub standing: Standing,
-    pub extent: Extent,
+    pub extent: Surroundings,
 }
 
 /// The best candidate, unless an equally good one contradicts it. `width` is that of the access, if there is one.
-pub fn best_of(mut candidates: Vec<Candidate>, width: Option<Width>) -> Option<Candidate> {
+pub fn best_of(mut candidates: Vec<FittingClaim>, width: Option<Width>) -> Option<FittingClaim> {
     let is_wide = width.is_none_or(|width| width.bytes > 1);
     candidates.sort_by_key(|it| (it.rank(is_wide), Reverse(it.breadth())));
     let best = candidates.first()?;
     // A pointer to one of a record's arrays seems to reach all its other fields too, so a scalar is no rival to a record.
     let is_rival =
-        |other: &Candidate| other.rank(is_wide) == best.rank(is_wide) && other.is_record() == best.is_record();
+        |other: &FittingClaim| other.rank(is_wide) == best.rank(is_wide) && other.is_record() == best.is_record();
     if candidates.iter().any(|other| is_rival(other) && !best.includes(other)) {
         return None;
     }
@@ -43,8 +43,8 @@ pub fn best_of(mut candidates: Vec<Candidate>, width: Option<Width>) -> Option<C
     Some(candidates.swap_remove(if is_agreed { widest } else { 0 }))
 }
 
-impl Candidate {
-    fn element(&self) -> &Level {
+impl FittingClaim {
+    fn element(&self) -> &PathLevel {
         self.fit.paths[0].element()
     }
 
@@ -61,7 +61,7 @@ impl Candidate {
     /// The highest says the most about what lies around the address.
     fn breadth(&self) -> (Option<u64>, usize, bool, bool) {
         let levels = self.fit.paths[0].with_bases().count();
-        (self.element().ty.size, levels, self.extent != Extent::Single, self.fit.is_in_array)
+        (self.element().ty.size, levels, self.extent != Surroundings::Single, self.fit.is_in_array)
     }
 
     fn includes(&self, inner: &Self) -> bool {

@@ -6,16 +6,16 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::dwarf::{Kind, Type};
-use super::path::Path;
-use super::values::{Linear, Symbol};
+use super::dwarf::{Type, TypeKind};
+use super::path::FieldPath;
+use super::values::{Linear, Unknown};
 
 /// More choices between two values than this in one address are not told apart.
 const MAX_CHOICES: usize = 2;
 
 /// What lies around the claimed value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
+pub enum Surroundings {
     /// Nothing is known: it is a variable, or behind a reference.
     Single,
     /// It is behind a pointer, so it may be an element of an array.
@@ -28,7 +28,7 @@ pub enum Extent {
 
 /// How a claim came about, the most reliable first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Evidence {
+pub enum Grounds {
     /// The debug information places a variable.
     Declared,
     /// A typed pointer was loaded or returned.
@@ -41,8 +41,8 @@ pub enum Evidence {
 pub struct Claim {
     pub address: Linear,
     pub ty: Rc<Type>,
-    pub extent: Extent,
-    pub evidence: Evidence,
+    pub extent: Surroundings,
+    pub evidence: Grounds,
     /// The positions at which it was seen to hold.
     pub sites: Vec<Range<usize>>,
 }
@@ -50,7 +50,7 @@ pub struct Claim {
 /// An address under a claim.
 pub struct Fit {
     /// One, or each alternative where the code chooses between fields.
-    pub paths: Vec<Path>,
+    pub paths: Vec<FieldPath>,
     /// It is not in the claimed value nor at the same place in another element, but somewhere beside them.
     pub is_beside: bool,
     /// The address or the claim has an index.
@@ -59,7 +59,7 @@ pub struct Fit {
 
 /// By the first symbol that may be their pointer.
 #[derive(Clone, Default)]
-pub struct Claims(HashMap<Symbol, Vec<Claim>>);
+pub struct Claims(HashMap<Unknown, Vec<Claim>>);
 
 impl Claims {
     pub fn add(&mut self, claim: Claim) {
@@ -94,17 +94,17 @@ impl Claim {
     /// The frame and the binary's data each have one symbol for many variables, so a pointer into them says nothing
     /// about addresses that are further away.
     pub fn reaches(&self, address: &Linear) -> bool {
-        let is_among_variables = self.address.is_in_frame() || self.address.factor_of(Symbol::Image) == 1;
+        let is_among_variables = self.address.is_in_frame() || self.address.factor_of(Unknown::Image) == 1;
         let distance = address.constant.wrapping_sub(self.address.constant);
         let is_near = || self.ty.size.is_none_or(|size| (0..size as i64).contains(&distance));
         let has_index = |sum: &Linear| sum.terms.len() > 1;
-        if !is_among_variables || matches!(self.ty.kind, Kind::Array(_)) {
+        if !is_among_variables || matches!(self.ty.kind, TypeKind::Array(_)) {
             return true;
         }
         match (has_index(&self.address), has_index(address)) {
             (true, false) => false,
             // A variable's own arrays can be indexed from 1, and `fit` checks the bounds.
-            (false, true) => self.extent == Extent::Single || is_near(),
+            (false, true) => self.extent == Surroundings::Single || is_near(),
             _ => is_near(),
         }
     }
@@ -112,9 +112,9 @@ impl Claim {
     pub fn fit(&self, address: &Linear) -> Option<Fit> {
         let distance = address.minus(&self.address);
         let is_right_side = match self.extent {
-            Extent::Above => distance.constant >= 0,
-            Extent::Below => distance.constant < 0,
-            Extent::Single | Extent::Pointer => true,
+            Surroundings::Above => distance.constant >= 0,
+            Surroundings::Below => distance.constant < 0,
+            Surroundings::Single | Surroundings::Pointer => true,
         };
         if !is_right_side {
             return None;
@@ -147,11 +147,11 @@ impl Claim {
         let element = self.ty.element();
         let size = element.size.filter(|&size| size > 0)?;
         let mut strides = distance.terms.iter().map(|(_, factor)| factor.unsigned_abs()).collect_vec();
-        let is_array = matches!(self.ty.kind, Kind::Array(_));
+        let is_array = matches!(self.ty.kind, TypeKind::Array(_));
         let own_indices = self.address.terms.iter().filter(|(_, factor)| *factor != 1).collect_vec();
         let is_element =
             !own_indices.is_empty() && own_indices.iter().all(|(_, factor)| factor.unsigned_abs() % size == 0);
-        let may_repeat = (is_array || is_element || self.extent != Extent::Single) && !element.has_flexible_end();
+        let may_repeat = (is_array || is_element || self.extent != Surroundings::Single) && !element.has_flexible_end();
         if !may_repeat {
             return Some(Fit {
                 paths: paths_in(&self.ty, distance.constant, &strides)?,
@@ -174,13 +174,13 @@ impl Claim {
         let is_in_array = is_array
             || is_element
             || !outer.terms.is_empty()
-            || self.extent != Extent::Pointer
+            || self.extent != Surroundings::Pointer
             || is_scalar && !distance.terms.is_empty();
         let within_stride = match outer.stride() as i64 {
             0 => distance.constant,
             stride => distance.constant.rem_euclid(stride),
         };
-        let is_beside = !is_array && self.extent != Extent::Below && !(0..size as i64).contains(&within_stride);
+        let is_beside = !is_array && self.extent != Surroundings::Below && !(0..size as i64).contains(&within_stride);
         // Indexing from 1 also puts a member array's base before its record.
         let is_before = !strides.is_empty() && !is_in_array && distance.constant < 0;
         if is_before {
@@ -188,7 +188,7 @@ impl Claim {
         }
         // Past a lone record there is more likely the rest of a derived class, or of the record that it is a member of.
         // Only a plain pointer to numbers is taken to have neighbours, as in `vector[2]`.
-        let has_neighbours = matches!(element.kind, Kind::Scalar(_)) && self.address.constant == 0;
+        let has_neighbours = matches!(element.kind, TypeKind::Scalar(_)) && self.address.constant == 0;
         if is_beside && !is_in_array && !has_neighbours {
             return None;
         }
@@ -201,8 +201,8 @@ impl Claim {
 }
 
 /// `items[i - 1]` has its constant one element before the array, and that may be the end of another array.
-fn paths_in(ty: &Rc<Type>, offset: i64, strides: &[u64]) -> Option<Vec<Path>> {
+fn paths_in(ty: &Rc<Type>, offset: i64, strides: &[u64]) -> Option<Vec<FieldPath>> {
     let shifts = std::iter::once(0).chain(strides.iter().min().copied());
-    let paths = shifts.filter_map(|shift| Path::descend(ty, shift.checked_add_signed(offset)?, strides.to_vec()));
+    let paths = shifts.filter_map(|shift| FieldPath::descend(ty, shift.checked_add_signed(offset)?, strides.to_vec()));
     Some(paths.collect_vec()).filter(|paths| !paths.is_empty())
 }

@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::claims::{Claim, Claims, Evidence, Extent};
-use super::dwarf::{Container, DebugInfo, Kind, Operation, Piece, Type, Variable};
-use super::path::Path;
-use super::values::{Linear, Symbol, Values, entry_symbol};
+use super::claims::{Claim, Claims, Grounds, Surroundings};
+use super::dwarf::{Container, DebugInfo, Operation, Piece, Type, TypeKind, Variable};
+use super::path::FieldPath;
+use super::values::{Linear, Unknown, Values, entry_symbol};
 use crate::resolve::code::function::Function;
 
 const POINTER_BYTES: u64 = 8;
 
 /// What the pointer at the end of a path points to. A hash table's has one array on each side.
-pub fn targets(info: &DebugInfo, path: &Path) -> Vec<(Rc<Type>, Extent)> {
+pub fn targets(info: &DebugInfo, path: &FieldPath) -> Vec<(Rc<Type>, Surroundings)> {
     let leaf = path.leaf();
-    let Kind::Pointer { target, is_reference } = leaf.ty.kind else { return Vec::new() };
+    let TypeKind::Pointer { target, is_reference } = leaf.ty.kind else { return Vec::new() };
     let Some(declared) = target.and_then(|target| info.ty(target)).filter(|_| leaf.offset == 0) else {
         return Vec::new();
     };
@@ -22,16 +22,16 @@ pub fn targets(info: &DebugInfo, path: &Path) -> Vec<(Rc<Type>, Extent)> {
         |node: &Rc<Type>| node.record().is_some_and(|node| node.bases.iter().any(|(_, base)| base.is_same(&declared)));
     let held = match path.container() {
         Some(Container::Buffer(element)) => {
-            return Vec::from_iter(info.ty(element).map(|element| (element, Extent::Pointer)));
+            return Vec::from_iter(info.ty(element).map(|element| (element, Surroundings::Pointer)));
         }
         Some(Container::SwissTable(element)) => {
-            let elements = info.ty(element).map(|element| (element, Extent::Below));
-            return [(declared, Extent::Above)].into_iter().chain(elements).collect();
+            let elements = info.ty(element).map(|element| (element, Surroundings::Below));
+            return [(declared, Surroundings::Above)].into_iter().chain(elements).collect();
         }
         Some(Container::Linked(node)) => info.ty(node).filter(is_base_of),
         None => None,
     };
-    vec![(held.unwrap_or(declared), if is_reference { Extent::Single } else { Extent::Pointer })]
+    vec![(held.unwrap_or(declared), if is_reference { Surroundings::Single } else { Surroundings::Pointer })]
 }
 
 pub fn claims(info: &DebugInfo, function: &Function, values: &mut Values) -> Claims {
@@ -55,7 +55,7 @@ pub fn claims(info: &DebugInfo, function: &Function, values: &mut Values) -> Cla
                         address,
                         ty: ty.clone(),
                         extent,
-                        evidence: Evidence::Declared,
+                        evidence: Grounds::Declared,
                         sites: vec![site],
                     });
                 }
@@ -66,23 +66,23 @@ pub fn claims(info: &DebugInfo, function: &Function, values: &mut Values) -> Cla
 }
 
 /// The types that lie at what a piece's operations compute, each with its distance from there.
-fn placed(info: &DebugInfo, variable: &Variable, piece: &Piece) -> Vec<(Rc<Type>, Extent, i64)> {
-    let part = || Path::descend(&variable.ty, piece.offset, Vec::new());
+fn placed(info: &DebugInfo, variable: &Variable, piece: &Piece) -> Vec<(Rc<Type>, Surroundings, i64)> {
+    let part = || FieldPath::descend(&variable.ty, piece.offset, Vec::new());
     match piece.bytes {
         bytes if piece.is_value => {
             let pointer = part().filter(|_| bytes.is_none_or(|bytes| bytes == POINTER_BYTES));
             pointer.iter().flat_map(|path| targets(info, path)).map(|(ty, extent)| (ty, extent, 0)).collect()
         }
-        None => vec![(variable.ty.clone(), Extent::Single, 0)],
+        None => vec![(variable.ty.clone(), Surroundings::Single, 0)],
         // Only this piece is there, so it is claimed as a pointer of its own, which keeps what its container knows.
         Some(POINTER_BYTES) => {
-            Vec::from_iter(part().and_then(|path| Some((path.as_lone_pointer()?, Extent::Single, 0))))
+            Vec::from_iter(part().and_then(|path| Some((path.as_lone_pointer()?, Surroundings::Single, 0))))
         }
         Some(bytes) => {
             let whole = part().and_then(|path| {
                 path.levels.into_iter().find(|level| level.offset == 0 && level.ty.size == Some(bytes))
             });
-            Vec::from_iter(whole.map(|level| (level.ty, Extent::Single, 0)))
+            Vec::from_iter(whole.map(|level| (level.ty, Surroundings::Single, 0)))
         }
     }
 }
@@ -103,13 +103,13 @@ fn positions(function: &Function, values: &Values, code: &Range<u64>) -> Range<u
 fn evaluate(operations: &[Operation], position: usize, values: &mut Values) -> Option<Linear> {
     let mut stack: Vec<Linear> = Vec::with_capacity(2);
     // No instruction has this position, so the number equals none of theirs.
-    let number = || Linear::symbol(Symbol::Number(u32::MAX));
+    let number = || Linear::symbol(Unknown::Number(u32::MAX));
     for &operation in operations {
         let result = match operation {
             Operation::Register(register) => values.register_at(position, register)?.clone(),
             Operation::EntryRegister(register) => Linear::symbol(entry_symbol(register)),
             Operation::Constant(constant) => Linear::constant(constant),
-            Operation::Address(address) => Linear::symbol(Symbol::Image).offset(address as i64),
+            Operation::Address(address) => Linear::symbol(Unknown::Image).offset(address as i64),
             Operation::Add => stack.pop()?.plus(&stack.pop()?),
             Operation::Subtract => stack.pop()?.times(-1).plus(&stack.pop()?),
             Operation::Multiply => match (stack.pop()?, stack.pop()?) {

@@ -7,12 +7,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::candidates::{Candidate, Standing, best_of};
-use super::claims::{Claim, Claims, Evidence, Extent, Fit};
+use super::candidates::{FittingClaim, Standing, best_of};
+use super::claims::{Claim, Claims, Fit, Grounds, Surroundings};
 use super::declared::{self, targets};
 use super::dwarf::{DebugInfo, Type};
-use super::path::{Level, Path};
-use super::values::{Linear, Link, Meeting, Symbol, Value, Values};
+use super::path::{FieldPath, PathLevel};
+use super::values::{Linear, Link, Meeting, Unknown, ValueId, Values};
 use super::width::Width;
 use crate::resolve::code::function::Function;
 
@@ -26,8 +26,8 @@ const LOWEST_ADDRESS: i64 = 1 << 16;
 /// Where a merged value points: into a type, at an offset.
 #[derive(Clone)]
 struct Pointee {
-    level: Level,
-    extent: Extent,
+    level: PathLevel,
+    extent: Surroundings,
     is_partial: bool,
 }
 
@@ -131,10 +131,10 @@ impl<'f, 'a> Inference<'f, 'a> {
         self.claims = declared;
     }
 
-    fn follow_return(&mut self, callee: u64, value: Value, position: usize) {
+    fn follow_return(&mut self, callee: u64, value: ValueId, position: usize) {
         // A larger value comes back in memory.
         let returned = self.info.return_type(callee).filter(|ty| ty.size <= Some(16));
-        if let Some(path) = returned.and_then(|ty| Path::descend(&ty, 0, Vec::new())) {
+        if let Some(path) = returned.and_then(|ty| FieldPath::descend(&ty, 0, Vec::new())) {
             self.claim_targets(targets(self.info, &path), value, position);
         }
     }
@@ -142,9 +142,9 @@ impl<'f, 'a> Inference<'f, 'a> {
     /// A loop's variable also describes the values that it is about to take.
     fn claim_inputs(&mut self, link: &Link) {
         let Link::Merged { meeting, inputs } = link else { return };
-        let merged = Linear::symbol(Symbol::Merged(*meeting));
+        let merged = Linear::symbol(Unknown::Merged(*meeting));
         for claim in
-            self.claims.about(&merged).filter(|claim| claim.evidence == Evidence::Declared).cloned().collect_vec()
+            self.claims.about(&merged).filter(|claim| claim.evidence == Grounds::Declared).cloned().collect_vec()
         {
             for (input, position) in
                 inputs.iter().filter_map(|(input, position)| Some((self.values.get((*input)?), *position)))
@@ -154,7 +154,7 @@ impl<'f, 'a> Inference<'f, 'a> {
                     let address = claim.address.minus(&merged).plus(&input);
                     self.claims.add(Claim {
                         address,
-                        evidence: Evidence::Partial,
+                        evidence: Grounds::Partial,
                         sites: only_at(position),
                         ..claim.clone()
                     });
@@ -163,16 +163,17 @@ impl<'f, 'a> Inference<'f, 'a> {
         }
     }
 
-    fn follow_memory(&mut self, address: Value, value: Value, position: usize) {
+    fn follow_memory(&mut self, address: ValueId, value: ValueId, position: usize) {
         if self.values.get(value).anchors().next().is_none() {
             return;
         }
-        let Some(Candidate { fit, .. }) = self.choose(&self.values.get(address), position, Some(Width::POINTER)) else {
+        let Some(FittingClaim { fit, .. }) = self.choose(&self.values.get(address), position, Some(Width::POINTER))
+        else {
             return;
         };
         let mut each = fit.paths.iter().map(|path| targets(self.info, path));
         let first = each.next().unwrap_or_default();
-        let is_alike = |other: &[(Rc<Type>, Extent)]| {
+        let is_alike = |other: &[(Rc<Type>, Surroundings)]| {
             first.len() == other.len() && first.iter().zip(other).all(|(one, other)| one.0.is_same(&other.0))
         };
         if each.all(|other| is_alike(&other)) {
@@ -180,25 +181,25 @@ impl<'f, 'a> Inference<'f, 'a> {
         }
     }
 
-    fn claim_targets(&mut self, targets: Vec<(Rc<Type>, Extent)>, pointer: Value, position: usize) {
+    fn claim_targets(&mut self, targets: Vec<(Rc<Type>, Surroundings)>, pointer: ValueId, position: usize) {
         for (ty, extent) in targets {
             let (address, sites) = (self.values.get(pointer), only_at(position));
-            self.claims.add(Claim { address, ty, extent, evidence: Evidence::Derived, sites });
+            self.claims.add(Claim { address, ty, extent, evidence: Grounds::Derived, sites });
         }
     }
 
     fn claim_merged(&mut self, meeting: Meeting, pointee: &Pointee, position: usize) {
         self.claims.add(Claim {
-            address: Linear::symbol(Symbol::Merged(meeting)).offset(-(pointee.level.offset as i64)),
+            address: Linear::symbol(Unknown::Merged(meeting)).offset(-(pointee.level.offset as i64)),
             ty: pointee.level.ty.clone(),
             extent: pointee.extent,
-            evidence: if pointee.is_partial { Evidence::Partial } else { Evidence::Derived },
+            evidence: if pointee.is_partial { Grounds::Partial } else { Grounds::Derived },
             sites: only_at(position),
         });
     }
 
     /// The outermost type that all the typed inputs of a merged value point into.
-    fn merge(&self, inputs: &[(Option<Value>, usize)]) -> Merge {
+    fn merge(&self, inputs: &[(Option<ValueId>, usize)]) -> Merge {
         let (mut typed, mut is_partial) = (Vec::new(), false);
         for &(input, position) in inputs {
             let input = input.map(|input| self.values.get(input));
@@ -214,7 +215,7 @@ impl<'f, 'a> Inference<'f, 'a> {
             }
         }
         let paths = || typed.iter().flat_map(|candidate| &candidate.fit.paths);
-        let is_in_all = |level: &Level| {
+        let is_in_all = |level: &PathLevel| {
             paths().all(|path| path.with_bases().any(|other| !other.is_indexed && other.is_same(level)))
         };
         let Some(first) = paths().next() else { return Merge::Untyped };
@@ -223,30 +224,31 @@ impl<'f, 'a> Inference<'f, 'a> {
         let node =
             paths().find(|path| path.outermost().ty.is_node() && path.with_bases().any(|base| base.is_same(&level)));
         let level = node.map_or(level, |node| node.outermost().clone());
-        let may_repeat = |candidate: &Candidate| {
-            let is_element = |path: &Path| {
-                path.element().is_same(&level) && (candidate.extent != Extent::Single || candidate.fit.is_in_array)
+        let may_repeat = |candidate: &FittingClaim| {
+            let is_element = |path: &FieldPath| {
+                path.element().is_same(&level)
+                    && (candidate.extent != Surroundings::Single || candidate.fit.is_in_array)
             };
             candidate.fit.paths.iter().all(|path| is_element(path) || path.has_array_of(&level))
         };
         // A container starts with its one element inside itself, and moves to an array when it grows.
-        let extent = if typed.iter().any(may_repeat) { Extent::Pointer } else { Extent::Single };
+        let extent = if typed.iter().any(may_repeat) { Surroundings::Pointer } else { Surroundings::Single };
         Merge::Typed(Pointee { level, extent, is_partial })
     }
 
     /// Where the access at a position falls. There are several paths where the code chooses between fields.
-    pub fn paths_at(&self, position: usize, width: Width) -> Option<Vec<Path>> {
+    pub fn paths_at(&self, position: usize, width: Width) -> Option<Vec<FieldPath>> {
         let address = self.address_at(position)?;
-        let Candidate { fit, extent, .. } = self.choose(&address, position, Some(width))?;
+        let FittingClaim { fit, extent, .. } = self.choose(&address, position, Some(width))?;
         // A lone reference to a scalar is usually to a field, and naming the scalar would hide that.
         let is_lone_scalar =
-            fit.paths[0].element().ty.record().is_none() && extent == Extent::Single && !fit.is_in_array;
-        let is_variable = address.is_in_frame() || address.factor_of(Symbol::Image) == 1;
+            fit.paths[0].element().ty.record().is_none() && extent == Surroundings::Single && !fit.is_in_array;
+        let is_variable = address.is_in_frame() || address.factor_of(Unknown::Image) == 1;
         (!is_lone_scalar || is_variable).then_some(fit.paths)
     }
 
     /// The best claim about an address, unless an equally good one contradicts it.
-    fn choose(&self, address: &Linear, position: usize, width: Option<Width>) -> Option<Candidate> {
+    fn choose(&self, address: &Linear, position: usize, width: Option<Width>) -> Option<FittingClaim> {
         let in_image = in_image(address);
         let globals = in_image.iter().flat_map(|address| self.globals(address, position)).collect_vec();
         let claims =
@@ -259,16 +261,16 @@ impl<'f, 'a> Inference<'f, 'a> {
                 return None;
             }
             let fit = claim.fit(address)?;
-            let is_plausible = |path: &Path| !path.is_vector() && width.is_none_or(|width| width.suits(path));
+            let is_plausible = |path: &FieldPath| !path.is_vector() && width.is_none_or(|width| width.suits(path));
             let standing = fit.paths.iter().all(is_plausible).then(|| self.standing(claim, &fit, position))??;
-            Some(Candidate { fit, standing, extent: claim.extent })
+            Some(FittingClaim { fit, standing, extent: claim.extent })
         };
         best_of(claims.filter_map(candidate).collect(), width)
     }
 
     /// `None` where the claim says too little. A `void *` that one branch casts to a record is something else in the next.
     fn standing(&self, claim: &Claim, fit: &Fit, position: usize) -> Option<Standing> {
-        if claim.evidence == Evidence::Declared && claim.holds_at(position) {
+        if claim.evidence == Grounds::Declared && claim.holds_at(position) {
             return Some(Standing::Current);
         }
         let flow = &self.values.flow;
@@ -278,7 +280,7 @@ impl<'f, 'a> Inference<'f, 'a> {
             |steps: &Range<usize>| claim.sites.iter().any(|site| site.start < steps.end && steps.start < site.end);
         let is_earlier = is_seen_in(&(own.start..position + 1))
             || flow.dominators_of(block).any(|block| is_seen_in(&flow.steps[block]));
-        if is_earlier && claim.evidence != Evidence::Partial {
+        if is_earlier && claim.evidence != Grounds::Partial {
             return Some(Standing::Earlier);
         }
         let is_library = claim.ty.record().is_some_and(|record| record.is_library);
@@ -287,15 +289,15 @@ impl<'f, 'a> Inference<'f, 'a> {
 
     /// The variables that an address within the binary may be in. `next[i - 1]` has its constant just before `next`.
     fn globals(&self, address: &Linear, position: usize) -> impl Iterator<Item = Claim> {
-        let image = Linear::symbol(Symbol::Image);
+        let image = Linear::symbol(Unknown::Image);
         let places = [0, address.minus(&image).stride()].map(|shift| shift.wrapping_add_signed(address.constant));
         let variables =
             places.into_iter().filter_map(|place| self.info.global_at(place)).unique_by(|(start, _)| *start);
         variables.map(move |(start, ty)| Claim {
             address: image.clone().offset(start as i64),
             ty,
-            extent: Extent::Single,
-            evidence: Evidence::Declared,
+            extent: Surroundings::Single,
+            evidence: Grounds::Declared,
             sites: only_at(position),
         })
     }
@@ -304,8 +306,8 @@ impl<'f, 'a> Inference<'f, 'a> {
 /// An address within the binary, written from where that is loaded.
 fn in_image(address: &Linear) -> Option<Linear> {
     match address.anchors().next() {
-        _ if address.factor_of(Symbol::Image) == 1 => Some(address.clone()),
-        None if address.constant >= LOWEST_ADDRESS => Some(address.plus(&Linear::symbol(Symbol::Image))),
+        _ if address.factor_of(Unknown::Image) == 1 => Some(address.clone()),
+        None if address.constant >= LOWEST_ADDRESS => Some(address.plus(&Linear::symbol(Unknown::Image))),
         _ => None,
     }
 }

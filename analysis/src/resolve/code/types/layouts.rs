@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::dwarf::{Kind, Type};
+use super::dwarf::{Type, TypeKind};
 use crate::model::layout::{FieldLayout, Layout};
 
 /// Once a layout has this many fields, those that follow are not opened.
@@ -27,7 +27,7 @@ fn add_fields(layout: &mut Layout, ty: &Type, first: &FieldLayout) {
             size: member.ty.size,
             depth: first.depth,
         };
-        let separator = if matches!(member.ty.kind, Kind::Array(_)) { "[]." } else { "." };
+        let separator = if matches!(member.ty.kind, TypeKind::Array(_)) { "[]." } else { "." };
         let inner = FieldLayout { path: format!("{}{separator}", field.path), depth: field.depth + 1, ..field.clone() };
         layout.fields.push(field);
         // To the user, an atomic or a string in their own record is one field.

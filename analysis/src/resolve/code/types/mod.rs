@@ -35,7 +35,7 @@ pub(crate) use tree_links::{add_tree_links, is_tree_function};
 
 use self::dwarf::{DebugFile, DebugInfo, Sections, Type};
 use self::inference::Inference;
-use self::path::Path;
+use self::path::FieldPath;
 use self::width::Width;
 use super::text::Text;
 use crate::model::layout::{Layout, ModuleTypes, TypedAccess};
@@ -66,7 +66,7 @@ pub(crate) fn infer(files: &DebugFiles, instructions: &BTreeMap<u64, SampledAddr
     let by_function = located.chunk_by(|&(_, address, _)| files.text.bounds_at(address));
     let functions = by_function.into_iter().filter_map(|(bounds, sampled)| Some((bounds?, sampled.collect_vec())));
     let samples = |sampled: &[(u64, u64, &SampledAddresses)]| sampled.iter().map(|(.., it)| it.samples).sum::<u64>();
-    let (mut results, mut work) = (Results::default(), 0);
+    let (mut results, mut work) = (TypeResults::default(), 0);
     for (bounds, in_function) in functions.sorted_by_cached_key(|(_, sampled)| Reverse(samples(sampled))) {
         if work > MAX_WORK {
             break;
@@ -86,7 +86,7 @@ pub(crate) fn infer(files: &DebugFiles, instructions: &BTreeMap<u64, SampledAddr
         }
         work += WORK_PER_STEP * function.steps.len() + inference.map_or(0, |inference| inference.work());
     }
-    let Results { layouts, accesses, .. } = results;
+    let TypeResults { layouts, accesses, .. } = results;
     Some(ModuleTypes {
         has_debug_info: true,
         layouts: layouts.into_iter().collect(),
@@ -96,16 +96,16 @@ pub(crate) fn infer(files: &DebugFiles, instructions: &BTreeMap<u64, SampledAddr
 }
 
 #[derive(Default)]
-struct Results {
+struct TypeResults {
     layouts: IndexSet<Layout>,
     /// The index of each type's layout. Holding the type keeps its address its own.
     indices: HashMap<*const Type, (Rc<Type>, usize)>,
     accesses: Vec<TypedAccess>,
 }
 
-impl Results {
+impl TypeResults {
     /// Alternative paths give what they have in common.
-    fn add(&mut self, instruction: u64, paths: &[Path]) {
+    fn add(&mut self, instruction: u64, paths: &[FieldPath]) {
         let subject = &paths[0].subject().ty;
         let is_agreed = paths.iter().all(|path| path.subject().ty.is_same(subject));
         let ty = if is_agreed { subject } else { &paths[0].element().ty };

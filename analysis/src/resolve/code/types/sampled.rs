@@ -1,7 +1,7 @@
 //! What the sampled addresses of an instruction say about its type.
 
 use super::dwarf::DebugInfo;
-use super::path::Path;
+use super::path::FieldPath;
 use super::values::gcd;
 
 /// The data addresses that were sampled at one instruction, each less the instruction's own address. For a variable in
@@ -35,14 +35,14 @@ impl SampledAddresses {
     }
 
     /// Where they fall, if all are at one field of one variable of the binary. `instruction` is its address in the file.
-    pub(super) fn in_global(&self, info: &DebugInfo, instruction: u64) -> Option<Vec<Path>> {
+    pub(super) fn in_global(&self, info: &DebugInfo, instruction: u64) -> Option<Vec<FieldPath>> {
         let (low, high) = self.bounds?;
         let low = instruction.checked_add_signed(low)?;
         let (start, ty) = info.global_at(low)?;
         if instruction.checked_add_signed(high)? - start >= ty.size? {
             return None;
         }
-        let path = Path::descend(&ty, low - start, Vec::from_iter((self.stride > 0).then_some(self.stride)))?;
+        let path = FieldPath::descend(&ty, low - start, Vec::from_iter((self.stride > 0).then_some(self.stride)))?;
         // An array of bytes is usually a pool, from which values of other types are carved.
         (!path.ends_in_bytes()).then(|| vec![path])
     }

@@ -2,8 +2,8 @@
 
 use iced_x86::MemorySize;
 
-use super::dwarf::{Kind, Scalar};
-use super::path::Path;
+use super::dwarf::{Scalar, TypeKind};
+use super::path::FieldPath;
 use crate::resolve::code::step::Step;
 
 /// The smallest vector register.
@@ -30,13 +30,13 @@ impl Width {
     }
 
     /// Whether a compiler would access the end of a path like this.
-    pub fn suits(self, path: &Path) -> bool {
+    pub fn suits(self, path: &FieldPath) -> bool {
         let (leaf, outer) = (path.leaf(), path.element());
         let (Some(leaf_bytes), Some(outer_bytes)) = (leaf.ty.size, outer.ty.size) else { return false };
         let may_be_float = |bytes| match leaf.ty.kind {
             // A complex number is two of them.
-            Kind::Scalar(Scalar::Float) => leaf_bytes == bytes || leaf_bytes == 2 * bytes,
-            Kind::Scalar(Scalar::Vector) | Kind::Record(_) => true,
+            TypeKind::Scalar(Scalar::Float) => leaf_bytes == bytes || leaf_bytes == 2 * bytes,
+            TypeKind::Scalar(Scalar::Vector) | TypeKind::Record(_) => true,
             _ => false,
         };
         let is_float_right = self.float_bytes.is_none_or(may_be_float);

@@ -25,7 +25,7 @@ pub struct EntryId {
     offset: UnitOffset,
 }
 
-struct Unit<'a> {
+struct DwarfUnit<'a> {
     number: usize,
     dwarf: &'a gimli::Dwarf<Reader<'a>>,
     unit: gimli::Unit<Reader<'a>>,
@@ -35,8 +35,8 @@ struct Unit<'a> {
 
 /// A debugging information entry.
 #[derive(Clone)]
-pub struct Entry<'a> {
-    unit: Rc<Unit<'a>>,
+pub struct Die<'a> {
+    unit: Rc<DwarfUnit<'a>>,
     entry: DebuggingInformationEntry<Reader<'a>>,
 }
 
@@ -48,7 +48,7 @@ pub struct Entries<'a> {
     main_units: usize,
     /// The code of each unit, by address.
     code: Vec<(Range<u64>, usize)>,
-    opened: RefCell<HashMap<usize, Option<Rc<Unit<'a>>>>>,
+    opened: RefCell<HashMap<usize, Option<Rc<DwarfUnit<'a>>>>>,
     /// The variables with a fixed address, and the defined records, of every unit that was indexed.
     globals: RefCell<BTreeMap<u64, EntryId>>,
     records: RefCell<HashMap<&'a [u8], Vec<EntryId>>>,
@@ -81,7 +81,7 @@ impl<'a> Entries<'a> {
         }
     }
 
-    fn unit(&self, number: usize) -> Option<Rc<Unit<'a>>> {
+    fn unit(&self, number: usize) -> Option<Rc<DwarfUnit<'a>>> {
         let open = || {
             let dwarf = if number < self.main_units { self.dwarf } else { self.dwarf.sup()? };
             let unit = dwarf.unit(self.headers[number]).ok()?;
@@ -89,12 +89,12 @@ impl<'a> Entries<'a> {
                 Some(AttributeValue::Language(language)) => Some(language),
                 _ => None,
             };
-            Some(Rc::new(Unit { number, dwarf, unit, language, index: OnceCell::new() }))
+            Some(Rc::new(DwarfUnit { number, dwarf, unit, language, index: OnceCell::new() }))
         };
         self.opened.borrow_mut().entry(number).or_insert_with(open).clone()
     }
 
-    fn index<'u>(&self, unit: &'u Unit<'a>) -> &'u UnitIndex<'a> {
+    fn index<'u>(&self, unit: &'u DwarfUnit<'a>) -> &'u UnitIndex<'a> {
         unit.index.get_or_init(|| {
             let mut index = UnitIndex::new(unit.unit.unit_ref(unit.dwarf));
             let id = |offset| EntryId { unit: unit.number, offset };
@@ -127,13 +127,13 @@ impl<'a> Entries<'a> {
         true
     }
 
-    pub fn get(&self, id: EntryId) -> Option<Entry<'a>> {
+    pub fn get(&self, id: EntryId) -> Option<Die<'a>> {
         let unit = self.unit(id.unit)?;
-        Some(Entry { entry: unit.unit.entry(id.offset).ok()?, unit })
+        Some(Die { entry: unit.unit.entry(id.offset).ok()?, unit })
     }
 
     /// The functions whose code holds an address. There are several where identical ones were merged.
-    pub fn functions_at(&self, address: u64) -> Vec<Entry<'a>> {
+    pub fn functions_at(&self, address: u64) -> Vec<Die<'a>> {
         let begun = &self.code[..self.code.partition_point(|(range, _)| range.start <= address)];
         let holder = begun.last().filter(|(range, _)| range.contains(&address));
         let Some(unit) = holder.and_then(|&(_, number)| self.unit(number)) else { return Vec::new() };
@@ -144,7 +144,7 @@ impl<'a> Entries<'a> {
     }
 
     /// The last variable that starts at or before an address, among the units that were indexed.
-    pub fn global_before(&self, address: u64) -> Option<(u64, Entry<'a>)> {
+    pub fn global_before(&self, address: u64) -> Option<(u64, Die<'a>)> {
         let (start, id) = self.globals.borrow().range(..=address).next_back().map(|(&start, &id)| (start, id))?;
         Some((start, self.get(id)?))
     }
@@ -155,14 +155,14 @@ impl<'a> Entries<'a> {
     }
 
     /// The namespace or record that an entry is declared in.
-    pub fn scope_of(&self, entry: &Entry<'a>) -> Option<Entry<'a>> {
+    pub fn scope_of(&self, entry: &Die<'a>) -> Option<Die<'a>> {
         let declaration = self.follow(entry, gimli::DW_AT_specification);
         let entry = declaration.as_ref().unwrap_or(entry);
         self.get(EntryId { offset: self.index(&entry.unit).scope_of(entry.entry.offset())?, ..entry.id() })
     }
 
     /// What an attribute refers to.
-    pub fn reference(&self, entry: &Entry<'a>, name: DwAt) -> Option<EntryId> {
+    pub fn reference(&self, entry: &Die<'a>, name: DwAt) -> Option<EntryId> {
         let supplement = self.main_units..self.headers.len();
         let (units, offset) = match entry.value(name)? {
             AttributeValue::UnitRef(offset) => return Some(EntryId { offset, ..entry.id() }),
@@ -175,13 +175,13 @@ impl<'a> Entries<'a> {
         Some(EntryId { unit, offset: offset.to_unit_offset(&self.headers[unit])? })
     }
 
-    pub fn follow(&self, entry: &Entry<'a>, name: DwAt) -> Option<Entry<'a>> {
+    pub fn follow(&self, entry: &Die<'a>, name: DwAt) -> Option<Die<'a>> {
         self.get(self.reference(entry, name)?)
     }
 
     /// The type of a variable, or that a function returns. An inlined or defined one has it from its declaration.
-    pub fn type_of(&self, entry: &Entry<'a>) -> Option<EntryId> {
-        let origin = |entry: &Entry<'a>| {
+    pub fn type_of(&self, entry: &Die<'a>) -> Option<EntryId> {
+        let origin = |entry: &Die<'a>| {
             self.follow(entry, gimli::DW_AT_abstract_origin).or_else(|| self.follow(entry, gimli::DW_AT_specification))
         };
         let mut origins = std::iter::successors(Some(entry.clone()), origin).take(MAX_REFERENCES);
@@ -189,7 +189,7 @@ impl<'a> Entries<'a> {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Die<'a> {
     pub fn id(&self) -> EntryId {
         EntryId { unit: self.unit.number, offset: self.entry.offset() }
     }

@@ -14,5 +14,5 @@ mod variables;
 pub use location::{Operation, Piece};
 pub use sections::{DebugFile, Sections};
 pub use type_reader::DebugInfo;
-pub use types::{Container, Kind, Member, Record, Scalar, Type};
+pub use types::{Container, Member, Record, Scalar, Type, TypeKind};
 pub use variables::Variable;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::entries::{Entries, Entry, MAX_REFERENCES};
+use super::entries::{Die, Entries, MAX_REFERENCES};
 
 /// The outermost namespaces and crates whose types are not the user's to change.
 const LIBRARIES: [&str; 9] = ["std", "__gnu_cxx", "boost", "absl", "tbb", "core", "alloc", "hashbrown", "indexmap"];
@@ -56,7 +56,7 @@ pub struct Qualified {
     pub is_library: bool,
 }
 
-pub fn qualified<'a>(entries: &Entries<'a>, entry: &Entry<'a>) -> Option<Qualified> {
+pub fn qualified<'a>(entries: &Entries<'a>, entry: &Die<'a>) -> Option<Qualified> {
     let declared = || entries.follow(entry, gimli::DW_AT_specification)?.name();
     let own = entry.name().or_else(declared)?;
     let scopes = std::iter::successors(entries.scope_of(entry), |scope| entries.scope_of(scope)).take(MAX_REFERENCES);
@@ -75,13 +75,13 @@ pub fn qualified<'a>(entries: &Entries<'a>, entry: &Entry<'a>) -> Option<Qualifi
 }
 
 /// Whether a typedef says more to the reader than the type behind it. `value_type` and `__off_t` do not.
-pub fn is_telling<'a>(entries: &Entries<'a>, typedef: &Entry<'a>) -> bool {
+pub fn is_telling<'a>(entries: &Entries<'a>, typedef: &Die<'a>) -> bool {
     let is_member = || entries.scope_of(typedef).is_some_and(|scope| scope.tag() != gimli::DW_TAG_namespace);
     typedef.name().is_some_and(|name| !name.starts_with('_') && !name.contains('<')) && !is_member()
 }
 
 /// The name of any type, without reading its members.
-pub fn spell<'a>(entries: &Entries<'a>, entry: Option<Entry<'a>>) -> String {
+pub fn spell<'a>(entries: &Entries<'a>, entry: Option<Die<'a>>) -> String {
     let (mut entry, mut suffix) = (entry, String::new());
     for _ in 0..MAX_REFERENCES {
         let Some(current) = entry else { return format!("void{suffix}") };
@@ -108,9 +108,9 @@ pub fn spell<'a>(entries: &Entries<'a>, entry: Option<Entry<'a>>) -> String {
 }
 
 /// `{count, items}`, for a record without a name, such as the variables that an OpenMP region or a lambda shares.
-pub fn by_members(children: &[Entry]) -> String {
+pub fn by_members(children: &[Die]) -> String {
     let members =
-        children.iter().filter(|child| child.tag() == gimli::DW_TAG_member).filter_map(Entry::name).collect_vec();
+        children.iter().filter(|child| child.tag() == gimli::DW_TAG_member).filter_map(Die::name).collect_vec();
     let more = if members.len() > NAMING_MEMBERS { ", ..." } else { "" };
     format!("{{{}{more}}}", members.iter().take(NAMING_MEMBERS).join(", "))
 }

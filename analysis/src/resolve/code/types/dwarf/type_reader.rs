@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use gimli::{AttributeValue, Operation};
 use itertools::Itertools;
 
-use super::entries::{Entries, Entry, EntryId, MAX_REFERENCES};
+use super::entries::{Die, Entries, EntryId, MAX_REFERENCES};
 use super::names;
 use super::sections::Reader;
-use super::types::{Container, Kind, Member, Record, Scalar, Type};
+use super::types::{Container, Member, Record, Scalar, Type, TypeKind};
 
 const POINTER_BYTES: u64 = 8;
 /// Types that are nested deeper than this are unknown, which bounds the stack for a damaged file.
@@ -49,11 +49,11 @@ impl<'a> DebugInfo<'a> {
         read
     }
 
-    pub(super) fn type_of(&self, entry: &Entry<'a>) -> Option<Rc<Type>> {
+    pub(super) fn type_of(&self, entry: &Die<'a>) -> Option<Rc<Type>> {
         self.ty(self.entries.type_of(entry)?)
     }
 
-    fn read(&self, entry: &Entry<'a>) -> Option<Rc<Type>> {
+    fn read(&self, entry: &Die<'a>) -> Option<Rc<Type>> {
         let size = entry.number(gimli::DW_AT_byte_size);
         let plain = |size: Option<u64>, kind| {
             Some(Rc::new(Type { name: names::spell(&self.entries, Some(entry.clone())), size: Some(size?), kind }))
@@ -69,19 +69,19 @@ impl<'a> DebugInfo<'a> {
                     entry.value(gimli::DW_AT_encoding),
                     Some(AttributeValue::Encoding(gimli::DW_ATE_float | gimli::DW_ATE_complex_float))
                 );
-                plain(size, Kind::Scalar(if is_float { Scalar::Float } else { Scalar::Integer }))
+                plain(size, TypeKind::Scalar(if is_float { Scalar::Float } else { Scalar::Integer }))
             }
-            gimli::DW_TAG_enumeration_type => plain(size, Kind::Scalar(Scalar::Integer)),
+            gimli::DW_TAG_enumeration_type => plain(size, TypeKind::Scalar(Scalar::Integer)),
             gimli::DW_TAG_string_type => Some(Rc::new(Type {
                 name: "character".to_owned(),
                 size: Some(size?),
-                kind: Kind::Scalar(Scalar::Integer),
+                kind: TypeKind::Scalar(Scalar::Integer),
             })),
             gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
                 let is_rust_reference = entry.name().is_some_and(|name| name.starts_with('&'));
                 let is_reference = entry.tag() != gimli::DW_TAG_pointer_type || is_rust_reference;
                 let target = self.entries.reference(entry, gimli::DW_AT_type);
-                plain(Some(POINTER_BYTES), Kind::Pointer { target, is_reference })
+                plain(Some(POINTER_BYTES), TypeKind::Pointer { target, is_reference })
             }
             gimli::DW_TAG_array_type => self.array(entry),
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => match size {
@@ -93,12 +93,12 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// A record keeps its own name if it has one, so that it has one row however the code refers to it.
-    fn typedef(&self, entry: &Entry<'a>) -> Option<Rc<Type>> {
+    fn typedef(&self, entry: &Die<'a>) -> Option<Rc<Type>> {
         let ty = self.type_of(entry)?;
         let takes_name = match ty.kind {
-            Kind::Scalar(_) => names::is_telling(&self.entries, entry),
-            Kind::Record(_) => ty.name.starts_with('{'),
-            Kind::Pointer { .. } | Kind::Array(_) => false,
+            TypeKind::Scalar(_) => names::is_telling(&self.entries, entry),
+            TypeKind::Record(_) => ty.name.starts_with('{'),
+            TypeKind::Pointer { .. } | TypeKind::Array(_) => false,
         };
         if !takes_name {
             return Some(ty);
@@ -107,11 +107,11 @@ impl<'a> DebugInfo<'a> {
         Some(Rc::new(Type { name, size: ty.size, kind: ty.kind.clone() }))
     }
 
-    fn array(&self, entry: &Entry<'a>) -> Option<Rc<Type>> {
+    fn array(&self, entry: &Die<'a>) -> Option<Rc<Type>> {
         let element = self.type_of(entry)?;
         if entry.has(gimli::DW_AT_data_location) {
             // A Fortran array descriptor. It starts with a pointer to the elements.
-            let kind = Kind::Pointer { target: self.entries.type_of(entry), is_reference: false };
+            let kind = TypeKind::Pointer { target: self.entries.type_of(entry), is_reference: false };
             return Some(Rc::new(Type { name: format!("{}(:)", element.name), size: Some(POINTER_BYTES), kind }));
         }
         let lengths: Option<Vec<u64>> = entry.children().iter().map(|dimension| self.length(dimension)).collect();
@@ -121,11 +121,15 @@ impl<'a> DebugInfo<'a> {
         let dimensions =
             lengths.map_or("[]".to_owned(), |all| all.iter().map(|length| format!("[{length}]")).collect());
         let name = format!("{}{dimensions}", element.name);
-        let kind = if entry.has(gimli::DW_AT_GNU_vector) { Kind::Scalar(Scalar::Vector) } else { Kind::Array(element) };
+        let kind = if entry.has(gimli::DW_AT_GNU_vector) {
+            TypeKind::Scalar(Scalar::Vector)
+        } else {
+            TypeKind::Array(element)
+        };
         Some(Rc::new(Type { name, size, kind }))
     }
 
-    fn length(&self, dimension: &Entry<'a>) -> Option<u64> {
+    fn length(&self, dimension: &Die<'a>) -> Option<u64> {
         if dimension.has(gimli::DW_AT_count) {
             return dimension.number(gimli::DW_AT_count);
         }
@@ -141,12 +145,12 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// C++ compilers describe a class in one unit only. In C two units can mean different structs by one name.
-    fn definition_of(&self, declaration: &Entry<'a>) -> Option<Rc<Type>> {
+    fn definition_of(&self, declaration: &Die<'a>) -> Option<Rc<Type>> {
         let name = names::qualified(&self.entries, declaration)?.name;
         let definitions = || {
             let candidates = self.entries.records_named(declaration.name().unwrap_or_default());
             let candidates = candidates.into_iter().filter_map(|id| self.entries.get(id));
-            let is_it = |entry: &Entry<'a>| names::qualified(&self.entries, entry).is_some_and(|it| it.name == name);
+            let is_it = |entry: &Die<'a>| names::qualified(&self.entries, entry).is_some_and(|it| it.name == name);
             candidates.filter(is_it).take(MAX_REFERENCES).collect_vec()
         };
         let mut found = definitions();
@@ -157,7 +161,7 @@ impl<'a> DebugInfo<'a> {
         self.ty(found[0].id())
     }
 
-    fn record(&self, entry: &Entry<'a>, size: u64) -> Option<Rc<Type>> {
+    fn record(&self, entry: &Die<'a>, size: u64) -> Option<Rc<Type>> {
         let (own_name, children) = (entry.name().unwrap_or_default(), entry.children());
         let unnamed = || (names::by_members(&children), false);
         let (name, is_library) =
@@ -171,7 +175,7 @@ impl<'a> DebugInfo<'a> {
             // libstdc++ keeps a node's value in an array of bytes.
             "__aligned_membuf" | "__aligned_buffer" => return self.ty(parameter?),
             "__m128" | "__m128i" | "__m128d" | "__m256" | "__m256i" | "__m256d" | "__m512" | "__m512i" | "__m512d" => {
-                return Some(Rc::new(Type { name, size: Some(size), kind: Kind::Scalar(Scalar::Vector) }));
+                return Some(Rc::new(Type { name, size: Some(size), kind: TypeKind::Scalar(Scalar::Vector) }));
             }
             "RawVec" => parameter.map(Container::Buffer),
             "RawTable" => parameter.map(Container::SwissTable),
@@ -188,15 +192,15 @@ impl<'a> DebugInfo<'a> {
             make_flexible(last);
         }
         record.members.retain(|member| member.ty.size != Some(0) && !is_empty_class(&member.ty));
-        Some(Rc::new(Type { name, size: Some(size), kind: Kind::Record(record) }))
+        Some(Rc::new(Type { name, size: Some(size), kind: TypeKind::Record(record) }))
     }
 
-    fn target_of(&self, pointer: &Entry<'a>) -> Option<EntryId> {
-        if let Kind::Pointer { target, .. } = self.ty(pointer.id())?.kind { target } else { None }
+    fn target_of(&self, pointer: &Die<'a>) -> Option<EntryId> {
+        if let TypeKind::Pointer { target, .. } = self.ty(pointer.id())?.kind { target } else { None }
     }
 
-    fn add_members(&self, record: &mut Record, children: &[Entry<'a>]) {
-        let is_static = |child: &Entry| child.has(gimli::DW_AT_declaration) || child.has(gimli::DW_AT_external);
+    fn add_members(&self, record: &mut Record, children: &[Die<'a>]) {
+        let is_static = |child: &Die| child.has(gimli::DW_AT_declaration) || child.has(gimli::DW_AT_external);
         let mut bit_fields = Vec::new();
         for child in children {
             match child.tag() {
@@ -226,13 +230,13 @@ impl<'a> DebugInfo<'a> {
             });
         record.members.extend(runs.map(|(name, bytes)| {
             let size = Some(bytes.end - bytes.start);
-            let ty = Rc::new(Type { name: "bit fields".to_owned(), size, kind: Kind::Scalar(Scalar::Integer) });
+            let ty = Rc::new(Type { name: "bit fields".to_owned(), size, kind: TypeKind::Scalar(Scalar::Integer) });
             Member { name, offset: bytes.start, ty }
         }));
     }
 }
 
-fn add_member(record: &mut Record, entry: &Entry, offset: u64, ty: Rc<Type>) {
+fn add_member(record: &mut Record, entry: &Die, offset: u64, ty: Rc<Type>) {
     match (entry.name(), ty.record()) {
         (Some(name), _) => record.members.push(Member { name: name.to_owned(), offset, ty }),
         (None, Some(inner)) if inner.is_union || record.is_union => {
@@ -253,7 +257,7 @@ fn add_member(record: &mut Record, entry: &Entry, offset: u64, ty: Rc<Type>) {
 
 /// A last member such as `data[0]` or `data[1]` is C's old way to write `data[]`.
 fn make_flexible(member: &mut Member) {
-    if let Kind::Array(element) = &member.ty.kind
+    if let TypeKind::Array(element) = &member.ty.kind
         && member.ty.size <= element.size
     {
         member.ty = Rc::new(Type { name: member.ty.name.clone(), size: None, kind: member.ty.kind.clone() });
@@ -265,7 +269,7 @@ fn is_empty_class(ty: &Type) -> bool {
 }
 
 /// `None` for a virtual base class, whose place is known only at run time.
-fn member_offset(member: &Entry) -> Option<u64> {
+fn member_offset(member: &Die) -> Option<u64> {
     let offset = match member.value(gimli::DW_AT_data_member_location) {
         None => 0,
         Some(AttributeValue::Exprloc(expression)) => {
@@ -279,7 +283,7 @@ fn member_offset(member: &Entry) -> Option<u64> {
     (offset < MAX_BYTES).then_some(offset)
 }
 
-fn bytes_of_bit_field(member: &Entry) -> Option<Range<u64>> {
+fn bytes_of_bit_field(member: &Die) -> Option<Range<u64>> {
     let bits = member.number(gimli::DW_AT_bit_size)?;
     let first = member.number(gimli::DW_AT_data_bit_offset).or_else(|| {
         // DWARF 2 counts from the most significant bit of the word that holds the field.

@@ -11,11 +11,11 @@ pub struct Type {
     pub name: String,
     /// `None` for an array whose length is known only at run time.
     pub size: Option<u64>,
-    pub kind: Kind,
+    pub kind: TypeKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum TypeKind {
     Scalar(Scalar),
     Pointer {
         /// `None` for `void *`.
@@ -71,12 +71,12 @@ pub struct Member {
 
 impl Type {
     pub fn record(&self) -> Option<&Record> {
-        if let Kind::Record(record) = &self.kind { Some(record) } else { None }
+        if let TypeKind::Record(record) = &self.kind { Some(record) } else { None }
     }
 
     /// The type itself, or for an array what it is made of.
     pub fn element(self: &Rc<Self>) -> &Rc<Self> {
-        if let Kind::Array(element) = &self.kind { element.element() } else { self }
+        if let TypeKind::Array(element) = &self.kind { element.element() } else { self }
     }
 
     pub fn is_users_record(&self) -> bool {
@@ -99,10 +99,10 @@ impl Type {
     pub fn is_same(&self, other: &Self) -> bool {
         self.size == other.size
             && match (&self.kind, &other.kind) {
-                (Kind::Scalar(one), Kind::Scalar(other)) => one == other,
-                (Kind::Pointer { .. }, Kind::Pointer { .. }) => true,
-                (Kind::Array(one), Kind::Array(other)) => one.is_same(other),
-                (Kind::Record(one), Kind::Record(two)) => {
+                (TypeKind::Scalar(one), TypeKind::Scalar(other)) => one == other,
+                (TypeKind::Pointer { .. }, TypeKind::Pointer { .. }) => true,
+                (TypeKind::Array(one), TypeKind::Array(other)) => one.is_same(other),
+                (TypeKind::Record(one), TypeKind::Record(two)) => {
                     self.name == other.name && one.members.len() == two.members.len()
                 }
                 _ => false,

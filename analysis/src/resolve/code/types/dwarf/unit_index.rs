@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DebuggingInformationEntry, Operation, UnitOffset, Un
 use super::sections::Reader;
 
 /// A namespace, record or function: something that names are nested in.
-struct Scope {
+struct NameScope {
     entries: Range<usize>,
     parent: Option<usize>,
 }
@@ -16,7 +16,7 @@ struct Scope {
 #[derive(Default)]
 pub struct UnitIndex<'a> {
     /// In the order of their entries.
-    scopes: Vec<Scope>,
+    scopes: Vec<NameScope>,
     /// The code of each function, by address. One with a cold part has two ranges.
     pub functions: Vec<(Range<u64>, UnitOffset)>,
     /// The variables that have a fixed address.
@@ -50,7 +50,8 @@ impl<'a> UnitIndex<'a> {
             let is_record =
                 matches!(tag, gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type);
             if abbreviation.has_children() && (is_record || tag == gimli::DW_TAG_namespace) {
-                self.scopes.push(Scope { entries: offset.0..usize::MAX, parent: open.last().map(|&(_, scope)| scope) });
+                self.scopes
+                    .push(NameScope { entries: offset.0..usize::MAX, parent: open.last().map(|&(_, scope)| scope) });
                 open.push((depth, self.scopes.len() - 1));
             }
             let is_wanted = match tag {

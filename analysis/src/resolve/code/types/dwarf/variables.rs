@@ -6,7 +6,7 @@ use std::rc::Rc;
 use gimli::{AttributeValue, Expression, RawLocListEntry};
 use itertools::Itertools;
 
-use super::entries::Entry;
+use super::entries::Die;
 use super::location::{Operation, Piece, pieces};
 use super::sections::Reader;
 use super::type_reader::DebugInfo;
@@ -26,7 +26,7 @@ impl<'a> DebugInfo<'a> {
         self.entries.functions_at(start).iter().flat_map(|function| self.variables_of(function, start)).collect()
     }
 
-    fn variables_of(&self, function: &Entry<'a>, start: u64) -> Vec<Variable> {
+    fn variables_of(&self, function: &Die<'a>, start: u64) -> Vec<Variable> {
         let frame_base = match function.value(gimli::DW_AT_frame_base) {
             Some(AttributeValue::Exprloc(base)) => {
                 pieces(function.unit(), base, &[]).pop().map(|piece| piece.operations)
@@ -95,7 +95,7 @@ impl<'a> DebugInfo<'a> {
 }
 
 /// Reads the list itself, because gimli's iterator drops the empty ranges.
-fn locations<'a>(variable: &Entry<'a>, scope: &[Range<u64>]) -> Vec<(Range<u64>, Expression<Reader<'a>>)> {
+fn locations<'a>(variable: &Die<'a>, scope: &[Range<u64>]) -> Vec<(Range<u64>, Expression<Reader<'a>>)> {
     let unit = variable.unit();
     let Some(location) = variable.value(gimli::DW_AT_location) else { return Vec::new() };
     if let AttributeValue::Exprloc(expression) = location {

@@ -9,7 +9,7 @@ use crate::resolve::code::function::Function;
 
 /// It has one block more than the function, which holds no instruction. Every jump through a table leads there, and it
 /// leads to all their targets. An interpreter would otherwise have an edge from each of its handlers to each other.
-pub struct Flow {
+pub struct ControlFlow {
     /// The positions of each block. The added one has the position after the last step.
     pub steps: Vec<Range<usize>>,
     /// Every block comes after those that lead to it, but for the ends of loops.
@@ -21,7 +21,7 @@ pub struct Flow {
     dominators: Vec<Option<usize>>,
 }
 
-impl Flow {
+impl ControlFlow {
     pub fn new(function: &Function) -> Self {
         let successors = with_jump_tables(function);
         let (mut order, mut predecessors) = (Vec::new(), vec![Vec::new(); successors.len()]);

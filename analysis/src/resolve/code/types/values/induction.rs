@@ -6,8 +6,8 @@
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::linear::{Linear, Meeting, Symbol, gcd};
-use super::machine::{Link, MAX_TERMS, Table};
+use super::linear::{Linear, Meeting, Unknown, gcd};
+use super::machine::{Link, MAX_TERMS, ValueTable};
 
 /// Each round resolves at least one more level of nested loops.
 const MAX_ROUNDS: usize = 8;
@@ -16,10 +16,10 @@ const MAX_ROUNDS: usize = 8;
 pub struct Inductions(HashMap<Meeting, Linear>);
 
 impl Inductions {
-    pub fn find(table: &Table, links: &[(usize, Link)]) -> Self {
+    pub fn find(table: &ValueTable, links: &[(usize, Link)]) -> Self {
         let mut found = Self::default();
         // For each merged value, the rewrites that may mention it.
-        let mut users: HashMap<Symbol, Vec<Meeting>> = HashMap::default();
+        let mut users: HashMap<Unknown, Vec<Meeting>> = HashMap::default();
         for _ in 0..MAX_ROUNDS {
             let known = found.0.len();
             // Backwards, so that inner loops come before the loops around them.
@@ -33,7 +33,7 @@ impl Inductions {
                     && let Some(sum) = as_steps(*meeting, &inputs)
                 {
                     // Keeping every rewrite free of the others keeps `expand` flat.
-                    let merged = Symbol::Merged(*meeting);
+                    let merged = Unknown::Merged(*meeting);
                     let change = sum.minus(&Linear::symbol(merged));
                     let mut changed = users.remove(&merged).unwrap_or_default();
                     changed.retain(|user| found.0[user].factor_of(merged) != 0);
@@ -41,7 +41,7 @@ impl Inductions {
                         let earlier = &found.0[user];
                         found.0.insert(*user, folded(earlier.plus_times(earlier.factor_of(merged), &change), *user));
                     }
-                    for &(symbol, _) in sum.terms.iter().filter(|(symbol, _)| matches!(symbol, Symbol::Merged(_))) {
+                    for &(symbol, _) in sum.terms.iter().filter(|(symbol, _)| matches!(symbol, Unknown::Merged(_))) {
                         users.entry(symbol).or_default().extend(changed.iter().chain([meeting]));
                     }
                     found.0.insert(*meeting, sum);
@@ -61,7 +61,7 @@ impl Inductions {
     pub fn expand(&self, linear: &Linear) -> Linear {
         let mut expanded = linear.clone();
         for &(symbol, factor) in &linear.terms {
-            if let Symbol::Merged(meeting) = symbol
+            if let Unknown::Merged(meeting) = symbol
                 && let Some(sum) = self.0.get(&meeting)
             {
                 expanded = expanded.plus_times(factor, &sum.minus(&Linear::symbol(symbol)));
@@ -73,7 +73,7 @@ impl Inductions {
 
 /// `None` if the inputs may be pointers to different things.
 fn as_steps(meeting: Meeting, inputs: &[Linear]) -> Option<Linear> {
-    let own = Symbol::Merged(meeting);
+    let own = Unknown::Merged(meeting);
     let (advances, starts): (Vec<_>, Vec<_>) = inputs.iter().partition(|input| input.factor_of(own) != 0);
     let first = starts.first()?;
     if advances.iter().any(|advance| advance.factor_of(own) != 1)
@@ -88,12 +88,13 @@ fn as_steps(meeting: Meeting, inputs: &[Linear]) -> Option<Linear> {
     let sum = match &*distances {
         [] => (*first).clone(),
         [distance] if !is_loop && distance.terms.is_empty() => {
-            first.plus_times(distance.constant, &Linear::symbol(Symbol::Choice(meeting)))
+            first.plus_times(distance.constant, &Linear::symbol(Unknown::Choice(meeting)))
         }
         _ => {
             let unit = distances.iter().fold(0, |unit, distance| gcd(unit, distance.divisor())) as i64;
             let descends = distances.iter().all(|distance| distance.as_constant().is_some_and(|by| by < 0));
-            first.plus_times(if descends { unit.wrapping_neg() } else { unit }, &Linear::symbol(Symbol::Steps(meeting)))
+            first
+                .plus_times(if descends { unit.wrapping_neg() } else { unit }, &Linear::symbol(Unknown::Steps(meeting)))
         }
     };
     Some(folded(sum, meeting))
@@ -108,5 +109,5 @@ fn folded(sum: Linear, meeting: Meeting) -> Linear {
         .anchors()
         .take(MAX_TERMS / 2)
         .fold(Linear::constant(sum.constant), |all, anchor| all.plus(&Linear::symbol(anchor)));
-    anchors.plus_times(sum.minus(&anchors).stride() as i64, &Linear::symbol(Symbol::Steps(meeting)))
+    anchors.plus_times(sum.minus(&anchors).stride() as i64, &Linear::symbol(Unknown::Steps(meeting)))
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 /// An unknown, named by where it arose. Positions are indices into a function's steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Symbol {
+pub enum Unknown {
     /// Where the binary is loaded.
     Image,
     /// The stack pointer on entry, or after it was realigned at a position.
@@ -13,7 +13,7 @@ pub enum Symbol {
     /// Another register on entry.
     Argument(u8),
     /// The pointer-sized value at an address. Two loads of one address need not be equal, but they have one type.
-    Loaded(Value),
+    Loaded(ValueId),
     /// What the instruction at a position left in a register, which may be a pointer.
     Result(u32, u8),
     /// One of several values, where paths meet or a conditional move chooses.
@@ -30,14 +30,14 @@ pub enum Symbol {
 
 /// An index into a function's interned [`Linear`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Value(pub u32);
+pub struct ValueId(pub u32);
 
 /// What holds a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Holder {
     Register(u8),
     /// The stack slot with this address.
-    Slot(Value),
+    Slot(ValueId),
 }
 
 /// Where several values become one.
@@ -48,7 +48,7 @@ pub enum Meeting {
     ConditionalMove(u32),
 }
 
-impl Symbol {
+impl Unknown {
     pub fn may_be_pointer(self) -> bool {
         !matches!(self, Self::Steps(_) | Self::Choice(_) | Self::Number(_) | Self::Flag(_))
     }
@@ -63,7 +63,7 @@ impl Symbol {
 pub struct Linear {
     pub constant: i64,
     /// By symbol. No factor is 0.
-    pub terms: SmallVec<[(Symbol, i64); 3]>,
+    pub terms: SmallVec<[(Unknown, i64); 3]>,
 }
 
 impl Linear {
@@ -71,7 +71,7 @@ impl Linear {
         Self { constant, terms: SmallVec::new() }
     }
 
-    pub fn symbol(symbol: Symbol) -> Self {
+    pub fn symbol(symbol: Unknown) -> Self {
         Self { constant: 0, terms: [(symbol, 1)].into_iter().collect() }
     }
 
@@ -109,17 +109,17 @@ impl Linear {
         self.terms.is_empty().then_some(self.constant)
     }
 
-    pub fn factor_of(&self, symbol: Symbol) -> i64 {
+    pub fn factor_of(&self, symbol: Unknown) -> i64 {
         self.terms.iter().find(|term| term.0 == symbol).map_or(0, |term| term.1)
     }
 
     /// The symbols that may be the pointer in this sum. Nobody multiplies a pointer.
-    pub fn anchors(&self) -> impl Iterator<Item = Symbol> {
+    pub fn anchors(&self) -> impl Iterator<Item = Unknown> {
         self.terms.iter().filter(|(symbol, factor)| *factor == 1 && symbol.may_be_pointer()).map(|term| term.0)
     }
 
     pub fn is_in_frame(&self) -> bool {
-        self.anchors().any(|anchor| matches!(anchor, Symbol::Frame(_)))
+        self.anchors().any(|anchor| matches!(anchor, Unknown::Frame(_)))
     }
 
     /// The largest number that divides every factor, or 0 without any.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use indexmap::IndexSet;
 
-use super::linear::{Holder, Linear, Meeting, Symbol, Value};
+use super::linear::{Holder, Linear, Meeting, Unknown, ValueId};
 use crate::resolve::code::step::{Operand, Step, slot};
 
 pub const WORD: i64 = 8;
@@ -25,22 +25,22 @@ const ESCAPED_BYTES: i64 = 32;
 
 /// The values that a function computes, each stored once.
 #[derive(Default)]
-pub struct Table(IndexSet<Linear, foldhash::fast::RandomState>);
+pub struct ValueTable(IndexSet<Linear, foldhash::fast::RandomState>);
 
-impl Table {
-    pub fn intern(&mut self, linear: Linear) -> Value {
-        Value(self.0.insert_full(linear).0 as u32)
+impl ValueTable {
+    pub fn intern(&mut self, linear: Linear) -> ValueId {
+        ValueId(self.0.insert_full(linear).0 as u32)
     }
 
-    pub fn symbol(&mut self, symbol: Symbol) -> Value {
+    pub fn symbol(&mut self, symbol: Unknown) -> ValueId {
         self.intern(Linear::symbol(symbol))
     }
 }
 
-impl std::ops::Index<Value> for Table {
+impl std::ops::Index<ValueId> for ValueTable {
     type Output = Linear;
 
-    fn index(&self, value: Value) -> &Linear {
+    fn index(&self, value: ValueId) -> &Linear {
         &self.0[value.0 as usize]
     }
 }
@@ -48,20 +48,20 @@ impl std::ops::Index<Value> for Table {
 /// What the registers and the stack hold between two instructions.
 #[derive(Clone)]
 pub struct State {
-    pub registers: [Value; 16],
+    pub registers: [ValueId; 16],
     /// By address. Most instructions leave them alone, so states share them.
-    pub slots: Rc<BTreeMap<Value, Value>>,
+    pub slots: Rc<BTreeMap<ValueId, ValueId>>,
 }
 
 impl State {
-    pub fn get(&self, holder: Holder) -> Option<Value> {
+    pub fn get(&self, holder: Holder) -> Option<ValueId> {
         match holder {
             Holder::Register(register) => Some(self.registers[usize::from(register)]),
             Holder::Slot(address) => self.slots.get(&address).copied(),
         }
     }
 
-    pub fn set(&mut self, holder: Holder, value: Value) {
+    pub fn set(&mut self, holder: Holder, value: ValueId) {
         match holder {
             Holder::Register(register) => self.registers[usize::from(register)] = value,
             Holder::Slot(address) if self.slots.len() >= MAX_SLOTS && !self.slots.contains_key(&address) => {}
@@ -78,22 +78,22 @@ impl State {
 #[derive(Clone, Debug)]
 pub enum Link {
     /// A pointer-sized value was loaded from an address, or stored there.
-    Memory { address: Value, value: Value },
+    Memory { address: ValueId, value: ValueId },
     /// The function at an address returned a value.
-    Returned { callee: u64, value: Value },
+    Returned { callee: u64, value: ValueId },
     /// A merged value is one of these, each as it was at a position. `None` is a slot that one path did not write.
-    Merged { meeting: Meeting, inputs: Vec<(Option<Value>, usize)> },
+    Merged { meeting: Meeting, inputs: Vec<(Option<ValueId>, usize)> },
 }
 
 /// Runs the instruction at one position.
-pub struct Machine<'a> {
-    pub table: &'a mut Table,
+pub struct Evaluator<'a> {
+    pub table: &'a mut ValueTable,
     pub state: &'a mut State,
     pub position: usize,
     pub links: &'a mut Vec<(usize, Link)>,
 }
 
-impl Machine<'_> {
+impl Evaluator<'_> {
     /// The address of a memory operand. Thread-local ones have none.
     pub fn address(&self, operand: &Operand) -> Option<Linear> {
         if matches!(operand.segment, Register::FS | Register::GS) {
@@ -101,7 +101,7 @@ impl Machine<'_> {
         }
         let part = |register: Register| match register {
             Register::None => Linear::default(),
-            Register::RIP => Linear::symbol(Symbol::Image),
+            Register::RIP => Linear::symbol(Unknown::Image),
             // The indices of a gather.
             _ => self.register(register).unwrap_or_else(|| self.number()),
         };
@@ -135,7 +135,7 @@ impl Machine<'_> {
                     self.table[self.state.registers[RSP]].clone().offset(stack_change)
                 }
                 Some(result) if target == Some(register) => result.clone(),
-                _ if register == RSP => Linear::symbol(Symbol::Frame(Some(self.position as u32))),
+                _ if register == RSP => Linear::symbol(Unknown::Frame(Some(self.position as u32))),
                 _ if target == Some(register) && !instruction.op0_register().is_gpr64() => self.number(),
                 _ => self.unknown(register),
             };
@@ -144,17 +144,17 @@ impl Machine<'_> {
     }
 
     fn number(&self) -> Linear {
-        Linear::symbol(Symbol::Number(self.position as u32))
+        Linear::symbol(Unknown::Number(self.position as u32))
     }
 
     fn unknown(&self, register: usize) -> Linear {
-        Linear::symbol(Symbol::Result(self.position as u32, register as u8))
+        Linear::symbol(Unknown::Result(self.position as u32, register as u8))
     }
 
     /// Index arithmetic does not overflow, so 32 bits are as good as 64. Of a narrower register only a flag is followed.
     fn register(&self, register: Register) -> Option<Linear> {
         let value = &self.table[self.state.registers[slot(register)?]];
-        let is_flag = || value.constant == 0 && matches!(*value.terms, [(Symbol::Flag(_), 1)]);
+        let is_flag = || value.constant == 0 && matches!(*value.terms, [(Unknown::Flag(_), 1)]);
         (register.size() >= 4 || is_flag()).then(|| value.clone())
     }
 
@@ -180,7 +180,7 @@ impl Machine<'_> {
             Some(&value) => value,
             // Slots are reused, so what one holds is not named by its address.
             None if is_slot => self.table.intern(self.unknown(RSP)),
-            None => self.table.symbol(Symbol::Loaded(address)),
+            None => self.table.symbol(Unknown::Loaded(address)),
         };
         if is_slot && !self.state.slots.contains_key(&address) {
             self.state.set(Holder::Slot(address), value);
@@ -209,7 +209,7 @@ impl Machine<'_> {
 
     /// Forgets the slots that overlap some bytes of the frame.
     fn forget(&mut self, start: &Linear, bytes: i64) {
-        let overlaps = |slot: &Value| {
+        let overlaps = |slot: &ValueId| {
             let slot = &self.table[*slot];
             slot.terms == start.terms && (1 - WORD..bytes).contains(&slot.constant.wrapping_sub(start.constant))
         };
@@ -246,7 +246,7 @@ impl Machine<'_> {
         match instruction.mnemonic() {
             _ if is_conditional && instruction.flow_control() != FlowControl::Next => None,
             _ if is_conditional && instruction.op_count() == 1 => {
-                Some(Linear::symbol(Symbol::Flag(self.position as u32)))
+                Some(Linear::symbol(Unknown::Flag(self.position as u32)))
             }
             _ if !is_wide => None,
             _ if is_conditional => self.choose(step),
@@ -292,7 +292,7 @@ impl Machine<'_> {
             return None;
         }
         if mask.as_constant() == Some(1) {
-            return Some(Linear::symbol(Symbol::Flag(self.position as u32)));
+            return Some(Linear::symbol(Unknown::Flag(self.position as u32)));
         }
         Some(self.number().times(power_of_two_in(value.divisor()).max(power_of_two_in(mask.divisor()))))
     }
@@ -302,13 +302,13 @@ impl Machine<'_> {
         let inputs =
             [self.read(step, 0)?, self.read(step, 1)?].map(|input| (Some(self.table.intern(input)), self.position));
         self.links.push((self.position, Link::Merged { meeting, inputs: inputs.to_vec() }));
-        Some(Linear::symbol(Symbol::Merged(meeting)))
+        Some(Linear::symbol(Unknown::Merged(meeting)))
     }
 }
 
 /// Whether an address is a fixed place in the frame.
 pub fn is_slot(address: &Linear) -> bool {
-    matches!(*address.terms, [(Symbol::Frame(_), 1)])
+    matches!(*address.terms, [(Unknown::Frame(_), 1)])
 }
 
 /// The largest power of two that divides a number, up to a size that no element has.

@@ -9,13 +9,13 @@ mod machine;
 
 use std::collections::BTreeSet;
 
-pub use flow::Flow;
+pub use flow::ControlFlow;
 use induction::Inductions;
 use itertools::Itertools;
 use linear::Holder;
-pub use linear::{Linear, Meeting, Symbol, Value, gcd};
+pub use linear::{Linear, Meeting, Unknown, ValueId, gcd};
 pub use machine::Link;
-use machine::{Machine, State, Table};
+use machine::{Evaluator, State, ValueTable};
 
 use crate::resolve::code::function::Function;
 
@@ -26,8 +26,8 @@ const MAX_LINKS: usize = 100_000;
 const STACK_POINTER: usize = 4;
 
 pub struct Values {
-    pub flow: Flow,
-    table: Table,
+    pub flow: ControlFlow,
+    table: ValueTable,
     /// Before each step.
     states: Vec<Option<State>>,
     /// Of each step's memory operand.
@@ -41,8 +41,8 @@ impl Values {
     /// `None` for control flow too tangled to settle.
     pub fn new(function: &Function) -> Option<Self> {
         let mut values = Self {
-            flow: Flow::new(function),
-            table: Table::default(),
+            flow: ControlFlow::new(function),
+            table: ValueTable::default(),
             states: vec![None; function.steps.len() + 1],
             addresses: vec![None; function.steps.len()],
             links: Vec::new(),
@@ -75,13 +75,13 @@ impl Values {
                 let inputs = Vec::from_iter(earlier.is_empty().then(|| (state.get(holder), steps.start)));
                 merges.push((self.links.len(), block, holder));
                 self.links.push((steps.start, Link::Merged { meeting, inputs }));
-                state.set(holder, self.table.symbol(Symbol::Merged(meeting)));
+                state.set(holder, self.table.symbol(Unknown::Merged(meeting)));
             }
             for position in steps {
                 self.states[position] = Some(state.clone());
                 let Some(step) = function.steps.get(position) else { break };
                 let mut machine =
-                    Machine { table: &mut self.table, state: &mut state, position, links: &mut self.links };
+                    Evaluator { table: &mut self.table, state: &mut state, position, links: &mut self.links };
                 self.addresses[position] = step.operand().and_then(|operand| machine.address(&operand));
                 machine.run(step);
             }
@@ -116,14 +116,14 @@ impl Values {
         let registers = std::array::from_fn(|register| {
             self.table.symbol(match (position, register) {
                 (0, _) => entry_symbol(register),
-                (_, STACK_POINTER) => Symbol::Frame(Some(!(position as u32))),
-                _ => Symbol::Result(!(position as u32), register as u8),
+                (_, STACK_POINTER) => Unknown::Frame(Some(!(position as u32))),
+                _ => Unknown::Result(!(position as u32), register as u8),
             })
         });
         State { registers, slots: Default::default() }
     }
 
-    pub fn get(&self, value: Value) -> Linear {
+    pub fn get(&self, value: ValueId) -> Linear {
         self.expand(&self.table[value])
     }
 
@@ -148,7 +148,7 @@ impl Values {
         let address = self.table.intern(address);
         match is_slot {
             true => Some(self.table[self.states[position].as_ref()?.get(Holder::Slot(address))?].clone()),
-            false => Some(Linear::symbol(Symbol::Loaded(address))),
+            false => Some(Linear::symbol(Unknown::Loaded(address))),
         }
     }
 
@@ -156,12 +156,12 @@ impl Values {
     pub fn links_behind(&self, positions: &[usize]) -> Vec<(usize, Link)> {
         // These stand for many variables, whose types are declared.
         let pointers = |sum: Linear| {
-            sum.anchors().filter(|anchor| !matches!(anchor, Symbol::Frame(_) | Symbol::Image)).collect_vec()
+            sum.anchors().filter(|anchor| !matches!(anchor, Unknown::Frame(_) | Unknown::Image)).collect_vec()
         };
         let typed_by = |link: &Link| match *link {
             Link::Memory { value, .. } | Link::Returned { value, .. } => pointers(self.get(value)),
             // A merged value that became steps occurs nowhere.
-            Link::Merged { meeting, .. } => vec![Symbol::Merged(meeting)],
+            Link::Merged { meeting, .. } => vec![Unknown::Merged(meeting)],
         };
         let all = self.links.iter().enumerate();
         let mut by_symbol = all
@@ -188,6 +188,6 @@ impl Values {
 }
 
 /// What a register holds when the function is entered.
-pub fn entry_symbol(register: usize) -> Symbol {
-    if register == STACK_POINTER { Symbol::Frame(None) } else { Symbol::Argument(register as u8) }
+pub fn entry_symbol(register: usize) -> Unknown {
+    if register == STACK_POINTER { Unknown::Frame(None) } else { Unknown::Argument(register as u8) }
 }

@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::{Context, Result};
 use memlat_analysis::model::ids::CpuId;
 
-use crate::numa;
+use crate::machine::numa;
 
 /// Moves the calling thread to a CPU and keeps it there.
 pub fn move_to(cpu: CpuId) -> Result<()> {

@@ -11,10 +11,10 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use memlat_analysis::model::ids::Pid;
 
+use crate::error::Problem;
 use crate::kernel::Subject;
 use crate::machine::Folder;
-use crate::problem::Problem;
-use crate::processes;
+use crate::machine::processes;
 use crate::workload::Suspended;
 
 const CGROUPS: &str = "/sys/fs/cgroup";

@@ -7,8 +7,8 @@ use memlat_analysis::model::id_list;
 use memlat_analysis::model::ids::{CpuId, NodeId};
 use memlat_analysis::model::quantity;
 
+use crate::machine::numa;
 use crate::machine::{Folder, Machine, field};
-use crate::numa;
 
 /// For each version of cgroups: its controller in /proc/self/cgroup, its folder, its limit, and the line of
 /// memory.stat that counts what cannot be dropped.

@@ -1,7 +1,8 @@
-//! An error that says what was seen and what to try.
+//! The errors that commands have in common.
 
-use std::fmt;
+use std::{fmt, io};
 
+/// An error that says what was seen and what to try.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// One line that names the cause.
@@ -42,3 +43,14 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
+
+/// A mistake in the arguments that only a command can see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
+
+/// Whether the reader of the output has seen enough, which is no failure.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
