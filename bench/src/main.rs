@@ -45,6 +45,9 @@ struct Args {
     /// The memlat to time [default: a release build of this checkout]
     #[arg(long)]
     memlat: Option<PathBuf>,
+    /// A binary with DWARF and a million loads and stores [default: a debug build of this checkout]
+    #[arg(long, value_name = "FILE")]
+    large_binary: Option<PathBuf>,
     /// Keep the generated inputs in DIR, and use them again
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -53,11 +56,12 @@ struct Args {
     workload: Option<workloads::Workload>,
 }
 
-fn build_memlat() -> Result<PathBuf> {
+/// Builds this checkout with a profile, whose output lies in `folder`.
+fn build_memlat(profile: &str, folder: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "-p", "memlat"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo.args(["build", "--profile", profile, "-p", "memlat"]).current_dir(env!("CARGO_MANIFEST_DIR"));
     ensure!(cargo.status()?.success(), "cannot build memlat");
-    Ok(std::env::current_exe()?.with_file_name("memlat"))
+    Ok(std::env::current_exe()?.with_file_name(format!("../{folder}/memlat")).canonicalize()?)
 }
 
 fn main() -> Result<()> {
@@ -66,14 +70,20 @@ fn main() -> Result<()> {
         return workload.run();
     }
     ensure!(!cfg!(debug_assertions), "run the benchmark with --release");
-    let memlat = args.memlat.map_or_else(build_memlat, |path| Ok(path.canonicalize()?))?;
+    let memlat = args.memlat.map_or_else(|| build_memlat("release", "release"), |path| Ok(path.canonicalize()?))?;
     let version = Command::new(&args.perf).arg("--version").output().context("cannot run perf")?;
     print!("{} CPUs, {}", std::thread::available_parallelism()?, String::from_utf8_lossy(&version.stdout));
 
     let scratch = tempfile::tempdir()?;
     let folder = args.keep.unwrap_or_else(|| scratch.path().to_owned());
     std::fs::create_dir_all(&folder)?;
-    let bench = Bench { memlat, perf: args.perf, python: args.python, folder: folder.canonicalize()? };
+    let bench = Bench {
+        memlat,
+        perf: args.perf,
+        python: args.python,
+        large_binary: args.large_binary,
+        folder: folder.canonicalize()?,
+    };
     for part in Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part)) {
         match part {
             Part::Marks => marks::beside_loop_and_duckdb(&bench)?,

@@ -10,8 +10,8 @@ use crate::inputs::MILLION;
 use crate::timing::{Bench, table_head};
 
 const KEYS: &str = "cpu-node mem-node level locality reach op snoop tlb page-size cpu command process thread module function \
-                    source-line mapping object page line time host rank";
-const CHARTS: &str = "histogram cdf matrix timeline heatmap hotness";
+                    source-line mapping object page line time host rank pattern type field instruction offset";
+const CHARTS: &str = "histogram cdf matrix timeline heatmap hotness flamegraph";
 
 pub fn beside_perf(bench: &Bench) -> Result<()> {
     bench.generate("10m", &bench.usual(10 * MILLION)?)?;
@@ -49,13 +49,14 @@ pub fn every_command(bench: &Bench) -> Result<()> {
     bench.generate("tiny", &bench.usual(1000)?)?;
     let keys = KEYS.split_whitespace().map(|key| format!("report FILE --by {key}"));
     let charts = CHARTS.split(' ').map(|kind| format!("plot FILE --kind {kind} -o out.svg"));
-    let exports = ["mlat", "parquet", "csv", "folded"].map(|extension| format!("export FILE -o out.{extension}"));
+    let exports = ["mlat", "parquet", "folded", "pprof"].map(|extension| format!("export FILE -o out.{extension}"));
     let others = [
         "report FILE",
         "report FILE -o out.html",
         "report FILE --by function --where latency>200 --where locality=remote",
         "report FILE --by page --format json",
         "sharing FILE",
+        "annotate FILE",
         "diff FILE FILE",
     ];
     table_head("Every command, from .mlat", &["Command", "1,000 samples", "10M samples"]);

@@ -1,8 +1,6 @@
 //! Recordings unlike the usual one.
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use memlat_fixtures::{Format, Machine, Server, bits};
 
 use crate::inputs::{self, MILLION};
@@ -22,15 +20,10 @@ fn row(bench: &Bench, shape: &str, name: &str, key: &str) -> Result<()> {
 const COLUMNS: [&str; 4] = ["Shape", "Summary from perf.data", "Summary from .mlat", "`--by`, from .mlat"];
 
 pub fn unusual(bench: &Bench) -> Result<()> {
-    // memlat's own debug build is the large binary with DWARF.
-    ensure!(
-        Command::new(env!("CARGO"))
-            .args(["build", "-p", "memlat"])
-            .current_dir(env!("CARGO_MANIFEST_DIR"))
-            .status()?
-            .success()
-    );
-    let large = inputs::binary(&bench.memlat.with_file_name("../debug/memlat").canonicalize()?)?;
+    let large = inputs::binary(&match &bench.large_binary {
+        Some(path) => path.canonicalize()?,
+        None => crate::build_memlat("dev", "debug")?,
+    })?;
     let usual = bench.usual(10 * MILLION)?;
     let format = |format| Server { format, ..usual.clone() };
     let shapes = [

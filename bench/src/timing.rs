@@ -18,6 +18,7 @@ pub struct Bench {
     pub perf: PathBuf,
     /// One that has DuckDB.
     pub python: PathBuf,
+    pub large_binary: Option<PathBuf>,
     /// Where commands run and inputs lie.
     pub folder: PathBuf,
 }

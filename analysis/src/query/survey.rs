@@ -109,6 +109,7 @@ fn patterns(recording: &Recording) -> Patterns {
             });
         }
     });
+    recording.instructions().learn(recording.symbols(), observations.iter().map(|it| it.location));
     Patterns::new(observations, |location| recording.instruction(location), recording.memory_speed())
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::model::instruction::{InstructionInfo, ModuleInstructions};
 use crate::model::sideband::{FileId, Sideband};
@@ -12,6 +13,8 @@ use crate::resolve::symbols::{Location, Module, ModuleId, Symbols};
 
 /// Analysed functions are kept for their other instructions, up to this many steps in all: some 20 MB.
 const MAX_KEPT_STEPS: usize = 1 << 16;
+/// Neighbours share their function, so a thread takes so many at once.
+const INSTRUCTIONS_PER_TASK: usize = 256;
 /// So many make a record that is small enough for a block.
 const INSTRUCTIONS_PER_RECORD: usize = 1024;
 
@@ -43,6 +46,24 @@ impl Instructions {
             }
         }
         Self { files: modules.iter().map(|module| module.file.clone()).collect(), known: Mutex::new(known) }
+    }
+
+    /// Analyses on all threads those of these instructions that are not yet known. A thread of a scan must not call it.
+    pub fn learn(&self, symbols: &Symbols, locations: impl Iterator<Item = Location>) {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = locations.filter(|at| at.module != ModuleId::KERNEL && !known.instructions.contains_key(at));
+        let new = new.unique().sorted_unstable_by_key(|at| (at.module.0, at.offset)).collect_vec();
+        for of_module in new.chunk_by(|a, b| a.module == b.module) {
+            let analyse_all = |text: &Text| -> Vec<_> {
+                let analyse_part = |part: &[Location]| {
+                    let mut own = KnownInstructions::default();
+                    part.iter().map(|&at| (at, own.analyse(text, at).map(Arc::new))).collect_vec()
+                };
+                of_module.par_chunks(INSTRUCTIONS_PER_TASK).flat_map_iter(analyse_part).collect()
+            };
+            let found = symbols.with_elf(of_module[0].module, |elf| elf.text().map(analyse_all));
+            known.instructions.extend(found.flatten().unwrap_or_default());
+        }
     }
 
     /// It is quickest to ask in the order of the offsets.

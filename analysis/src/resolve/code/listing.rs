@@ -28,8 +28,10 @@ impl<'a> CodeBytes<'a> {
     pub(super) fn decode_around(self, known: u64, reach: u64) -> Vec<Instruction> {
         // A decoder that starts inside an instruction falls into step within a few more. Only data between functions
         // makes it miss the known one, so then it starts nearer.
-        let mut instructions = (known.saturating_sub(reach).max(self.start)..known)
-            .step_by(13)
+        // Each try starts a quarter closer, so a position that no decoding reaches costs little.
+        let closer = |&start: &u64| start.checked_add((known.saturating_sub(start) / 4).max(13));
+        let mut instructions = std::iter::successors(Some(known.saturating_sub(reach).max(self.start)), closer)
+            .take_while(|&start| start < known)
             .map(|start| self.decode_from(start).take_while(|found| found.ip() < known).collect::<Vec<_>>())
             .find(|before| before.last().is_some_and(|last| last.next_ip() == known))
             .unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Functions, source lines and variables of one ELF binary and its separate debug file.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use addr2line::Loader;
+use foldhash::HashMap;
 use itertools::Itertools;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, ReadCache, elf};
@@ -43,6 +45,8 @@ pub struct Elf {
     go: Option<GoTable>,
     has_fortran: bool,
     dwarf: OnceLock<Option<Loader>>,
+    /// By symbol. Demangling would otherwise be most of the work of naming an instruction.
+    source_names: RefCell<HashMap<String, String>>,
     /// The binary itself, where `file` is its debug file.
     stripped: Option<File>,
     text: OnceLock<Option<Text>>,
@@ -73,6 +77,7 @@ impl Elf {
             has_fortran: fortran::RUNTIME_MARKS.iter().any(|mark| symbols.mentions(mark)),
             symbols,
             dwarf: OnceLock::new(),
+            source_names: RefCell::default(),
             stripped: None,
             text: OnceLock::new(),
             file,
@@ -179,6 +184,14 @@ impl Elf {
     }
 
     fn source_name(&self, symbol: &str) -> String {
+        let mut known = self.source_names.borrow_mut();
+        match known.get(symbol) {
+            Some(name) => name.clone(),
+            None => known.entry(symbol.to_owned()).or_insert(self.demangled(symbol)).clone(),
+        }
+    }
+
+    fn demangled(&self, symbol: &str) -> String {
         let name = demangle(symbol);
         if !self.has_fortran {
             return name;
