@@ -121,7 +121,10 @@ mod tests {
         region.words_mut()[0] = 1;
         match page_nodes(THIS_PROCESS, &[region.address(), region.address() + HUGE_PAGE_BYTES as u64]) {
             Ok(nodes) => assert!(matches!(nodes[..], [Some(_), None]), "{nodes:?}"),
-            Err(errno @ (Errno::EPERM | Errno::ENOSYS)) => eprintln!("skipped: move_pages: {errno}"),
+            Err(errno @ (Errno::EPERM | Errno::ENOSYS)) => {
+                assert!(std::env::var_os("CI").is_none(), "CI must be allowed move_pages: {errno}");
+                eprintln!("skipped: move_pages: {errno}");
+            }
             Err(errno) => panic!("{errno}"),
         }
     }

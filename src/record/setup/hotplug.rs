@@ -1,12 +1,16 @@
 //! Notices CPUs that go offline and come back. The kernel ends a CPU's own events for good, and writes no record of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use memlat_analysis::model::ids::CpuId;
 use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 
 use crate::kernel::{Attr, Encoding, Event, Kernel, Scope, Subject};
 use crate::machine::Folder;
+
+/// Without a stable time stamp counter, the kernel's clock moves only with its tick, which can be 10 ms long.
+const TWO_TICKS: Duration = Duration::from_millis(20);
 
 pub struct Hotplug<E> {
     /// A clock on each CPU, which stops when that CPU's other events do. Events that follow threads survive, and need none.
@@ -23,13 +27,9 @@ fn open_clock<K: Kernel>(kernel: &K, cpu: CpuId) -> Option<K::Event> {
     kernel.open(&attr, Scope { subject: Subject::Everything, cpu: Some(cpu) }, None).ok()
 }
 
-fn is_ticking(clock: &impl Event) -> bool {
-    let read = || {
-        let mut nanos = [0];
-        clock.read(&mut nanos).map(|_| nanos[0])
-    };
-    let before = read();
-    before != read()
+fn reading(clock: &impl Event) -> Option<u64> {
+    let mut nanos = [0];
+    clock.read(&mut nanos).ok().map(|_| nanos[0])
 }
 
 impl<E: Event> Hotplug<E> {
@@ -41,10 +41,21 @@ impl<E: Event> Hotplug<E> {
 
     /// The CPUs that have lost their events and are online again.
     pub fn returned(&mut self, kernel: &impl Kernel<Event = E>) -> Vec<CpuId> {
+        let readings = self.clocks.iter().map(|(&cpu, clock)| (cpu, reading(clock)));
+        let mut standing: Vec<_> = readings.filter(|(cpu, before)| reading(&self.clocks[cpu]) == *before).collect();
+        if !standing.is_empty() {
+            let online = online();
+            standing.retain(|(cpu, _)| online.contains(cpu));
+        }
+        if !standing.is_empty() {
+            std::thread::sleep(TWO_TICKS);
+        }
         let mut returned = Vec::new();
-        for (&cpu, clock) in self.clocks.iter_mut().filter(|(_, clock)| !is_ticking(*clock)) {
-            if let Some(new) = open_clock(kernel, cpu) {
-                *clock = new;
+        for (cpu, before) in standing {
+            if reading(&self.clocks[&cpu]) == before
+                && let Some(new) = open_clock(kernel, cpu)
+            {
+                self.clocks.insert(cpu, new);
                 returned.push(cpu);
             }
         }
