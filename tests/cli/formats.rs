@@ -47,3 +47,11 @@ fn check_files_of(version: u32) {
 fn files_of_format_1_read_as_they_did() {
     check_files_of(1);
 }
+
+#[test]
+fn files_of_format_2_read_as_they_did() {
+    check_files_of(2);
+    let timer = Recording::open(project("fixtures/format-2/timer.mlat")).unwrap().with_binaries(Arc::new(NoBinaries));
+    let costliest = table(&timer, "pattern,field");
+    assert!(costliest.lines().nth(1).unwrap().starts_with("  strided | 192 | balance | Account |"), "{costliest}");
+}
