@@ -12,7 +12,7 @@ use super::statistics::{self, Looks, MIN_ROUNDS, PairedRuns};
 pub struct RaceBudget {
     /// The most timed runs of each change.
     pub runs: usize,
-    /// No round starts that would end after this time, once there have been [`MIN_ROUNDS`].
+    /// No round starts that would end after this time, once there have been enough for a verdict.
     pub time: Option<Duration>,
 }
 
