@@ -1,7 +1,8 @@
 //! The first pass: finds what a recording has, and ranks it by cost.
 
+use std::hash::{Hash, Hasher};
+
 use std::cmp::Reverse;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -17,7 +18,7 @@ use crate::model::sample::{Access, Batch, Column, Columns};
 use crate::query::{self, FromColumn, Scan, Sums, Task};
 
 /// An instruction and all that follows from it, so that one look-up ranks it in every list.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct SurveyedSite {
     data_type: u64,
     field: u64,
@@ -26,6 +27,14 @@ pub(super) struct SurveyedSite {
     line: Option<Name>,
     instruction: Option<Name>,
     disassembly: Option<Name>,
+}
+
+/// The other fields nearly always follow from the instruction, and each sample is hashed.
+impl Hash for SurveyedSite {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(Name::to_column(self.instruction));
+    }
 }
 
 impl SurveyedSite {

@@ -6,7 +6,6 @@ mod walks;
 
 pub(super) use code::unpack_location;
 use code::{CodeColumns, OfCode};
-use itertools::izip;
 pub(crate) use places::LINE_BUCKETS;
 use places::OfPlace;
 use strum::IntoEnumIterator;
@@ -84,6 +83,9 @@ pub(super) struct Deriver<'a> {
     cpu_nodes: Vec<u64>,
     localities: Memo<u64>,
     object_names: Memo<Option<Name>>,
+    /// By the value of [`Column::Profile`].
+    patterns: Vec<u64>,
+    strides: Vec<u64>,
     code: CodeColumns<'a>,
 }
 
@@ -112,6 +114,8 @@ impl<'a> Deriver<'a> {
             cpu_nodes,
             localities: Memo::default(),
             object_names: Memo::default(),
+            patterns: Vec::new(),
+            strides: Vec::new(),
             code: CodeColumns::new(recording),
         }
     }
@@ -183,12 +187,12 @@ impl<'a> Deriver<'a> {
                 Source::Pebs | Source::Ibs => {
                     // Two bits for each level make a table that fits a register.
                     let reaches: u64 = Level::iter().map(|level| (level.reach() as u64) << (2 * level as u64)).sum();
-                    map_into(&batch[Column::Level], out, move |level| reaches >> (2 * level % 64) & 3);
-                    for (reach, &level, &latency) in izip!(out, &batch[Column::Level], &batch[Column::Latency]) {
+                    out.clone_from(&batch[Column::Level]);
+                    vector::combine(out, &batch[Column::Latency], move |level, latency| {
                         let is_in_flight = (level == Level::Lfb as u64) | (level == Level::L2Mhb as u64);
-                        *reach =
-                            if is_in_flight & (latency >= MEMORY_LIKE_CYCLES) { Reach::Memory as u64 } else { *reach };
-                    }
+                        let waits_like_memory = is_in_flight & (latency >= MEMORY_LIKE_CYCLES);
+                        if waits_like_memory { Reach::Memory as u64 } else { reaches >> (2 * level % 64) & 3 }
+                    });
                 }
             },
             Column::HomeMatters => {
@@ -201,8 +205,10 @@ impl<'a> Deriver<'a> {
                 });
                 vector::combine(out, &batch[Column::Wait], |may, wait| may & u64::from(wait == Wait::Yes as u64));
             }
-            Column::Pattern => walks::of_profiles(recording, batch, out, |it| it.pattern.map(|pattern| pattern as u64)),
-            Column::Stride => walks::of_profiles(recording, batch, out, |it| it.stride),
+            Column::Pattern => walks::of_profiles(recording, batch, &mut self.patterns, out, |it| {
+                it.pattern.map(|pattern| pattern as u64)
+            }),
+            Column::Stride => walks::of_profiles(recording, batch, &mut self.strides, out, |it| it.stride),
             Column::Wait if header.source.measures_cpu_time() => walks::estimated_waits(recording, batch, out),
             Column::Wait => walks::measured_waits(batch, out),
             Column::Module => self.code.compute(OfCode::Module, batch, out),

@@ -59,10 +59,19 @@ pub fn estimated_reaches(recording: &Recording, batch: &Batch, out: &mut Vec<u64
     out.extend((0..batch.len).map(|row| reach(row).map_or(0, |reach| reach as u64)));
 }
 
-/// A column that is a figure of each sample's profile.
-pub fn of_profiles(recording: &Recording, batch: &Batch, out: &mut Vec<u64>, figure: fn(&Profile) -> Option<u64>) {
-    out.clear();
-    out.extend(batch[Column::Profile].iter().map(|&id| recording.profile(id).and_then(figure).unwrap_or(0)));
+/// A column that is a figure of each sample's profile. `known` holds the figures by profile, from one batch to the next.
+pub fn of_profiles(
+    recording: &Recording,
+    batch: &Batch,
+    known: &mut Vec<u64>,
+    out: &mut Vec<u64>,
+    figure: fn(&Profile) -> Option<u64>,
+) {
+    if known.is_empty() {
+        let profiles = (1..).map_while(|id| recording.profile(id));
+        known.extend([0].into_iter().chain(profiles.map(|profile| figure(profile).unwrap_or(0))));
+    }
+    map_into(&batch[Column::Profile], out, |id| known.get(id as usize).copied().unwrap_or(0));
 }
 
 /// [`Column::Wait`] for the timer.
