@@ -197,6 +197,9 @@ fn the_timer_finds_each_cause_on_a_real_kernel() {
         record wandering memlat scenario wandering-thread --size 64M --seconds 6
         grid serial 30 & sleep 2; precise memlat record -o /out/attached.mlat -p $! --duration 5s";
     sandbox.in_guest(&[&grid], script);
+    // These programs walk large arrays, which is a finding wherever the arrays lie.
+    const OF_WALKS: [&str; 6] =
+        ["random-access", "pointer-chasing", "small-pages", "strided-access", "cold-fields", "bandwidth-bound"];
     let cases: [(&str, &[&str]); 8] = [
         ("serial", &["serial-first-touch"]),
         ("parallel", &[]),
@@ -209,9 +212,12 @@ fn the_timer_finds_each_cause_on_a_real_kernel() {
     ];
     for (name, expected) in cases {
         let file = format!("{name}.mlat");
-        assert_eq!(kinds(&sandbox.json(&["report", &file])), expected, "{}", sandbox.text(&["report", &file]));
+        let report = sandbox.json(&["report", &file]);
+        let of_placement: Vec<&str> = kinds(&report).into_iter().filter(|kind| !OF_WALKS.contains(kind)).collect();
+        assert_eq!(of_placement, expected, "{}", sandbox.text(&["report", &file]));
     }
-    let finding = &sandbox.json(&["report", "serial.mlat"])["findings"][0];
+    let serial = sandbox.json(&["report", "serial.mlat"]);
+    let finding = &serial["findings"][kinds(&serial).iter().position(|&kind| kind == "serial-first-touch").unwrap()];
     assert!(finding["first_touch"].as_str().unwrap().starts_with("init") && finding["function"] == "step", "{finding}");
     assert!(sandbox.text(&["report", "parallel.mlat"]).contains("Placement looks fine"));
     assert!(sandbox.json(&["report", "interleaved.mlat"]).to_string().contains("interleaved over 2 nodes"));

@@ -20,7 +20,7 @@ fn pages_land_in_the_right_cells_for_root_and_for_a_user() {
     let script = format!(
         "echo 0 > /proc/sys/kernel/numa_balancing; echo 2 > /proc/sys/kernel/perf_event_paranoid
         memlat record --source faults -o /out/root.mlat -- touch_pages 0 {PAGES}
-        su user -c 'memlat record --source faults -g -o /out/user.mlat -- touch_pages 1 {PAGES}'
+        su user -c 'memlat record --source faults -o /out/user.mlat -- touch_pages 1 {PAGES}'
         su user -c 'memlat record --source faults -o /out/hasty.mlat -- touch_pages 0 {PAGES}'
         su user -c \"memlat record --source faults -o /out/exec.mlat -- sh -c 'numactl -m 1 /usr/local/bin/churn execs 40'\"
         echo +pids > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/job
@@ -64,7 +64,7 @@ fn a_user_is_told_what_stands_in_the_way() {
         as_user tight 'ulimit -l 0; memlat record -- touch_pages 0 10'
         echo 0 > /proc/sys/kernel/perf_event_mlock_kb
         as_user locked 'ulimit -l 0; memlat record -- touch /out/ran'
-        mkdir /tmp/small; mount -t tmpfs -o size=4k small /tmp/small; echo earlier > /tmp/small/x.mlat
+        mkdir /tmp/small; mount -t tmpfs -o size=4k small /tmp/small; echo PERFILE2 earlier > /tmp/small/x.mlat
         memlat record -o /tmp/small/x.mlat -- touch /out/ran > /out/full.txt 2>&1 || cat /tmp/small/x.mlat >> /out/full.txt";
     sandbox.in_guest(&[&touch], script);
     let sysctl = "sudo sysctl kernel.perf_event_paranoid=2";
