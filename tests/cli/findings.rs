@@ -183,16 +183,17 @@ fn equal_addresses_of_two_processes_are_one_line_only_in_shared_memory() {
 fn the_timer_finds_each_cause_on_a_real_kernel() {
     let sandbox = Sandbox::new();
     let grid = sandbox.compile("grid.c", &["-O2", "-g"]);
-    // In single steps, the default rate of interrupts would leave the program almost no time.
+    // In single steps, the default rate of interrupts would leave the program almost no time. The recorder is
+    // slow too, and the programs must outlast its delay for their pages to be found.
     let script = "
         echo 0 > /proc/sys/kernel/numa_balancing
         echo 2 > /proc/sys/kernel/perf_event_paranoid
         record() { name=$1; shift; su user -c \"precise memlat record -F 200 -o /out/$name.mlat -- $*\"; }
-        record serial grid serial
-        record parallel grid parallel
-        record tier numactl --membind=2 grid parallel
-        record bound numactl --membind=0 grid serial
-        record interleaved numactl --interleave=0,1 grid serial
+        record serial grid serial 6
+        record parallel grid parallel 6
+        record tier numactl --membind=2 grid parallel 6
+        record bound numactl --membind=0 grid serial 6
+        record interleaved numactl --interleave=0,1 grid serial 6
         record misplaced memlat scenario misplaced --size 64M --seconds 6
         record wandering memlat scenario wandering-thread --size 64M --seconds 6
         grid serial 30 & sleep 2; precise memlat record -o /out/attached.mlat -p $! --duration 5s";

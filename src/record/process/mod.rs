@@ -6,7 +6,7 @@
 //! `context` takes each process's `placement` from a sample of its `pages`, and from the start of its `numa_maps`.
 
 pub mod address_spaces;
-mod budget;
+pub mod budget;
 pub mod context;
 mod deferred;
 pub mod existing;

@@ -14,7 +14,9 @@ use memlat_analysis::model::sideband::Protection;
 use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, ProcessView, Registers, SampleSite, Turn};
 use memlat_analysis::resolve::code::{CodeBytes, FAR, NEAR};
 
+use crate::record::clock::now;
 use crate::record::process::address_spaces::{AddressSpaces, LiveMapping};
+use crate::record::process::budget::thread_cpu_time;
 use crate::record::process::memory::ProcessMemory;
 use crate::record::sources::{Interpreter, STACK_POINTER};
 
@@ -29,12 +31,18 @@ const MAPPING_CALLS: [libc::c_long; 6] =
 const RESUME_FLAG: u64 = 1 << 16;
 /// Finding a site's loop takes as long as ten samples, so it waits until the site has had this many.
 const SAMPLES_BEFORE_LOOP: u64 = 2;
+/// Loops get one part in this many of the time, so that the drainer keeps up and finds homes while the pages are there.
+const LOOP_TIME_RATIO: u64 = 10;
+/// So much unused time can be saved up, for the burst of new sites when a phase begins.
+const LOOP_SAVINGS: Nanos = 500_000_000;
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
 /// With more than this many, the decoded sites are forgotten, and those still in use are decoded again.
 const MAX_SITES: usize = 1 << 15;
 
 pub struct Timer {
+    /// The next loop is sought once this time has come.
+    loops_paid_for: Nanos,
     sites: Sites,
 }
 
@@ -51,6 +59,7 @@ struct Sites {
 struct KnownSite {
     site: SampleSite,
     addressed_samples: u64,
+    has_sought_loop: bool,
     turn: Option<Turn>,
 }
 
@@ -118,11 +127,11 @@ impl ProcessView for TimerSample<'_> {
     fn in_red_zone(&self, address: u64, bytes: usize) -> Option<u64> {
         let start = self.variable.register(STACK_POINTER)?.checked_sub(RED_ZONE)?;
         let offset = address.checked_sub(start).filter(|&offset| offset < RED_ZONE)?;
-        let mut now = vec![0; RED_ZONE as usize + self.variable.stack.len()];
-        self.memory()?.of(self.pid, self.tid)?.read_exact_at(&mut now, start).ok()?;
+        let mut current = vec![0; RED_ZONE as usize + self.variable.stack.len()];
+        self.memory()?.of(self.pid, self.tid)?.read_exact_at(&mut current, start).ok()?;
         // A caller that has gone on has changed the return address or its own variables.
-        let is_same_call = !self.variable.stack.is_empty() && now.ends_with(self.variable.stack);
-        number_at(&now, offset, bytes).filter(|_| is_same_call)
+        let is_same_call = !self.variable.stack.is_empty() && current.ends_with(self.variable.stack);
+        number_at(&current, offset, bytes).filter(|_| is_same_call)
     }
 }
 
@@ -162,7 +171,7 @@ impl Sites {
                     self.fuses,
                 ))
             })?;
-            self.known.insert(key, KnownSite { site, addressed_samples: 0, turn: None });
+            self.known.insert(key, KnownSite { site, addressed_samples: 0, has_sought_loop: false, turn: None });
         }
         self.known.get_mut(&key)
     }
@@ -171,7 +180,7 @@ impl Sites {
 impl Timer {
     /// With `fuses`, a sample cannot fall between a comparison and its jump.
     pub fn boxed(fuses: bool) -> Box<dyn Interpreter> {
-        Box::new(Self { sites: Sites { fuses, ..Sites::default() } })
+        Box::new(Self { loops_paid_for: 0, sites: Sites { fuses, ..Sites::default() } })
     }
 
     /// The attribution, with its position as an address. There is none for code that cannot be read or is not 64-bit.
@@ -186,7 +195,8 @@ impl Timer {
         let (file, code_start) = memory.as_deref().map(|memory| (memory, 0)).or(in_file)?;
         let position = |address: u64| address.wrapping_sub(code_start);
         let mapped = position(range.start)..position(range.end);
-        let KnownSite { site, addressed_samples, turn } = self.sites.find(file, &mapped, position(ip))?;
+        let KnownSite { site, addressed_samples, has_sought_loop, turn } =
+            self.sites.find(file, &mapped, position(ip))?;
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
@@ -194,10 +204,13 @@ impl Timer {
         let mut attribution = site.read(&registers, sample);
         if attribution.address.is_some() {
             *addressed_samples += 1;
-            if *addressed_samples == SAMPLES_BEFORE_LOOP {
-                let bytes = &mut Vec::new();
+            if !*has_sought_loop && *addressed_samples >= SAMPLES_BEFORE_LOOP && now() >= self.loops_paid_for {
+                let (bytes, before) = (&mut Vec::new(), thread_cpu_time());
                 let code = read_around(file, &mapped, attribution.position, LOOP_REACH, bytes);
                 *turn = code.and_then(|code| Turn::find(code, attribution.position));
+                *has_sought_loop = true;
+                let paid_from = self.loops_paid_for.max(now().saturating_sub(LOOP_SAVINGS));
+                self.loops_paid_for = paid_from + LOOP_TIME_RATIO * (thread_cpu_time() - before);
             }
             if let Some(turn) = turn.as_ref().filter(|turn| turn.position() == Some(attribution.position)) {
                 attribution.access = turn.complete(attribution.access, &registers, sample);
