@@ -25,7 +25,9 @@ const PATTERN_CHUNKS: usize = 32;
 pub(super) fn prepare(recording: &Recording, wanted: Columns) {
     let source = recording.header.source;
     let columns = derive::with_inputs(wanted, source);
-    let needs_patterns = columns.contains(Column::Profile);
+    // perf stores nothing about code. The patterns' pass analyses it in order and on all threads, which a scan cannot.
+    let reads_code = [Column::Writes, Column::Disassembly].into_iter().any(|column| columns.contains(column));
+    let needs_patterns = columns.contains(Column::Profile) || reads_code && recording.header.from_perf;
     if source.measures_cpu_time() && (needs_patterns || columns.contains(Column::Reach)) {
         recording.footprint.get_or_init(|| footprint(recording));
     }
