@@ -6,14 +6,14 @@ use super::annotate;
 use crate::format::mlat::{Encoder, Writer};
 use crate::model::sample::{Batch, Column, Columns};
 use crate::model::sideband::Sideband;
-use crate::query::Scan;
+use crate::query::{Scan, analyse_code};
 use crate::recording::Recording;
 
 /// Resolves every name that a report on the recording can show, and returns them as side-band records to store.
 pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
-    // The profiles' pass describes the commonest instructions in order, which is quicker than one by one.
+    analyse_code(recording);
     let mut columns = vec![Column::Function, Column::Object, Column::StackDepth, Column::Disassembly, Column::Type];
     if recording.header.source.tells_use() {
         columns.push(Column::Profile);

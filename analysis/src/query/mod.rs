@@ -42,3 +42,4 @@ pub use sums::Sums;
 pub use typed::{FromColumn, GroupKey, Task};
 
 pub(crate) use derive::LINE_BUCKETS;
+pub(crate) use survey::analyse_code;

@@ -1,12 +1,15 @@
 //! The passes over a recording that some columns need before their first value: its footprint, patterns and types.
 
-use foldhash::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::{HashMap, HashSet};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::derive::{self, DATA_SAMPLE_COLUMNS, Deriver};
 use crate::model::memo::SPREAD;
 use crate::model::sample::{Access, Batch, Column, Columns, Op, Reach};
+use crate::model::sideband::Sideband;
 use crate::recording::Recording;
 use crate::resolve::code::types::SampledAddresses;
 use crate::resolve::footprint::Footprint;
@@ -25,9 +28,11 @@ const PATTERN_CHUNKS: usize = 32;
 pub(super) fn prepare(recording: &Recording, wanted: Columns) {
     let source = recording.header.source;
     let columns = derive::with_inputs(wanted, source);
-    // perf stores nothing about code. The patterns' pass analyses it in order and on all threads, which a scan cannot.
     let reads_code = [Column::Writes, Column::Disassembly].into_iter().any(|column| columns.contains(column));
-    let needs_patterns = columns.contains(Column::Profile) || reads_code && recording.header.from_perf;
+    if reads_code && !recording.sideband().iter().any(|record| matches!(record, Sideband::Instructions(_))) {
+        analyse_code(recording);
+    }
+    let needs_patterns = columns.contains(Column::Profile);
     if source.measures_cpu_time() && (needs_patterns || columns.contains(Column::Reach)) {
         recording.footprint.get_or_init(|| footprint(recording));
     }
@@ -62,6 +67,21 @@ fn collect<T: Send>(
         found
     });
     parts.flatten_iter().collect()
+}
+
+/// Analyses every sampled instruction, in order and on all threads. A scan would meet them in no order, and decode
+/// each function again and again.
+pub(crate) fn analyse_code(recording: &Recording) {
+    recording.analysed_code.get_or_init(|| {
+        let chunks = (0..recording.store.chunks().len()).collect();
+        let seen = Mutex::new(HashSet::default());
+        collect::<()>(recording, Columns::of(&[Column::CodeLocation]), chunks, usize::MAX, |batch, _| {
+            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+            seen.extend(batch[Column::CodeLocation].iter().copied().dedup());
+        });
+        let locations = seen.into_inner().unwrap_or_else(PoisonError::into_inner);
+        recording.instructions().learn(recording.symbols(), locations.into_iter().filter_map(derive::unpack_location));
+    });
 }
 
 fn stored_samples(recording: &Recording) -> u64 {

@@ -48,6 +48,7 @@ pub struct Recording {
     pub(crate) footprint: OnceLock<Footprint>,
     pub(crate) patterns: OnceLock<Patterns>,
     pub(crate) types: OnceLock<TypeTable>,
+    pub(crate) analysed_code: OnceLock<()>,
 }
 
 impl Recording {
@@ -67,6 +68,7 @@ impl Recording {
             footprint: OnceLock::new(),
             patterns: OnceLock::new(),
             types: OnceLock::new(),
+            analysed_code: OnceLock::new(),
         }
     }
 
