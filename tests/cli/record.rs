@@ -368,3 +368,18 @@ fn the_pebs_path_loses_no_fault_of_the_stand_in() {
         (200_000, &0.into(), &"pebs".into(), &77.into())
     );
 }
+
+#[test]
+fn an_event_that_has_no_latency_is_not_blamed_on_a_hypervisor() {
+    if !may_sample() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.model_machine("stand-in");
+    let touch = sandbox.compile("touch_pages.c", &[]);
+    // On the stand-in, this is another event of page faults than the one that plays `mem-loads`.
+    let options = ["record", "--sysroot", "model", "-e", "cpu/event=0x02/", "--period", "1", "--"];
+    let said = stderr(&succeeded(sandbox.run(&[&options[..], &[&touch, "0", "5000"]].concat())));
+    assert!(!said.contains("hypervisor"), "{said}");
+    assert_eq!(count_own(&sandbox), 5000);
+}
