@@ -25,6 +25,8 @@
 //!   [`query::table::Value::Null`], never 0.
 //! - A damaged file gives what it still holds, and [`query::Scan::defects`] says what it lacks. [`model::limits`] has the
 //!   largest inputs that are accepted.
+//! - A binary's debug information is mapped into memory. If that file is cut short meanwhile, the process gets SIGBUS,
+//!   which the `memlat` command handles and a library must leave to its program.
 #![warn(missing_docs)]
 
 pub mod analyses;

@@ -9,7 +9,7 @@ use memmap2::{Advice, MmapMut};
 use nix::errno::Errno;
 
 /// The size and alignment of a transparent huge page.
-pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+pub const HUGE_PAGE_BYTES: usize = memlat_analysis::model::ids::HUGE_PAGE_BYTES as usize;
 /// What the kernel takes to mean the calling process.
 pub const THIS_PROCESS: Pid = 0;
 

@@ -6,7 +6,7 @@ use super::annotate;
 use crate::format::mlat::{Encoder, Writer};
 use crate::model::sample::{Batch, Column, Columns};
 use crate::model::sideband::Sideband;
-use crate::query::{Scan, analyse_code};
+use crate::query::{Filter, Scan, analyse_code, sampled_code, types};
 use crate::recording::Recording;
 
 /// Resolves every name that a report on the recording can show, and returns them as side-band records to store.
@@ -14,14 +14,14 @@ pub fn resolve_names(recording: &Recording) -> Vec<Sideband> {
     let scan = Scan::of(recording);
     let has_stacks = |has: &mut bool, batch: &Batch, _: &[u32]| *has |= !batch.frames.is_empty();
     analyse_code(recording);
-    let mut columns = vec![Column::Function, Column::Object, Column::StackDepth, Column::Disassembly, Column::Type];
-    if recording.header.source.tells_use() {
-        columns.push(Column::Profile);
+    for &(location, _) in sampled_code(recording) {
+        recording.symbols().site(location);
     }
-    if scan.fold(Columns::of(&columns), || false, has_stacks).contains(&true) {
+    // Deriving a column notes the names that it used.
+    if scan.fold(Columns::of(&[Column::Object, Column::StackDepth]), || false, has_stacks).contains(&true) {
         scan.fold(Columns::of(&[Column::Stack]), || (), |(), _, _| {});
     }
-    let types = recording.types.get().into_iter().flat_map(|types| types.records()).collect();
+    let types = types(recording).records().collect();
     let names = recording.symbols().resolved();
     [annotate::checksums(recording, &names), names, recording.instructions().resolved(), types].concat()
 }
@@ -33,7 +33,7 @@ pub fn convert(scan: &Scan, out: impl Write) -> io::Result<()> {
     writer.sideband(recording.sideband().iter().filter(|record| {
         !matches!(record, Sideband::Names(_) | Sideband::Instructions(_) | Sideband::Types(_) | Sideband::Defect { .. })
     }))?;
-    scan.in_order(
+    Scan { filter: Filter::default(), ..scan.clone() }.in_order(
         Columns::STORED,
         <(Encoder, Vec<_>)>::default,
         |(encoder, blocks), batch, _| encoder.push(batch, blocks),

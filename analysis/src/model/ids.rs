@@ -46,6 +46,8 @@ pub type Nanos = u64;
 
 /// Bytes in a base page.
 pub const PAGE_BYTES: u64 = 4096;
+/// The size of a transparent huge page.
+pub const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// Bytes in a cache line.
 pub const LINE_BYTES: u64 = 64;
 

@@ -63,6 +63,16 @@ impl Condition {
     pub fn with_names(column: Column, test: impl Fn(u64, &Names) -> bool + Send + Sync + 'static) -> Self {
         Self { column, test: Test::Function(Arc::new(test)) }
     }
+
+    /// Functions cannot be compared, so they always differ.
+    fn is_same(&self, other: &Self) -> bool {
+        self.column == other.column
+            && match (&self.test, &other.test) {
+                (Test::Mask(own), Test::Mask(other)) | (Test::HashUpTo(own), Test::HashUpTo(other)) => own == other,
+                (Test::Range(own), Test::Range(other)) => own == other,
+                _ => false,
+            }
+    }
 }
 
 /// One bit for each row of a batch.
@@ -74,8 +84,9 @@ impl RowMask {
         Self(std::array::from_fn(|word| !u64::MAX.unbounded_shl(rows.saturating_sub(word * 64).min(64) as u32)))
     }
 
-    fn is_empty(&self) -> bool {
-        self.0.iter().all(|&word| word == 0)
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     /// Keeps the rows whose value passes. It has no branch that mixed samples could make mispredict.
@@ -101,7 +112,7 @@ impl RowMask {
         vectorized(
             #[inline(always)]
             move || {
-                let count = self.0.iter().map(|word| word.count_ones() as usize).sum();
+                let count = self.count();
                 if self.0 == Self::all(count).0 {
                     return &FIRST[..count];
                 }
@@ -118,35 +129,72 @@ impl RowMask {
     }
 }
 
-/// Applies conditions for one thread.
+/// Applies one condition for one thread.
 pub(super) struct Selector<'a> {
-    conditions: Vec<(&'a Condition, Option<Memo<bool>>)>,
+    pub condition: &'a Condition,
+    memo: Option<Memo<bool>>,
     names: &'a Names,
 }
 
 impl<'a> Selector<'a> {
-    pub fn new(conditions: &'a [Condition], names: &'a Names) -> Self {
-        Self { conditions: conditions.iter().map(|condition| (condition, None)).collect(), names }
+    pub fn new(condition: &'a Condition, names: &'a Names) -> Self {
+        Self { condition, memo: None, names }
     }
 
-    /// Those of the `rows` that meet every condition.
+    /// Those of the `rows` that meet the condition.
     pub fn select(&mut self, batch: &Batch, mut rows: RowMask) -> RowMask {
-        for (condition, memo) in &mut self.conditions {
-            let values = &batch[condition.column];
-            match &condition.test {
-                _ if rows.is_empty() => break,
-                Test::Mask(0) => return RowMask::all(0),
-                &Test::Mask(mask) => rows.keep(values, move |value| (value < 64) & (mask >> (value % 64) & 1 == 1)),
-                Test::Range(range) => {
-                    let (low, high) = (*range.start(), *range.end());
-                    rows.keep(values, move |value| (value >= low) & (value <= high));
-                }
-                &Test::HashUpTo(most) => rows.keep(values, move |value| value.wrapping_mul(SPREAD) <= most),
-                Test::Function(test) => {
-                    let memo = memo.get_or_insert_default();
-                    rows.keep(values, |value| memo.get(value, || test(value, self.names)));
-                }
+        let values = &batch[self.condition.column];
+        match &self.condition.test {
+            Test::Mask(0) => return RowMask::all(0),
+            &Test::Mask(mask) => rows.keep(values, move |value| (value < 64) & (mask >> (value % 64) & 1 == 1)),
+            Test::Range(range) => {
+                let (low, high) = (*range.start(), *range.end());
+                rows.keep(values, move |value| (value >= low) & (value <= high));
             }
+            &Test::HashUpTo(most) => rows.keep(values, move |value| value.wrapping_mul(SPREAD) <= most),
+            Test::Function(test) => {
+                let memo = self.memo.get_or_insert_default();
+                rows.keep(values, |value| memo.get(value, || test(value, self.names)));
+            }
+        }
+        rows
+    }
+}
+
+/// Applies the conditions of several queries for one thread, and tests those that they share only once.
+pub(super) struct Selectors<'a> {
+    /// Each with the rows of the batch at hand that meet it, once a query has asked.
+    distinct: Vec<(Selector<'a>, Option<RowMask>)>,
+    /// By query: indexes into `distinct`.
+    of_queries: Vec<Vec<usize>>,
+}
+
+impl<'a> Selectors<'a> {
+    pub fn new(queries: impl Iterator<Item = &'a [Condition]>, names: &'a Names) -> Self {
+        let mut distinct: Vec<(Selector, Option<RowMask>)> = Vec::new();
+        let mut index_of = |condition: &'a Condition| {
+            distinct.iter().position(|(known, _)| known.condition.is_same(condition)).unwrap_or_else(|| {
+                distinct.push((Selector::new(condition, names), None));
+                distinct.len() - 1
+            })
+        };
+        let of_queries = queries.map(|conditions| conditions.iter().map(&mut index_of).collect()).collect();
+        Self { distinct, of_queries }
+    }
+
+    pub fn start_batch(&mut self) {
+        self.distinct.iter_mut().for_each(|(_, rows)| *rows = None);
+    }
+
+    /// Those of the `rows` that meet every condition of a query.
+    pub fn select(&mut self, query: usize, batch: &Batch, mut rows: RowMask) -> RowMask {
+        for &index in &self.of_queries[query] {
+            if rows.0.iter().all(|&word| word == 0) {
+                break;
+            }
+            let (selector, known) = &mut self.distinct[index];
+            let met = known.get_or_insert_with(|| selector.select(batch, RowMask::all(batch.len)));
+            rows.0.iter_mut().zip(met.0).for_each(|(word, met)| *word &= met);
         }
         rows
     }

@@ -31,6 +31,11 @@ impl Query {
         Self::by(&[]).and_by(&K::columns())
     }
 
+    /// Selects no sample. It holds the place of a query that a source cannot answer.
+    pub(crate) fn nothing() -> Self {
+        Self::by(&[]).only(Condition::one_of(Column::Period, []))
+    }
+
     /// Groups by these columns too, unless it does already.
     pub fn and_by(mut self, columns: &[Column]) -> Self {
         self.columns = self.columns.iter().chain(columns).copied().unique_by(|&column| column as u32).collect();

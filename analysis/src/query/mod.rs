@@ -12,6 +12,7 @@ mod frequency;
 mod group_table;
 mod groups;
 mod key;
+mod late_names;
 mod leading;
 mod object_use;
 mod packed;
@@ -25,6 +26,7 @@ mod survey;
 pub mod table;
 mod tally;
 mod typed;
+mod worker;
 
 pub use breakdown::{Breakdown, FIGURES, figures};
 pub use condition::Condition;
@@ -42,4 +44,4 @@ pub use sums::Sums;
 pub use typed::{FromColumn, GroupKey, Task};
 
 pub(crate) use derive::LINE_BUCKETS;
-pub(crate) use survey::analyse_code;
+pub(crate) use survey::{analyse_code, profile_of, sampled_code, types};

@@ -5,13 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::condition::{RowMask, Selector};
-use super::derive::{self, Deriver};
+use super::condition::{RowMask, Selectors};
 use super::packed::Variations;
-use super::survey;
 use super::tally::SharedTables;
-use super::{Condition, Damage, Filter, Groups, Query};
-use crate::format::store::ChunkReader;
+use super::worker::{Pass, Piece, Worker};
+use super::{Condition, Damage, Filter, Groups, Query, derive, late_names, survey};
 use crate::model::header::Source;
 use crate::model::ids::{Nanos, PAGE_BYTES};
 use crate::model::limits;
@@ -35,35 +33,6 @@ pub struct Scan<'a> {
     pub offset_step: u64,
     /// What its passes could not read.
     pub damage: Damage,
-}
-
-/// A recording and one of its chunks.
-type Piece = (usize, usize);
-
-/// One thread's reader.
-struct Worker<'a> {
-    scan: &'a Scan<'a>,
-    columns: Columns,
-    selector: Selector<'a>,
-    current: Option<(usize, Box<dyn ChunkReader + 'a>, Deriver<'a>)>,
-}
-
-impl<'a> Worker<'a> {
-    fn read(&mut self, (index, chunk): Piece, step: &mut dyn FnMut(&Batch, RowMask)) {
-        let recording = &self.scan.recordings[index];
-        self.current.take_if(|(current, ..)| *current != index);
-        let (_, reader, deriver) = self.current.get_or_insert_with(|| {
-            let deriver = Deriver::new(recording, index, self.columns, self.scan.interval);
-            (index, recording.store.reader(), deriver.with_offset_step(self.scan.offset_step))
-        });
-        let read = reader.read(chunk, deriver.columns, &mut |batch| {
-            deriver.derive(batch);
-            step(batch, self.selector.select(batch, RowMask::all(batch.len)));
-        });
-        if read.is_none() {
-            self.scan.damage.add(recording, chunk);
-        }
-    }
 }
 
 impl<'a> Scan<'a> {
@@ -126,25 +95,51 @@ impl<'a> Scan<'a> {
         self.load_condition().into_iter().fold(query, Query::only)
     }
 
+    /// Whether [`Self::loads`] keeps the samples of an operation.
+    pub(crate) fn counts_as_load(&self, op: Option<Op>) -> bool {
+        self.filter.names_op || op.is_some_and(|op| Op::LOADS.contains(&op))
+    }
+
     /// Answers the queries in one pass.
     pub fn run<const N: usize>(&self, queries: [Query; N]) -> [Groups; N] {
+        self.run_both(queries, []).0
+    }
+
+    /// Answers two lists of queries in one pass.
+    pub(crate) fn run_both<const N: usize, const M: usize>(
+        &self,
+        first: [Query; N],
+        second: [Query; M],
+    ) -> ([Groups; N], [Groups; M]) {
+        let mut answers =
+            self.add_up(&first.iter().chain(&second).map(late_names::by_instruction).collect_vec()).into_iter();
+        let mut answer =
+            |query| late_names::named(self.recordings, &query, answers.next().expect("each has an answer"));
+        (first.map(&mut answer), second.map(&mut answer))
+    }
+
+    fn add_up(&self, queries: &[Query]) -> Vec<Groups> {
         let columns = queries.iter().map(Query::needs).fold(Columns::default(), std::ops::BitOr::bitor);
-        let shared = queries.each_ref().map(SharedTables::new);
-        let start = || -> [_; N] {
-            std::array::from_fn(|at| (Selector::new(&queries[at].conditions, self.names), shared[at].tally()))
+        // A single query's conditions can spare the other rows their derived columns.
+        let (of_all, of_each) = match queries {
+            [only] => (only.conditions.as_slice(), vec![&[][..]]),
+            _ => (&[][..], queries.iter().map(|query| query.conditions.as_slice()).collect()),
         };
-        let start = || (start(), Variations::default());
-        let parts = self.fold_masks(columns, start, |(states, variations), batch, rows| {
+        let shared = queries.iter().map(SharedTables::new).collect_vec();
+        let start = || {
+            let tallies = shared.iter().map(SharedTables::tally).collect_vec();
+            (tallies, Selectors::new(of_each.iter().copied(), self.names), Variations::default())
+        };
+        let parts = self.fold_masks(columns, of_all, start, |(tallies, selectors, variations), batch, rows| {
+            selectors.start_batch();
             variations.start_batch();
             let buffer = &mut [0; Batch::ROWS];
-            for (selector, tally) in states {
-                tally.add(batch, selector.select(batch, rows).rows(buffer), variations);
+            for (query, tally) in tallies.iter_mut().enumerate() {
+                tally.add(batch, selectors.select(query, batch, rows).rows(buffer), variations);
             }
         });
-        let mut parts = parts.into_iter().map(|(states, _)| states.into_iter()).collect_vec();
-        shared
-            .each_ref()
-            .map(|shared| shared.finish(parts.iter_mut().filter_map(|part| Some(part.next()?.1)).collect()))
+        let mut parts = parts.into_iter().map(|(tallies, ..)| tallies.into_iter()).collect_vec();
+        shared.iter().map(|shared| shared.finish(parts.iter_mut().filter_map(Iterator::next).collect())).collect()
     }
 
     /// Whether the query and the filter [need nothing but the samples](derive::needs_only_samples).
@@ -159,18 +154,16 @@ impl<'a> Scan<'a> {
         start: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
     ) -> Vec<S> {
-        let start = || (Selector::new(&query.conditions, self.names), start());
-        let parts = self.fold_masks(query.needs(), start, |(selector, state), batch, rows| {
-            step(state, batch, selector.select(batch, rows).rows(&mut [0; Batch::ROWS]));
-        });
-        parts.into_iter().map(|(_, state)| state).collect()
+        self.fold_masks(query.needs(), &query.conditions, start, |state, batch, rows| {
+            step(state, batch, rows.rows(&mut [0; Batch::ROWS]));
+        })
     }
 
     /// Shows about this many of the first samples to `each`, whatever the filter says.
     pub(super) fn peek(&self, columns: Columns, samples: usize, mut each: impl FnMut(&Batch)) {
-        let (columns, pieces) = self.prepare(columns);
-        let (mut worker, mut seen) = (self.worker(columns), 0);
-        for piece in pieces {
+        let pass = Pass { conditions: Vec::new(), ..self.pass(columns, &[]) };
+        let (mut worker, mut seen) = (Worker::new(&pass), 0);
+        for piece in pass.pieces() {
             worker.read(piece, &mut |batch, _| {
                 seen += batch.len;
                 each(batch);
@@ -188,19 +181,21 @@ impl<'a> Scan<'a> {
         start: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &Batch, &[u32]) + Sync,
     ) -> Vec<S> {
-        self.fold_masks(columns, start, |state, batch, rows| step(state, batch, rows.rows(&mut [0; Batch::ROWS])))
+        self.fold_masks(columns, &[], start, |state, batch, rows| step(state, batch, rows.rows(&mut [0; Batch::ROWS])))
     }
 
     fn fold_masks<S: Send>(
         &self,
         columns: Columns,
+        conditions: &[Condition],
         start: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &Batch, RowMask) + Sync,
     ) -> Vec<S> {
-        let (columns, pieces) = self.prepare(columns);
+        let pass = self.pass(columns, conditions);
+        let pieces = pass.pieces();
         let next = AtomicUsize::new(0);
         let work = |_| {
-            let (mut state, mut worker) = (start(), self.worker(columns));
+            let (mut state, mut worker) = (start(), Worker::new(&pass));
             while let Some(&piece) = pieces.get(next.fetch_add(1, Ordering::Relaxed)) {
                 worker.read(piece, &mut |batch, rows| step(&mut state, batch, rows));
             }
@@ -219,7 +214,8 @@ impl<'a> Scan<'a> {
         finish: impl Fn(S) -> T + Sync,
         mut sink: impl FnMut(T) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (columns, pieces) = self.prepare(columns);
+        let pass = self.pass(columns, &[]);
+        let pieces = pass.pieces();
         let samples = |&(recording, chunk): &Piece| self.recordings[recording].store.chunks()[chunk] as usize;
         let mut in_run = 0;
         let runs = pieces.chunk_by(|piece, next| {
@@ -240,7 +236,7 @@ impl<'a> Scan<'a> {
         for runs in runs.collect_vec().chunks(2 * rayon::current_num_threads()) {
             let ready = std::mem::take(&mut built);
             rayon::in_place_scope(|scope| {
-                scope.spawn(|_| built = runs.par_iter().map_init(|| self.worker(columns), build).collect());
+                scope.spawn(|_| built = runs.par_iter().map_init(|| Worker::new(&pass), build).collect());
                 ready.into_iter().try_for_each(&mut sink)
             })?;
         }
@@ -251,16 +247,12 @@ impl<'a> Scan<'a> {
         wanted | self.filter.conditions.iter().map(|condition| condition.column).collect()
     }
 
-    fn prepare(&self, wanted: Columns) -> (Columns, Vec<Piece>) {
+    /// `wanted` has the columns of `conditions`, which hold beside the filter's.
+    fn pass<'p>(&'p self, wanted: Columns, conditions: &'p [Condition]) -> Pass<'p> {
+        let &Self { recordings, names, interval, offset_step, .. } = self;
         let columns = self.with_filter(wanted);
-        self.recordings.iter().for_each(|recording| survey::prepare(recording, columns));
-        let chunks = |(index, recording): (usize, &Recording)| {
-            (0..recording.store.chunks().len()).map(move |chunk| (index, chunk))
-        };
-        (columns, self.recordings.iter().enumerate().flat_map(chunks).collect())
-    }
-
-    fn worker(&self, columns: Columns) -> Worker<'_> {
-        Worker { scan: self, columns, selector: Selector::new(&self.filter.conditions, self.names), current: None }
+        recordings.iter().for_each(|recording| survey::prepare(recording, columns));
+        let conditions = self.filter.conditions.iter().chain(conditions).collect();
+        Pass { recordings, names, columns, conditions, interval, offset_step, damage: &self.damage }
     }
 }

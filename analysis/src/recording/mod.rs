@@ -21,6 +21,8 @@ use crate::model::warning::{Coverage, Warning};
 use crate::model::ids::Nanos;
 use crate::model::instruction::InstructionInfo;
 use crate::model::memory_speed::MemorySpeed;
+use crate::resolve::code::types::SampledAddresses;
+use crate::resolve::code_ids::CodeIds;
 use crate::resolve::footprint::Footprint;
 use crate::resolve::instructions::Instructions;
 use crate::resolve::objects::{Evidence, Object, ObjectId, Objects};
@@ -44,10 +46,12 @@ pub struct Recording {
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
     instructions: OnceLock<Instructions>,
+    pub(crate) code_ids: CodeIds,
     /// These come from the samples, so the first query that needs one fills it in.
     pub(crate) footprint: OnceLock<Footprint>,
     pub(crate) patterns: OnceLock<Patterns>,
     pub(crate) types: OnceLock<TypeTable>,
+    pub(crate) sampled_code: OnceLock<Vec<(Location, SampledAddresses)>>,
     pub(crate) analysed_code: OnceLock<()>,
 }
 
@@ -68,6 +72,8 @@ impl Recording {
             footprint: OnceLock::new(),
             patterns: OnceLock::new(),
             types: OnceLock::new(),
+            code_ids: CodeIds::default(),
+            sampled_code: OnceLock::new(),
             analysed_code: OnceLock::new(),
         }
     }

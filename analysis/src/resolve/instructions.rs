@@ -52,7 +52,7 @@ impl Instructions {
     pub fn learn(&self, symbols: &Symbols, locations: impl Iterator<Item = Location>) {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let new = locations.filter(|at| at.module != ModuleId::KERNEL && !known.instructions.contains_key(at));
-        let new = new.unique().sorted_unstable_by_key(|at| (at.module.0, at.offset)).collect_vec();
+        let new = new.sorted_unstable().dedup().collect_vec();
         for of_module in new.chunk_by(|a, b| a.module == b.module) {
             let analyse_all = |text: &Text| -> Vec<_> {
                 let analyse_part = |part: &[Location]| {

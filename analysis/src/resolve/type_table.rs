@@ -10,7 +10,7 @@ use super::symbols::{Location, Module, ModuleId, Symbols, is_runtime_library};
 use crate::model::layout::{Layout, ModuleTypes, TypedAccess};
 use crate::model::name::{Name, Names};
 use crate::model::sample::from_id;
-use crate::model::sideband::Sideband;
+use crate::model::sideband::{FileId, Sideband};
 
 /// A side-band record holds at most about this many fields and instructions, so that it fits a block.
 const ITEMS_PER_RECORD: usize = 4096;
@@ -30,11 +30,11 @@ pub(crate) struct TypeTable {
 
 impl TypeTable {
     /// `sampled` reads the samples. It is called only if the recording lacks types that a binary can give.
-    pub fn new(
+    pub fn new<'a>(
         modules: &[Module],
         sideband: &[Sideband],
         symbols: &Symbols,
-        sampled: impl FnOnce() -> HashMap<Location, SampledAddresses>,
+        sampled: impl FnOnce() -> &'a [(Location, SampledAddresses)],
     ) -> Self {
         let stored =
             sideband.iter().filter_map(|record| if let Sideband::Types(part) = record { Some(part) } else { None });
@@ -51,8 +51,9 @@ impl TypeTable {
         if stored == 0 || parts.len() < stored {
             let known: HashSet<_> = parts.iter().filter_map(|part| ids.get(&part.file).copied()).collect();
             let mut by_module: BTreeMap<u32, BTreeMap<u64, SampledAddresses>> = BTreeMap::new();
-            for (location, addresses) in sampled().into_iter().filter(|(location, _)| !known.contains(&location.module))
-            {
+            let is_binary = |id: ModuleId| id != ModuleId::KERNEL && &*modules[id.index()].file.path != FileId::JIT;
+            let accesses = sampled().iter().filter(|(at, addresses)| addresses.samples > 0 && is_binary(at.module));
+            for &(location, addresses) in accesses.filter(|(at, _)| !known.contains(&at.module)) {
                 by_module.entry(location.module.0).or_default().insert(location.offset, addresses);
             }
             for (id, instructions) in by_module {

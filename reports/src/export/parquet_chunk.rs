@@ -18,7 +18,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 /// These hardly repeat, so they get no dictionary.
-const SCATTERED: [Column; 4] = [Column::Elapsed, Column::Address, Column::Page, Column::Line];
+const SCATTERED: [Column; 5] = [Column::Elapsed, Column::Address, Column::Page, Column::Line, Column::Offset];
 const ZSTD_LEVEL: i32 = 1;
 
 pub struct ColumnChunk {

@@ -25,23 +25,50 @@ const MAX_OWN_CELLS: usize = 1 << 16;
 /// Cells at one entry of the [`LADDER`].
 pub(super) struct Table {
     pub rung: usize,
-    /// By the bits of the scope and of the detail.
-    pub cells: HashMap<(u64, u64), (Sums, CellScope, Detail)>,
+    /// From the bits of a scope and a detail to the cell's place in the two lists.
+    places: HashMap<(u64, u64), u32>,
+    coordinates: Vec<(CellScope, Detail)>,
+    sums: Vec<Sums>,
     callers: Vec<Rank>,
 }
 
 impl Table {
-    #[inline(always)]
-    fn sums_of(&mut self, scope: CellScope, detail: Detail) -> &mut Sums {
-        let cell = self.cells.entry((scope.bits(), detail.bits()));
-        &mut cell.or_insert_with(|| (Sums::default(), scope, detail)).0
+    fn new(rung: usize, callers: Vec<Rank>) -> Self {
+        Self { rung, places: HashMap::default(), coordinates: Vec::new(), sums: Vec::new(), callers }
     }
 
-    fn absorb(&mut self, rung: usize, cells: impl Iterator<Item = (Sums, CellScope, Detail)>) {
-        let (own, finer) = (&LADDER[self.rung], &LADDER[rung]);
-        for (sums, scope, detail) in cells {
+    pub fn cells(&self) -> impl Iterator<Item = (CellScope, Detail, &Sums)> {
+        self.coordinates.iter().zip(&self.sums).map(|(&(scope, detail), sums)| (scope, detail, sums))
+    }
+
+    /// `scope_bits` are the scope's, which several details share.
+    #[inline(always)]
+    fn place_of(&mut self, scope_bits: u64, scope: CellScope, detail: Detail) -> u32 {
+        let key = (scope_bits, detail.bits());
+        self.places.get(&key).copied().unwrap_or_else(|| self.insert(key, scope, detail))
+    }
+
+    #[cold]
+    fn insert(&mut self, key: (u64, u64), scope: CellScope, detail: Detail) -> u32 {
+        self.coordinates.push((scope, detail));
+        self.sums.push(Sums::default());
+        *self.places.entry(key).or_insert(self.sums.len() as u32 - 1)
+    }
+
+    fn clear(&mut self) {
+        self.places.clear();
+        self.coordinates.clear();
+        self.sums.clear();
+    }
+
+    /// Adds the cells of a table that is no coarser.
+    fn absorb(&mut self, other: &Self) {
+        let (own, finer) = (&LADDER[self.rung], &LADDER[other.rung]);
+        for (scope, detail, sums) in other.cells() {
             if let Some(detail) = own.detail(finer, detail, &self.callers) {
-                *self.sums_of(own.scope(finer, scope), detail) += &sums;
+                let scope = own.scope(finer, scope);
+                let place = self.place_of(scope.bits(), scope, detail);
+                self.sums[place as usize] += sums;
             }
         }
     }
@@ -51,9 +78,8 @@ impl Table {
         if self.rung + 1 == LADDER.len() {
             return false;
         }
-        let finer = std::mem::take(&mut self.cells);
-        self.rung += 1;
-        self.absorb(self.rung - 1, finer.into_values());
+        let finer = std::mem::replace(self, Self::new(self.rung + 1, self.callers.clone()));
+        self.absorb(&finer);
         true
     }
 }
@@ -77,12 +103,13 @@ pub(super) struct Filler<'a> {
 
 impl Filler<'_> {
     pub fn fill(&self, most_cells: usize) -> Table {
-        let empty_table = || Table { rung: 0, cells: HashMap::default(), callers: self.lists.callers() };
+        let empty_table = || Table::new(0, self.lists.callers());
         let shared = Mutex::new(empty_table());
         let empty_into_shared = |own: &mut Table| {
             let mut shared = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            shared.absorb(own.rung, own.cells.drain().map(|(_, cell)| cell));
-            while shared.cells.len() > most_cells && shared.coarsen() {}
+            shared.absorb(own);
+            own.clear();
+            while shared.sums.len() > most_cells && shared.coarsen() {}
             own.rung = shared.rung;
         };
         let lines: HashMap<LineId, Rank> =
@@ -95,7 +122,7 @@ impl Filler<'_> {
         }
         let rest = self.scan.fold(self.columns(), empty_table, |own, batch, rows| {
             self.add(own, batch, rows, &strips, &lines);
-            if own.cells.len() > MAX_OWN_CELLS {
+            if own.sums.len() > MAX_OWN_CELLS {
                 empty_into_shared(own);
             }
         });
@@ -134,6 +161,8 @@ impl Filler<'_> {
         let (resolution, finest) = (&LADDER[table.rung], &LADDER[0]);
         let source = self.scan.source();
         let counts_all = self.scan.load_condition().is_none();
+        // Adding up in a loop of its own lets the misses of many cells overlap.
+        let mut additions: Vec<(u32, u32, u32)> = Vec::with_capacity(4 * rows.len());
         for row in rows.iter().map(|&row| row as usize) {
             let value = |column: Column| batch[column][row];
             // A damaged block can be readable in one pass and not in another.
@@ -151,14 +180,18 @@ impl Filler<'_> {
                 function,
             };
             let (own_scope, period) = (resolution.scope(finest, scope), value(Column::Period) as u32);
-            let mut add = |detail| {
-                if let Some(detail) = resolution.detail(finest, detail, &table.callers) {
-                    table.sums_of(own_scope, detail).add(latency, period);
-                }
-            };
+            let scope_bits = own_scope.bits();
+            // Each use is compiled for its own kind of detail, which a closure would not be.
+            macro_rules! add {
+                ($detail:expr) => {
+                    if let Some(detail) = resolution.detail(finest, $detail, &table.callers) {
+                        additions.push((table.place_of(scope_bits, own_scope, detail), latency, period));
+                    }
+                };
+            }
 
             if source.measures_cpu_time() {
-                add(cpu_time(TimeKey {
+                add!(cpu_time(TimeKey {
                     access,
                     reach: scope.reach(),
                     wait: FromColumn::from_column(value(Column::Wait)),
@@ -168,7 +201,7 @@ impl Filler<'_> {
             if !lines.is_empty() && value(Column::Line) != 0 {
                 let (owner, line) = (value(Column::Owner), value(Column::OwnedLine));
                 if let Some(&line) = lines.get(&LineId { recording: object.recording, owner, line }) {
-                    add(Detail::Contention {
+                    add!(Detail::Contention {
                         line,
                         offset: (address % LINE_BYTES) as u8,
                         is_load: access.is_load(),
@@ -180,21 +213,24 @@ impl Filler<'_> {
             if !scope.is_load {
                 continue;
             }
-            add(Detail::Code(CellCode { pattern: value(Column::Pattern) as u8, ..code }));
+            add!(Detail::Code(CellCode { pattern: value(Column::Pattern) as u8, ..code }));
             if source.tells_level() {
-                add(Detail::Level(access.level().map_or(0, |level| level as u8)));
+                add!(Detail::Level(access.level().map_or(0, |level| level as u8)));
             }
             if latency > 0 {
-                add(Detail::Latency(latency_bin(latency)));
+                add!(Detail::Latency(latency_bin(latency)));
             }
             if !self.ranks.stacks.is_empty() {
                 let call = self.ranks.stacks.get(&Name::from_column(value(Column::Stack)));
-                add(Detail::Call(call.copied().unwrap_or(Rank::UNLISTED)));
+                add!(Detail::Call(call.copied().unwrap_or(Rank::UNLISTED)));
             }
             let own_strips = scope.object.index().filter(|_| address != 0).map_or(&[][..], |object| &strips[object]);
             if let Some((rank, strip)) = own_strips.iter().find(|(_, strip)| strip.of == object) {
-                add(Detail::Address { strip: *rank, band: strip.band(address) as u8 });
+                add!(Detail::Address { strip: *rank, band: strip.band(address) as u8 });
             }
+        }
+        for (place, latency, period) in additions {
+            table.sums[place as usize].add(latency, period);
         }
     }
 }

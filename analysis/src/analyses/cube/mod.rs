@@ -66,7 +66,7 @@ impl Cube {
 
     /// Every cell that has samples, by scope and then by detail.
     pub fn cells(&self) -> Vec<(CellScope, Detail, &Sums)> {
-        let mut cells = self.table.cells.values().map(|(sums, scope, detail)| (*scope, *detail, sums)).collect_vec();
+        let mut cells = self.table.cells().collect_vec();
         cells.par_sort_unstable_by_key(|&(scope, detail, _)| (scope, detail));
         cells
     }

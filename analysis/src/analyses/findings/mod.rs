@@ -44,17 +44,33 @@ pub struct Findings {
     pub conclusions: Vec<Conclusion>,
 }
 
-/// The queries whose answers [`Findings::new`] takes.
-pub(crate) fn queries(scan: &Scan) -> [Query; 7] {
-    let [uses, readers, pages] = placement::queries(scan);
-    [uses, readers, pages, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)]
+/// The groups that findings start from.
+pub(crate) struct Answers {
+    /// The loads whose home mattered, by object and more.
+    pub far_loads: Groups,
+    far_pages: Groups,
+    tlb_misses: Groups,
+    contended: Groups,
+    /// The samples that waited for memory, by instruction and object.
+    pub waits: Groups,
+    times: Groups,
+}
+
+impl Answers {
+    /// Runs the findings' queries, and `others` in the same pass.
+    pub fn beside<const N: usize>(scan: &Scan, others: [Query; N]) -> (Self, [Groups; N]) {
+        let [far_loads, far_pages] = placement::queries(scan);
+        let ([far_loads, far_pages, tlb_misses, contended, waits, times], others) = scan.run_both(
+            [far_loads, far_pages, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)],
+            others,
+        );
+        (Self { far_loads, far_pages, tlb_misses, contended, waits, times }, others)
+    }
 }
 
 impl Findings {
-    pub(crate) fn new(
-        baseline: &Baseline,
-        [uses, readers, pages, tlb_misses, contended, waits, times]: [&Groups; 7],
-    ) -> Self {
+    pub(crate) fn new(baseline: &Baseline, answers: &Answers) -> Self {
+        let Answers { far_loads, far_pages, tlb_misses, contended, waits, times } = answers;
         let mut findings = Self { list: Vec::new(), saving_of: baseline.cost(), conclusions: Vec::new() };
         let Self { list, conclusions, .. } = &mut findings;
         if !baseline.scan.source().tells_use() {
@@ -62,7 +78,7 @@ impl Findings {
             conclusions.push(Conclusion::UseIsNotSampled);
             return findings;
         }
-        let (misplaced, remote_cause) = placement::findings(baseline, [uses, readers, pages]);
+        let (misplaced, remote_cause) = placement::findings(baseline, [far_loads, far_pages], waits);
         list.extend(misplaced);
         let has_one_node = baseline.scan.recordings.iter().all(|recording| recording.header.topology.nodes.len() == 1);
         if list.is_empty() && !has_one_node && baseline.loads.samples > 0 {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::baseline::Baseline;
@@ -10,8 +10,9 @@ use super::details::{Details, SmallPages};
 use super::finding::{Finding, Kind};
 use super::waits::{self, MIN_OF_FUNCTION, Stall};
 use crate::model::ids::{PAGE_BYTES, Pid};
-use crate::model::sample::Pattern;
+use crate::model::sample::{Column, Pattern, Wait};
 use crate::model::sideband::{Placement, Sideband};
+use crate::query::{Condition, Query};
 use crate::recording::Recording;
 use crate::resolve::objects::Base;
 use crate::resolve::spaces::MappingId;
@@ -20,6 +21,25 @@ use crate::resolve::spaces::MappingId;
 const MIN_COST: f64 = 0.15;
 /// Twice what the largest second-level TLBs cover in base pages.
 const MIN_BYTES: u64 = 32 << 20;
+
+crate::group_key! {
+    struct UsedObject {
+        recording: usize = Recording,
+        pid: Option<Pid> = Pid,
+        object: u64 = Object,
+    }
+
+    struct Pages {
+        mapping: Option<u32> = Mapping,
+        size: u64 = PageSize,
+    }
+}
+
+impl UsedObject {
+    fn of(stall: &Stall) -> Self {
+        Self { recording: stall.at.recording, pid: stall.at.pid, object: stall.at.object }
+    }
+}
 
 /// How some memory is backed.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +80,15 @@ impl<'a> PageSizes<'a> {
             faulted.entry(fault.mapping).or_default().add(fault.bytes(), if is_huge { fault.bytes() } else { 0 });
         }
         Self { recording, looks: looks.into_group_map().into_iter().collect(), faulted }
+    }
+
+    /// A mapping and its bytes in base pages, if most are.
+    fn small_bytes(&self, pid: Option<Pid>, pages: Pages) -> Option<(MappingId, u64)> {
+        let id = MappingId(pages.mapping?);
+        let (mapped_bytes, backing) = (self.recording.spaces().mapping(id).bytes(), self.backing(pid, id));
+        let bytes = backing.map_or(mapped_bytes, |backing| backing.bytes.saturating_sub(backing.huge_bytes));
+        let is_small = pages.size == PAGE_BYTES || backing.is_some_and(Backing::is_mostly_small);
+        is_small.then_some((id, bytes.min(mapped_bytes)))
     }
 
     /// From the last look that saw it, since the kernel can merge pages later, and else from the faults.
@@ -106,6 +135,26 @@ fn can_be_huge(recording: &Recording, object: u64) -> bool {
     recording.object(object).is_some_and(|object| !is_fixed(object.label.base))
 }
 
+/// Those of the stalls' objects whose waits are mostly in mappings of base pages. Each comes with those mappings and
+/// their bytes. It takes another pass, since a group for each instruction and mapping could be millions.
+fn objects_in_small_pages(baseline: &Baseline, stalls: &[Stall]) -> HashMap<UsedObject, Vec<(MappingId, u64)>> {
+    let wanted: HashSet<UsedObject> = stalls.iter().map(UsedObject::of).collect();
+    let query = Query::of::<(UsedObject, Pages)>().only(Condition::within(Column::PageSize, 0..=PAGE_BYTES));
+    let patterns = stalls.iter().filter_map(|stall| stall.profile.pattern).map(|pattern| pattern as u64);
+    let query = query.only(Condition::one_of(Column::Wait, [Wait::Yes as u64]));
+    let [groups] = baseline.scan.run([query.only(Condition::one_of(Column::Pattern, patterns))]);
+    let sizes = baseline.scan.recordings.iter().map(PageSizes::new).collect_vec();
+    let used = groups.typed::<(UsedObject, Pages)>().filter(|((object, _), _)| wanted.contains(object));
+    let by_object = used.map(|((object, pages), sums)| (object, (pages, sums.weight))).into_group_map();
+    let small_mappings = |(object, parts): (UsedObject, Vec<(Pages, u64)>)| {
+        let bytes_of = |pages: Pages| sizes[object.recording].small_bytes(object.pid, pages);
+        let small = parts.iter().filter_map(|&(pages, weight)| Some((bytes_of(pages)?, weight))).collect_vec();
+        let is_mostly_small = 2 * small.iter().map(|part| part.1).sum::<u64>() > parts.iter().map(|part| part.1).sum();
+        is_mostly_small.then(|| (object, small.into_iter().map(|(mapping, _)| mapping).collect()))
+    };
+    by_object.into_iter().filter_map(small_mappings).collect()
+}
+
 pub(super) fn finding(baseline: &Baseline, stalls: &[Stall]) -> Option<Finding> {
     let recordings = baseline.scan.recordings;
     let is_costly = |stalls: &[Stall]| {
@@ -121,22 +170,17 @@ pub(super) fn finding(baseline: &Baseline, stalls: &[Stall]) -> Option<Finding> 
     };
     let candidates = Some(stalls.iter().copied().filter(is_candidate).collect_vec()).filter(|all| is_costly(all))?;
 
-    let mut affected = Vec::new();
+    let in_small_pages = objects_in_small_pages(baseline, &candidates);
+    let mut affected = candidates;
+    affected.retain(|stall| in_small_pages.contains_key(&UsedObject::of(stall)));
+    let mappings: HashMap<_, u64> = in_small_pages
+        .iter()
+        .flat_map(|(object, mappings)| mappings.iter().map(|&(id, bytes)| ((object.recording, object.pid, id), bytes)))
+        .collect();
     let mut bytes_by_process: HashMap<(usize, Option<Pid>), u64> = HashMap::default();
-    for (recording, stalls) in candidates.into_iter().into_group_map_by(|stall| stall.at.recording) {
-        let sizes = PageSizes::new(&recordings[recording]);
-        for ((pid, mapping), stalls) in stalls.into_iter().into_group_map_by(|stall| (stall.at.pid, stall.at.mapping)) {
-            let Some(id) = mapping.map(MappingId) else { continue };
-            let mapped_bytes = sizes.recording.spaces().mapping(id).bytes();
-            let backing = sizes.backing(pid, id);
-            let samples_say_so = stalls.iter().all(|stall| stall.at.page_size == PAGE_BYTES);
-            if samples_say_so || backing.is_some_and(Backing::is_mostly_small) {
-                let bytes = backing.map_or(mapped_bytes, |backing| backing.bytes.saturating_sub(backing.huge_bytes));
-                let sum = bytes_by_process.entry((recording, pid)).or_default();
-                *sum = sum.saturating_add(bytes.min(mapped_bytes));
-                affected.extend(stalls);
-            }
-        }
+    for ((recording, pid, _), bytes) in mappings {
+        let sum = bytes_by_process.entry((recording, pid)).or_default();
+        *sum = sum.saturating_add(bytes);
     }
     affected.retain(|stall| bytes_by_process[&(stall.at.recording, stall.at.pid)] >= MIN_BYTES);
     if !is_costly(&affected) {

@@ -1,5 +1,6 @@
 //! The samples that waited for memory, by instruction and data. The findings for one node start from these.
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::baseline::{Baseline, MIN_SAMPLES};
@@ -7,7 +8,7 @@ use super::finding::{Code, CodeKey, Data};
 use crate::model::ids::Pid;
 use crate::model::sample::{Column, Wait};
 use crate::model::sideband::FileId;
-use crate::query::{Condition, Groups, Query, Scan, Sums};
+use crate::query::{Condition, Groups, Query, Scan, Sums, profile_of};
 use crate::resolve::patterns::Profile;
 
 /// A function counts toward a finding from this part of the cost. Changing a hundred smaller ones is no advice.
@@ -19,10 +20,9 @@ const MIN_CYCLES_PER_SECOND: f64 = 3e8;
 crate::group_key! {
     pub(super) struct Origin {
         pub recording: usize = Recording,
-        pub profile: u64 = Profile,
+        pub code_id: u64 = CodeId,
         pub pid: Option<Pid> = Pid,
         pub object: u64 = Object,
-        pub mapping: Option<u32> = Mapping,
         pub page_size: u64 = PageSize,
     }
 }
@@ -32,25 +32,36 @@ crate::group_key! {
 pub(super) struct Stall<'a> {
     pub code: CodeKey,
     pub at: Origin,
+    pub profile_id: u64,
     pub profile: &'a Profile,
     pub sums: &'a Sums,
 }
 
-/// The summary's tables of waiting come from its answer too.
+/// The summary's tables of waiting come from its answer too, and so does the code that reads misplaced data.
 pub fn query(scan: &Scan) -> Query {
-    let query = Query::of::<(CodeKey, Origin)>().and_by(&[Column::Pattern]);
+    let query = Query::of::<(CodeKey, Origin)>().and_by(&[Column::Op, Column::HomeMatters]);
     let query = query.only(Condition::one_of(Column::Wait, [Wait::Yes as u64]));
-    if scan.source().measures_cpu_time() { query } else { query.only(Condition::known(Column::Profile)) }
+    if scan.source().measures_cpu_time() { query.and_by(&[Column::Pattern]) } else { query }
 }
 
 pub(super) fn stalls<'a>(baseline: &Baseline<'a>, groups: &'a Groups) -> Vec<Stall<'a>> {
-    let recordings = baseline.scan.recordings;
-    let stall = |((code, at), sums): ((CodeKey, Origin), _)| {
-        Some(Stall { code, at, profile: recordings[at.recording].profile(at.profile)?, sums })
-    };
     // The program cannot change how the kernel walks its data.
     let kernel = Some(baseline.scan.names.intern(FileId::KERNEL));
-    groups.typed().filter_map(stall).filter(|stall| stall.code.module != kernel).collect()
+    let own = groups.typed::<(CodeKey, Origin)>().filter(|((code, _), _)| code.module != kernel);
+    let mut functions: HashMap<_, Sums> = HashMap::default();
+    for ((code, _), sums) in own.clone() {
+        *functions.entry((code.module, code.function)).or_default() += sums;
+    }
+    // Finding the patterns can mean analysing much code, and every finding needs a costly function.
+    if functions.values().all(|sums| baseline.share(sums) < MIN_OF_FUNCTION) {
+        return Vec::new();
+    }
+    let stall = |((code, at), sums): ((CodeKey, Origin), _)| {
+        let recording = &baseline.scan.recordings[at.recording];
+        let profile_id = profile_of(recording, at.code_id);
+        Some(Stall { code, at, profile_id, profile: recording.profile(profile_id)?, sums })
+    };
+    own.filter_map(stall).collect()
 }
 
 pub(super) fn total(stalls: &[Stall]) -> Sums {

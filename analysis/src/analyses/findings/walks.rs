@@ -16,8 +16,8 @@ use super::fields;
 use super::finding::{Finding, Kind};
 use super::waits::{self, MIN_OF_FUNCTION, Stall};
 use crate::model::ids::LINE_BYTES;
-use crate::model::sample::{Column, Pattern};
-use crate::query::{Condition, Groups, Query, Scan, Sums};
+use crate::model::sample::Pattern;
+use crate::query::{Groups, Query, Scan, Sums};
 use crate::resolve::patterns::Profile;
 
 /// The functions of a finding must together have this part of the cost.
@@ -40,8 +40,7 @@ crate::group_key! {
 
 /// All the time of each instruction, waiting or not, where the samples measure time.
 pub fn query(scan: &Scan) -> Query {
-    let query = Query::of::<Instruction>();
-    if scan.source().measures_cpu_time() { query } else { query.only(Condition::one_of(Column::Op, [])) }
+    if scan.source().measures_cpu_time() { Query::of::<Instruction>() } else { Query::nothing() }
 }
 
 /// The kind of fault that an instruction's waiting is, if any.
@@ -131,7 +130,7 @@ fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, type
     let own = functions[0].2.iter().copied().filter(|stall| self::kind(stall.profile) == Some(kind)).collect_vec();
     let own = if own.is_empty() { &functions[0].2 } else { &own };
     let stream = waits::costliest(baseline, own, |stall| (stall.at.recording, stall.profile.stream_id));
-    let worst = waits::costliest(baseline, &stream, |stall| stall.at.profile)[0];
+    let worst = waits::costliest(baseline, &stream, |stall| stall.profile_id)[0];
     let (recording, process) = waits::costliest_process(baseline, &stream);
     let speed = baseline.scan.recordings[recording].memory_speed();
     Finding {

@@ -1,13 +1,14 @@
 //! Accounts for all the CPU time of a timer recording, and says how much of it waits for memory.
 
+use itertools::Itertools;
 use serde::Serialize;
 use strum::{Display, EnumIter, IntoStaticStr};
 
 use super::kernel::KernelParts;
 use crate::model::header::Source;
 use crate::model::name::Name;
-use crate::model::sample::{Access, Column, Op, Pattern, Reach, Wait};
-use crate::query::{Condition, Groups, Query, Scan};
+use crate::model::sample::{Access, Op, Pattern, Reach, Wait};
+use crate::query::{Groups, Query, Scan};
 
 /// So many standard errors on each side hold the true share 19 times in 20.
 const STANDARD_ERRORS: f64 = 1.96;
@@ -208,11 +209,7 @@ impl Verdicts {
 
 impl CpuTime {
     pub(super) fn query(source: Source) -> Query {
-        if source.measures_cpu_time() {
-            Query::of::<(TimeKey, Cause)>()
-        } else {
-            Query::of::<()>().only(Condition::one_of(Column::Op, []))
-        }
+        if source.measures_cpu_time() { Query::of::<(TimeKey, Cause)>() } else { Query::nothing() }
     }
 
     pub(super) fn new(scan: &Scan, groups: &Groups) -> Option<Self> {
@@ -231,7 +228,8 @@ impl CpuTime {
         let mut time = Self { nanos, ..Self::default() };
         let (mut kernel, mut kernel_parts) = (0.0, KernelParts::default());
         let (mut verdicts, mut addresses) = (Verdicts::default(), [0.0; 3]);
-        for ((key, cause), sums) in groups.typed::<(TimeKey, Cause)>() {
+        // Rounding depends on the order of adding, and that of the groups on timing.
+        for ((key, cause), sums) in groups.typed::<(TimeKey, Cause)>().sorted_by_key(|(_, sums)| sums.weight) {
             let share = sums.weight as f64 / nanos as f64;
             *match TimeClass::of(key) {
                 TimeClass::MemoryLoads => &mut time.memory_loads,

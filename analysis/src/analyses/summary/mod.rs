@@ -21,7 +21,7 @@ pub use residency::Residencies;
 use top::CodeLine;
 pub use top::{CodeRow, Hotspots};
 
-use crate::analyses::findings::{self, Baseline, Findings};
+use crate::analyses::findings::{Answers, Baseline, Findings};
 use crate::model::ids::Cycles;
 use crate::model::sample::Column;
 use crate::query::ObjectUse;
@@ -76,35 +76,17 @@ pub struct Bin {
 impl Summary {
     /// Reads the samples. More passes follow only with a filter, or to look into a finding.
     pub fn new(scan: &Scan) -> Self {
-        let source = scan.source();
-        let [far_uses, far_readers, far_pages, tlb_misses, contention, waits, times] = findings::queries(scan);
-        let near = |query: Query| scan.loads(query.only(Condition::within(Column::HomeMatters, 0..=0)));
-        let [
-            by_node,
-            by_access,
-            near_objects,
-            near_code,
-            far_uses,
-            far_readers,
-            far_pages,
-            tlb_misses,
-            contention,
-            waits,
-            times,
-        ] = scan.run([
-            nodes::query(scan),
-            CpuTime::query(source),
-            near(ObjectUse::query()),
-            near(Query::of::<CodeLine>()),
-            far_uses,
-            far_readers,
-            far_pages,
-            tlb_misses,
-            contention,
-            waits,
-            times,
-        ]);
-        let (by_object, by_code) = (near_objects.with(&far_uses), near_code.with(&far_readers));
+        let near_objects = ObjectUse::query().only(Condition::within(Column::HomeMatters, 0..=0));
+        let (answers, [by_node, by_access, near_objects, by_code]) = Answers::beside(
+            scan,
+            [
+                nodes::query(scan),
+                CpuTime::query(scan.source()),
+                scan.loads(near_objects),
+                scan.loads(Query::of::<CodeLine>()),
+            ],
+        );
+        let by_object = near_objects.with(&answers.far_loads);
         let (loads, spread) = by_node.merge_by(|()| Some(())).remove(&()).unwrap_or_default();
         let (matrix, cpu_time) = (NodeMatrix::new(scan, &by_node), CpuTime::new(scan, &by_access));
         let has_homes = nodes::has_homes(&by_node);
@@ -120,8 +102,7 @@ impl Summary {
             traffic: matrix.traffic(),
             has_homes,
         };
-        let findings =
-            Findings::new(&baseline, [&far_uses, &far_readers, &far_pages, &tlb_misses, &contention, &waits, &times]);
+        let findings = Findings::new(&baseline, &answers);
         let code = top::code(scan, &by_code, by_code.ids(), &loads, TOP);
         Self {
             about: About::new(scan),
@@ -135,7 +116,7 @@ impl Summary {
                     .filter(|row| row.function.is_none())
                     .filter_map(|row| Some((row.module.as_ref()?, row.sums.cost_share(&loads)))),
             ),
-            waiting: cpu_time.map(|_| Hotspots::new(scan, &waits, &loads, TOP)),
+            waiting: cpu_time.map(|_| Hotspots::new(scan, &answers.waits, &loads, TOP)),
             code,
             loads,
             spread,

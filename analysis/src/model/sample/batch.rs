@@ -54,6 +54,24 @@ impl Batch {
         self.len += rows.len();
     }
 
+    /// Keeps only these rows, which ascend. Columns other than `columns` become stale.
+    pub(crate) fn keep_rows(&mut self, columns: Columns, rows: &[u32]) {
+        if columns.contains(Column::StackDepth) && !self.frames.is_empty() {
+            let mut rest = self.frames.as_slice();
+            let depths = self[Column::StackDepth].iter();
+            let stacks: Vec<_> = depths.map(|&depth| rest.split_off(..depth as usize).unwrap_or_default()).collect();
+            self.frames = rows.iter().flat_map(|&row| stacks[row as usize]).copied().collect();
+        }
+        for column in columns.iter() {
+            let values = &mut self[column];
+            for (kept, &row) in rows.iter().enumerate() {
+                values[kept] = values[row as usize];
+            }
+            values.truncate(rows.len());
+        }
+        self.len = rows.len();
+    }
+
     /// The callers of some rows. Needs [`Column::StackDepth`].
     pub fn frames_of(&self, rows: Range<usize>) -> &[u64] {
         let before = |row| self[Column::StackDepth][..row].iter().sum::<u64>() as usize;

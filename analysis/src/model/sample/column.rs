@@ -74,6 +74,8 @@ pub enum Column {
     Thread,
     /// The thread's name at the time.
     Command,
+    /// The instruction, and whether its stride was wide, as an id within the recording. Never unknown.
+    CodeId,
     /// The name of the binary that holds the instruction.
     Module,
     /// The function's name.
@@ -186,6 +188,11 @@ impl Columns {
     /// The derived columns of the set.
     pub fn derived(self) -> Self {
         Self(self.0 & !Self::STORED.0)
+    }
+
+    /// The columns of the set that `other` lacks.
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
     /// The columns, each after those that it derives from.

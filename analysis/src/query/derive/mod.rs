@@ -2,12 +2,14 @@
 
 mod code;
 mod places;
+mod stacks;
 mod walks;
 
-pub(super) use code::unpack_location;
-use code::{CodeColumns, OfCode};
+use code::CodeColumns;
+pub(super) use code::OfCode;
 pub(crate) use places::LINE_BUCKETS;
 use places::OfPlace;
+use stacks::Stacks;
 use strum::IntoEnumIterator;
 pub(super) use walks::{DATA_SAMPLE_COLUMNS, data_sample};
 
@@ -37,8 +39,10 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Space => &[Pid, Time],
         Process => &[Space],
         Thread | Command => &[Pid, Tid, Time],
-        Module | Function | SourceLine => &[Space, Ip],
-        Stack => &[Space, Ip, StackDepth],
+        CodeId => &[Space, Ip, Access],
+        Module | Function | SourceLine | Instruction | Disassembly | CodeLocation => &[CodeId],
+        Type | Field | FieldSize | Writes | Profile => &[CodeId],
+        Stack => &[CodeId, StackDepth],
         Mapping if source.measures_cpu_time() => &[Space, Address, Access],
         Mapping => &[Space, Address],
         MappingName | MappingStart | MappingEnd | Object | Owner | OwnedLine => &[Mapping],
@@ -47,9 +51,6 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         LineBucket => &[Access, Mapping],
         Reach if source.measures_cpu_time() => &DATA_SAMPLE_COLUMNS,
         Reach => &[Level, Latency],
-        Instruction | Disassembly | CodeLocation => &[Space, Ip],
-        Type | Field | FieldSize | Writes => &[Space, Ip, Access],
-        Profile => &[Space, Ip, Access],
         Pattern | Stride => &[Profile],
         Wait if source.measures_cpu_time() => &[Access, Time, Reach, Profile],
         Wait => &[Reach],
@@ -87,6 +88,7 @@ pub(super) struct Deriver<'a> {
     patterns: Vec<u64>,
     strides: Vec<u64>,
     code: CodeColumns<'a>,
+    stacks: Stacks<'a>,
 }
 
 impl<'a> Deriver<'a> {
@@ -117,6 +119,7 @@ impl<'a> Deriver<'a> {
             patterns: Vec::new(),
             strides: Vec::new(),
             code: CodeColumns::new(recording),
+            stacks: Stacks::new(recording),
         }
     }
 
@@ -125,8 +128,12 @@ impl<'a> Deriver<'a> {
     }
 
     pub fn derive(&mut self, batch: &mut Batch) {
-        self.code.rows.clear();
-        for column in self.columns.derived().iter() {
+        self.derive_some(batch, self.columns);
+    }
+
+    /// Each of `columns` must have its inputs among them or in the batch.
+    pub fn derive_some(&mut self, batch: &mut Batch, columns: Columns) {
+        for column in columns.derived().iter() {
             let mut values = std::mem::take(&mut batch[column]);
             self.compute(column, batch, &mut values);
             batch[column] = values;
@@ -211,18 +218,19 @@ impl<'a> Deriver<'a> {
             Column::Stride => walks::of_profiles(recording, batch, &mut self.strides, out, |it| it.stride),
             Column::Wait if header.source.measures_cpu_time() => walks::estimated_waits(recording, batch, out),
             Column::Wait => walks::measured_waits(batch, out),
-            Column::Module => self.code.compute(OfCode::Module, batch, out),
-            Column::Function => self.code.compute(OfCode::Function, batch, out),
-            Column::SourceLine => self.code.compute(OfCode::SourceLine, batch, out),
-            Column::Stack => self.code.compute(OfCode::Stack, batch, out),
-            Column::Instruction => self.code.compute(OfCode::Instruction, batch, out),
-            Column::Disassembly => self.code.compute(OfCode::Disassembly, batch, out),
-            Column::Profile => self.code.compute(OfCode::Profile, batch, out),
-            Column::CodeLocation => self.code.compute(OfCode::Location, batch, out),
-            Column::Type => self.code.compute(OfCode::Type, batch, out),
-            Column::Field => self.code.compute(OfCode::Field, batch, out),
-            Column::FieldSize => self.code.compute(OfCode::FieldSize, batch, out),
-            Column::Writes => self.code.compute(OfCode::Writes, batch, out),
+            Column::Module => self.code.look_up(OfCode::Module, batch, out),
+            Column::Function => self.code.look_up(OfCode::Function, batch, out),
+            Column::SourceLine => self.code.look_up(OfCode::SourceLine, batch, out),
+            Column::Stack => self.stacks.compute(&mut self.code, batch, out),
+            Column::CodeId => self.code.ids(batch, out),
+            Column::Instruction => self.code.look_up(OfCode::Instruction, batch, out),
+            Column::Disassembly => self.code.look_up(OfCode::Disassembly, batch, out),
+            Column::Profile => self.code.look_up(OfCode::Profile, batch, out),
+            Column::CodeLocation => self.code.look_up(OfCode::Location, batch, out),
+            Column::Type => self.code.look_up_data(OfCode::Type, batch, out),
+            Column::Field => self.code.look_up_data(OfCode::Field, batch, out),
+            Column::FieldSize => self.code.look_up_data(OfCode::FieldSize, batch, out),
+            Column::Writes => self.code.writes(batch, out),
             Column::Offset => places::offsets(recording, batch, self.offset_step, out),
             Column::ObjectName => {
                 let name = |object| recording.object(object).map(|object| object.name);

@@ -19,7 +19,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::caller::{Caller, Evidence};
-use crate::model::ids::{CpuId, Nanos, PAGE_BYTES, Tid};
+use crate::model::ids::{CpuId, HUGE_PAGE_BYTES, Nanos, PAGE_BYTES, Tid};
 use crate::model::name::Name;
 use crate::model::sideband::{Sideband, Touch};
 use crate::resolve::spaces::{MappingId, SpaceId};
@@ -29,7 +29,6 @@ use crate::resolve::symbols::ModuleId;
 const GAP_FACTOR: u64 = 8;
 /// Faults this close in time belong to one phase of filling. NUMA balancing waits a second before its first.
 const SAME_PHASE: Nanos = 100_000_000;
-const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// The allocator writes this much at the start of a large block's mapping, which says nothing of who fills the block.
 const BLOCK_HEADER_BYTES: u64 = 16;
 

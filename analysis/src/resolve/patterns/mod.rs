@@ -15,8 +15,9 @@ mod tests;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use rayon::slice::ParallelSliceMut;
 
 use self::shape::{Stream, StreamShape};
 use crate::model::ids::{LINE_BYTES, Nanos};
@@ -122,10 +123,10 @@ impl Patterns {
         describe: impl Fn(Location) -> Option<Arc<InstructionInfo>>,
         speed: Option<&MemorySpeed>,
     ) -> Self {
-        let locations = observations.iter().map(|it| it.location).unique();
-        let locations = locations.sorted_unstable_by_key(|at| (at.module.0, at.offset));
-        let infos = locations.map(|location| (location, describe(location))).collect_vec();
-        observations.sort_unstable_by_key(|it| (it.thread, it.time));
+        let locations = observations.iter().map(|it| it.location).collect::<HashSet<_>>();
+        let infos =
+            locations.into_iter().sorted_unstable().map(|location| (location, describe(location))).collect_vec();
+        observations.par_sort_unstable_by_key(|it| (it.thread, it.time));
         let (streams, members) = shape::streams(&observations, &infos);
 
         let shapes = streams.iter().map(StreamShape::new).collect_vec();

@@ -96,7 +96,8 @@ pub fn streams<'a>(
     observations: &'a [Observation],
     infos: &'a [(Location, Option<Arc<InstructionInfo>>)],
 ) -> (Vec<Stream<'a>>, Vec<StreamMember>) {
-    let counts = observations.iter().counts_by(|it| (it.location, has_wide_stride(it.access)));
+    let mut counts: HashMap<(Location, bool), usize> = HashMap::default();
+    observations.iter().for_each(|it| *counts.entry((it.location, has_wide_stride(it.access))).or_default() += 1);
     let (mut streams, mut members) = (Vec::<Stream>::new(), Vec::new());
     let mut stream_ids = HashMap::default();
     // By stream: its most sampled member, with that one's count.

@@ -22,6 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use binaries::{Binaries, Binary, ByBuildId};
 pub use elf::{Elf, build_id_of};
 use foldhash::HashMap;
+use frame::Frame;
 use itertools::Itertools;
 pub use list::SymbolList;
 pub use module::Module;
@@ -50,6 +51,8 @@ struct NamedSites {
     /// Stored names that hold only if the binary has no better ones.
     fallbacks: HashMap<u64, Site>,
     binary: OnceLock<Option<Binary>>,
+    /// What the binary said last. The next instruction is often on the same line.
+    last: (Vec<Frame>, Site),
 }
 
 pub(crate) struct Symbols {
@@ -109,10 +112,16 @@ impl Symbols {
 
     pub fn site(&self, location: Location) -> Site {
         let symbols = &self.modules[location.module.index()];
-        let NamedSites { sites, fallbacks, binary } = &mut *symbols.code();
+        let NamedSites { sites, fallbacks, binary, last } = &mut *symbols.code();
         *sites.entry(location.offset).or_insert_with(|| {
             let binary = binary.get_or_init(|| self.binaries.open(&symbols.module));
-            let found = binary.as_ref().map(|binary| Site::new(&binary.frames(location.offset), &self.names));
+            let found = binary.as_ref().map(|binary| {
+                let frames = binary.frames(location.offset);
+                if frames != last.0 {
+                    (last.1, last.0) = (Site::new(&frames, &self.names), frames);
+                }
+                last.1
+            });
             found
                 .filter(|site| site.line.is_some())
                 .or(fallbacks.remove(&location.offset))

@@ -4,7 +4,7 @@ use crate::model::name::{Name, Names};
 use crate::model::sideband::{FileId, Segment};
 
 /// An index into a recording's modules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ModuleId(pub u32);
 
 impl ModuleId {
@@ -37,7 +37,7 @@ impl Module {
 }
 
 /// An instruction within a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Location {
     pub module: ModuleId,
     pub offset: u64,

@@ -36,7 +36,8 @@ const FUNCTIONS: &str = "memset memcpy memmove mempcpy wmemset bzero explicit_bz
     pread64 readv preadv preadv64 recv recvfrom recvmsg getrandom fread fread_unlocked fgets getline getdelim malloc \
     calloc realloc reallocarray posix_memalign aligned_alloc memalign valloc xmalloc xcalloc xrealloc zmalloc zcalloc \
     zrealloc zmalloc_usable zcalloc_usable zrealloc_usable ztrymalloc_usable ztrycalloc_usable ztryrealloc_usable \
-    os::malloc os::realloc _start";
+    _start";
+const JVM_FUNCTIONS: &[&str] = &["os::malloc", "os::realloc"];
 
 /// Whether a file is the C library, a language's standard library or an allocator.
 pub fn is_runtime_library(file: &FileId) -> bool {
@@ -67,9 +68,13 @@ fn is_runtime_function(name: &str) -> bool {
         }
         None => name,
     };
-    let prefixes = PREFIXES.split(' ').filter(|_| !name.contains("::"));
-    FUNCTIONS.split(' ').any(|function| function == name)
-        || NAMESPACES.iter().copied().chain(prefixes).any(|start| owner.starts_with(start))
+    let is_of_c_library = || {
+        FUNCTIONS.split(' ').any(|function| function == name)
+            || PREFIXES.split(' ').any(|start| name.starts_with(start))
+    };
+    NAMESPACES.iter().any(|start| owner.starts_with(start))
+        || JVM_FUNCTIONS.contains(&name)
+        || !name.contains("::") && is_of_c_library()
 }
 
 #[cfg(test)]

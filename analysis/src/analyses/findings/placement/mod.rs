@@ -24,21 +24,27 @@ use super::details::{Details, PlacementFacts, Readership};
 use super::finding::{CodeKey, Data, Finding, Kind, Measure};
 use crate::analyses::runtime::Platform;
 use crate::model::ids::Pid;
-use crate::model::sample::Column;
+use crate::model::sample::{Column, Op};
 use crate::model::topology::Locality;
 use crate::query::{Condition, Groups, Query, Scan};
 use crate::recording::Recording;
 use crate::resolve::objects::ObjectKind;
 
-/// The keys of the first two start with those of the summary's objects and code, which so need not add these loads again.
-pub fn queries(scan: &Scan) -> [Query; 3] {
-    let [uses, readers] = [Query::of::<(ObjectKey, ThreadRoute)>(), Query::of::<(CodeKey, ObjectKey)>()]
-        .map(|query| scan.loads(query.only(Condition::known(Column::HomeMatters))));
-    [uses, readers, pages::query(scan)]
+crate::group_key! {
+    struct Use {
+        op: Option<Op> = Op,
+        home_matters: bool = HomeMatters,
+    }
+}
+
+/// The key of the first starts with that of the summary's objects, which so need not add these loads again.
+pub fn queries(scan: &Scan) -> [Query; 2] {
+    let uses = Query::of::<(ObjectKey, ThreadRoute)>().only(Condition::known(Column::HomeMatters));
+    [scan.loads(uses), pages::query(scan)]
 }
 
 /// The findings, and what lies behind the remote loads that none of them explains.
-pub fn findings(baseline: &Baseline, [uses, readers, pages]: [&Groups; 3]) -> (Vec<Finding>, RemoteCause) {
+pub fn findings(baseline: &Baseline, [uses, pages]: [&Groups; 2], waits: &Groups) -> (Vec<Finding>, RemoteCause) {
     let recordings = baseline.scan.recordings;
     let flows = uses.typed().filter_map(|(key, sums)| LoadFlow::new(recordings, key, sums)).collect_vec();
     if !flows.iter().any(|flow| flow.locality.is_remote()) {
@@ -73,7 +79,7 @@ pub fn findings(baseline: &Baseline, [uses, readers, pages]: [&Groups; 3]) -> (V
 
     let binding = Binding::new(baseline.scan);
     let costly = merged(baseline, &inquiry, cases).filter(|case| baseline.matters(&case.affected));
-    let findings = costly.map(|case| finding(case, baseline, readers, &binding, local_latency)).collect_vec();
+    let findings = costly.map(|case| finding(case, baseline, waits, &binding, local_latency)).collect_vec();
     let cause = if findings.is_empty() { remote_cause(&inquiry, &unexplained) } else { RemoteCause::Unknown };
     (findings, cause)
 }
@@ -133,18 +139,15 @@ fn merged(baseline: &Baseline, inquiry: &Inquiry, cases: Vec<Case>) -> impl Iter
     })
 }
 
-fn finding(
-    case: Case,
-    baseline: &Baseline,
-    readers: &Groups,
-    binding: &Binding,
-    local_latency: Option<f64>,
-) -> Finding {
+fn finding(case: Case, baseline: &Baseline, waits: &Groups, binding: &Binding, local_latency: Option<f64>) -> Finding {
     let runtime = baseline.runtime(case.recording, case.pid);
     // A JVM's heap is filled by the JVM, which the program cannot change.
     let is_jvm_heap = case.kind == Kind::SerialFirstTouch && runtime.platform == Platform::Jvm;
-    let places = readers.typed::<(CodeKey, ObjectKey)>();
-    let own_places = places.filter(|((_, key), _)| (key.recording, key.object) == (case.recording, case.object));
+    let is_far_load = |used: Use| used.home_matters && baseline.scan.counts_as_load(used.op);
+    let places = waits.typed().filter_map(|((place, used), sums)| is_far_load(used).then_some((place, sums)));
+    let own_places = places.filter(|((_, key), _): &((CodeKey, ObjectKey), _)| {
+        (key.recording, key.object) == (case.recording, case.object)
+    });
     let bind_to = match (case.kind, &case.readers[..]) {
         (Kind::Misplaced, &[reader]) => Some(reader),
         (Kind::WanderingThread, _) => Some(case.home),

@@ -11,11 +11,10 @@ use itertools::Itertools;
 
 use super::flow::ObjectKey;
 use crate::analyses::findings::details::Readership;
-use crate::model::ids::{NodeId, PAGE_BYTES};
+use crate::model::ids::{HUGE_PAGE_BYTES, NodeId, PAGE_BYTES};
 use crate::model::sample::Column;
 use crate::query::{Condition, Groups, Query, Scan};
 
-const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// About so many samples are looked at, which bounds the memory that it takes.
 const MAX_SAMPLES: u64 = 1 << 16;
 /// Neighbours that are no further apart than this are close.

@@ -8,7 +8,7 @@ use super::values::gcd;
 /// the same binary, that distance does not depend on where the binary was loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SampledAddresses {
-    /// How many samples there were, with an address or without.
+    /// How many samples were at a load or a store, with an address or without.
     pub samples: u64,
     /// The lowest and the highest.
     bounds: Option<(i64, i64)>,

@@ -17,7 +17,8 @@ pub struct DebugFile(Mmap);
 impl DebugFile {
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> Option<Self> {
-        // SAFETY: the bytes are only parsed, with bounds checks. Linkers replace a file rather than write into it.
+        // SAFETY: the bytes are only parsed, with bounds checks. The crate's documentation says what a file
+        // that shrinks does.
         unsafe { Mmap::map(file) }.ok().map(Self)
     }
 
