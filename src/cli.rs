@@ -8,6 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::commands;
 use crate::error::{Misuse, is_closed_pipe};
 use crate::output::say;
+use crate::shrunk_files;
 use crate::workload::CannotRun;
 
 /// What `record`, `stat` and `top` exit with when memlat itself fails, as `env` and `timeout` do.
@@ -67,12 +68,15 @@ enum Command {
 pub fn main() -> ExitCode {
     let parsed = Cli::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
     let result = match parsed {
-        Ok(cli) => run(cli),
+        Ok(cli) => shrunk_files::survive().map_err(Into::into).and_then(|()| run(cli)),
         Err(error) => {
             let _ = error.print();
             return ExitCode::from(if error.use_stderr() { own_failure().unwrap_or(MISUSE) } else { 0 });
         }
     };
+    if shrunk_files::has_happened() {
+        say(format_args!("warning: a binary was overwritten while memlat read it, so some of its names are missing"));
+    }
     ExitCode::from(result.unwrap_or_else(|error| fail(&error)))
 }
 

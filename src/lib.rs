@@ -15,6 +15,7 @@ pub mod output;
 pub mod probe;
 mod record;
 pub mod scenarios;
+mod shrunk_files;
 pub mod top;
 pub mod trial;
 pub mod workload;

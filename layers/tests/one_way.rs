@@ -25,7 +25,7 @@ fn the_reports_crate_is_one_way() {
 
 #[test]
 fn the_command_is_one_way() {
-    let base: &[&str] = &["error", "output", "machine", "kernel", "events", "workload"];
+    let base: &[&str] = &["error", "output", "shrunk_files", "machine", "kernel", "events", "workload"];
     check(
         "src",
         &[base, &["count", "probe", "record", "scenarios"], &["doctor", "top", "trial"], &["commands"], &["cli"]],
