@@ -22,8 +22,8 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 MEMLAT = os.path.abspath(os.environ.get("MEMLAT", PROGRAMS.parents[2] / "target/release/memlat"))
 KINDS = sorted(folder.name for folder in PROGRAMS.iterdir() if folder.is_dir())
 COMPILERS = {
-    ".c": ["cc", "-O2", "-g"],
-    ".cpp": ["c++", "-O3", "-march=native", "-g"],
+    ".c": ["cc", "-O2", "-g", "-pthread"],
+    ".cpp": ["c++", "-O3", "-march=native", "-g", "-pthread"],
     ".rs": ["rustc", "--edition=2021", "-O", "-Cstrip=symbols"],
 }
 HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"

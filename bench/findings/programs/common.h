@@ -1,5 +1,5 @@
 // What the C and C++ programs share. Each takes one argument: `before` has the fault, `after` has the advised change and
-// prints the same result, and `small` is `before` on data that fits the caches.
+// prints the same result, and `small` is `before` on data that fits the caches, or with threads that take turns.
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

@@ -7,6 +7,19 @@ pub struct Variant {
     pub shrink: usize,
 }
 
+impl Variant {
+    /// Calls `work` with 0 and with 1.
+    pub fn on_two_threads(&self, work: impl Fn(usize) + Sync) {
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| work(1));
+            if self.shrink > 1 {
+                other.join().expect("the work does not panic");
+            }
+            work(0);
+        });
+    }
+}
+
 pub fn variant() -> Variant {
     let name = std::env::args().nth(1).unwrap_or_default();
     Variant { fixed: name == "after", shrink: if name == "small" { 1024 } else { 1 } }
