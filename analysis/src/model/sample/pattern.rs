@@ -30,7 +30,7 @@ pub enum Wait {
     No = 1,
     /// The recording cannot tell.
     Maybe = 2,
-    /// It waited for data from beyond the caches.
+    /// It waited for data from beyond the caches, or from a last cache that barely holds it.
     Yes = 3,
 }
 

@@ -54,7 +54,7 @@ fn inputs(column: Column, source: Source) -> &'static [Column] {
         Pattern | Stride => &[Profile],
         Wait if source.measures_cpu_time() => &[Access, Time, Reach, Profile],
         Wait => &[Reach],
-        HomeMatters => &[Access, Wait],
+        HomeMatters => &[Access, Reach, Wait],
         Time | Cpu | Pid | Tid | Ip | Address | Latency | Period | Access | Home | PageSize | StackDepth => &[],
         InstructionLatency | Recording | Host | Rank => &[],
     }
@@ -211,6 +211,9 @@ impl<'a> Deriver<'a> {
                     u64::from(has_nodes & is_from_memory)
                 });
                 vector::combine(out, &batch[Column::Wait], |may, wait| may & u64::from(wait == Wait::Yes as u64));
+                vector::combine(out, &batch[Column::Reach], |may, reach| {
+                    may & u64::from(reach == Reach::Memory as u64)
+                });
             }
             Column::Pattern => walks::of_profiles(recording, batch, &mut self.patterns, out, |it| {
                 it.pattern.map(|pattern| pattern as u64)

@@ -8,6 +8,8 @@
 //! regular ones move and how much of their time they wait.
 
 mod addresses;
+mod observation;
+mod profile;
 mod shape;
 mod sweeps;
 #[cfg(test)]
@@ -19,91 +21,15 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::slice::ParallelSliceMut;
 
+use self::observation::Anchor;
+pub(crate) use self::observation::{Observation, has_wide_stride};
+pub use self::profile::Profile;
+use self::profile::WaitShare;
 use self::shape::{Stream, StreamShape};
-use crate::model::ids::{LINE_BYTES, Nanos};
 use crate::model::instruction::InstructionInfo;
 use crate::model::memory_speed::MemorySpeed;
-use crate::model::sample::{Access, Pattern, Reach, Wait};
-use crate::resolve::symbols::{Location, ModuleId};
-
-/// How one instruction walks its data. What is unknown is `None`.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Profile {
-    /// An instruction that touches no memory has none.
-    pub pattern: Option<Pattern>,
-    /// For a sequential or strided walk, the bytes from one element to the next, whatever the loop's unrolling.
-    pub stride: Option<u64>,
-    /// The size of the data's elements. It equals the stride in an array of structs, and is smaller in a matrix's column.
-    pub element_bytes: Option<u64>,
-    /// How many bytes of each element the whole loop uses.
-    pub used_bytes: Option<u64>,
-    /// How many bytes its sampled addresses span.
-    pub extent_bytes: Option<u64>,
-    /// Whether it writes.
-    pub writes: bool,
-    /// The same for the instructions of one innermost loop.
-    pub loop_id: Option<u64>,
-    /// The same for the instructions that walk one array together.
-    pub stream_id: u64,
-    /// How fast one thread advances through the array while it is in the loop.
-    pub bytes_per_second: Option<f64>,
-    /// How fast all the threads in the loop move the cache lines of all its large arrays. A written line counts twice.
-    pub loop_bytes_per_second: Option<f64>,
-    /// That as a share of what the machine gave as many threads of the probe. At 1, the loop is bound by bandwidth.
-    pub bandwidth_share: Option<f64>,
-    waiting: WaitShare,
-}
-
-/// How much of an instruction's time is a wait, where its data is larger than the caches.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct WaitShare {
-    surely: f64,
-    perhaps: f64,
-}
-
-impl Profile {
-    /// Whether a timer sample of this instruction waited for memory.
-    ///
-    /// A sweep waits for only a part of its time, and no single sample shows whether it is of that part. So `lot`, which
-    /// is spread evenly from 0 to 1 over the samples, picks that part of them.
-    pub(crate) fn wait(&self, access: Access, reach: Reach, lot: f64) -> Wait {
-        let WaitShare { surely, perhaps } = self.waiting;
-        match reach {
-            Reach::Cached => Wait::No,
-            // Without a pattern, the time at `addsd (%rax),%xmm0` may be the addition's.
-            Reach::Memory if self.pattern.is_none() && !access.is_ambiguous() => Wait::Yes,
-            _ if self.pattern.is_none() => Wait::Maybe,
-            Reach::Memory if lot < surely => Wait::Yes,
-            _ if lot < surely + perhaps => Wait::Maybe,
-            _ => Wait::No,
-        }
-    }
-}
-
-/// A sample, as far as it matters here.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Observation {
-    pub location: Location,
-    pub thread: u64,
-    pub cpu: u64,
-    pub time: Nanos,
-    /// The CPU time that it stands for, if the source measures that.
-    pub nanos: Option<Nanos>,
-    pub access: Access,
-    /// The data's address, unless it is unknown or only the array's start.
-    pub address: Option<u64>,
-    /// Addresses are compared only within one region: a mapping of one process.
-    pub region: u64,
-    /// It is known that the data was in a cache.
-    pub is_cached: bool,
-}
-
-/// One routine of a library serves rows and columns alike, with the stride in a register. So an instruction has two
-/// profiles: one for the samples at which that stride skips lines, and one for the rest.
-pub(crate) fn has_wide_stride(access: Access) -> bool {
-    access.stride().is_some_and(|stride| u64::from(stride) > LINE_BYTES)
-}
+use crate::model::sample::Pattern;
+use crate::resolve::symbols::Location;
 
 /// The profiles of a recording's instructions.
 #[derive(Default)]
@@ -112,9 +38,6 @@ pub(crate) struct Patterns {
     /// Each instruction's ids, without and with a wide stride.
     ids: HashMap<Location, [u32; 2]>,
 }
-
-/// A position in a module that stands for a loop or a stream.
-type Anchor = (ModuleId, u64);
 
 impl Patterns {
     /// `describe` is asked once for each instruction, in the order of their offsets.

@@ -3,8 +3,10 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::model::ids::Nanos;
 use crate::model::instruction::{Advance, Motion, OperandFlow, Runs};
-use crate::model::sample::{LoopRemainder, Op};
+use crate::model::sample::{Access, LoopRemainder, Op, Reach, Wait};
+use crate::resolve::symbols::ModuleId;
 
 const ARRAY: u64 = 0x7f00_0000_0000;
 const ARRAY_BYTES: u64 = 1 << 30;
@@ -169,4 +171,15 @@ fn a_sweep_waits_if_it_stalls_at_new_lines_or_nears_the_bandwidth() {
     assert!(waiting(vectors(2.0), 16) > 0.95);
     // At 3.5 billion turns a second, the loop has no time left to wait in.
     assert!(waiting(load(linear(Some(8)), sweep(28.0, 64)), 1) < 0.2);
+}
+
+#[test]
+fn a_scattered_walk_waits_even_if_its_data_may_just_fit_the_last_cache() {
+    let wait = |sampled| patterns(vec![sampled], 1).profiles[0].wait(Access::new(Op::Load), Reach::Unclear, 0.5);
+    let within = |bytes: u64| {
+        let mut offset = scattered(64);
+        load(irregular(&[]), move |sample| offset(sample) % bytes)
+    };
+    assert_eq!([16 << 20, 1 << 20].map(|bytes| wait(within(bytes))), [Wait::Yes, Wait::Maybe]);
+    assert_eq!(wait(load(linear(Some(8)), sweep(1.0, 64))), Wait::Maybe);
 }
