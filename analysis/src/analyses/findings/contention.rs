@@ -11,6 +11,7 @@ use super::baseline::{Baseline, MIN_SAMPLES};
 use super::conclusion::Conclusion;
 use super::details::{Contention, Details};
 use super::finding::{CodeKey, Data, Finding, Kind, Measure};
+use super::loops::{self, Instruction};
 use crate::analyses::sharing::{self, Line, Offset, Sharing, Verdict};
 use crate::model::name::Name;
 use crate::model::sample::{Column, Op};
@@ -35,7 +36,7 @@ pub fn query(scan: &Scan) -> Query {
 }
 
 /// Also says so if there is costly contention whose kind the samples do not show.
-pub fn findings(baseline: &Baseline, buckets: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
+pub fn findings(baseline: &Baseline, buckets: &Groups, times: &Groups) -> (Vec<Finding>, Option<Conclusion>) {
     let sees_snoops = baseline.scan.source().tells_snoop();
     // The timer's buckets hold all its loads and stores.
     let all = if sees_snoops { baseline.loads } else { buckets.total() };
@@ -64,7 +65,7 @@ pub fn findings(baseline: &Baseline, buckets: &Groups) -> (Vec<Finding>, Option<
         let contended: Sums = lines.iter().map(|line| &line.contended).sum();
         match kind {
             _ if !matters(&contended) => {}
-            Some(kind) => findings.push(finding(baseline, kind, &lines, &contended, &all)),
+            Some(kind) => findings.push(finding(baseline, kind, &lines, &contended, &all, times)),
             None => {
                 unexplained = Some(Conclusion::UnexplainedContention {
                     share: contended.cost_share(&all),
@@ -77,7 +78,7 @@ pub fn findings(baseline: &Baseline, buckets: &Groups) -> (Vec<Finding>, Option<
     (findings, unexplained)
 }
 
-fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, all: &Sums) -> Finding {
+fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, all: &Sums, times: &Groups) -> Finding {
     let worst = lines[0];
     let samples = |offset: &Offset| offset.loads + offset.stores;
     let busiest = worst.offsets.iter().max_by_key(|offset| samples(offset));
@@ -87,8 +88,7 @@ fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, a
     let code = busiest.and_then(|offset| offset.places().next());
     let code = code.map(|place| CodeKey { function: place.function, module: place.module, source_line: place.line });
     let written = worst.offsets.iter().filter(|offset| !offset.writers.is_empty()).map(|offset| offset.offset);
-    let mut affected = *contended;
-    affected += &stalled_stores(baseline.scan, lines);
+    let affected = if baseline.cpu_nanos.is_some() { time_held_up(baseline, lines, times) } else { *contended };
     Finding {
         kind,
         data: worst.object_names().map(|names| Data { name: names.into(), kind: None, bytes: None }),
@@ -108,20 +108,18 @@ fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, a
     }
 }
 
-/// The time at the other stores of the functions that use these lines. A store that waits for its line holds up the
-/// stores behind it, so the timer finds the core at those.
-fn stalled_stores(scan: &Scan, lines: &[&Line]) -> Sums {
-    if !scan.source().measures_cpu_time() {
-        return Sums::default();
-    }
+/// The time at these lines, with the other stores of the functions that use them and the rest of the loops that they
+/// dominate. A store that waits for its line holds up the stores behind it, so the timer finds the core at those.
+fn time_held_up(baseline: &Baseline, lines: &[&Line], times: &Groups) -> Sums {
     let places = lines.iter().flat_map(|line| &line.offsets).filter_map(|offset| offset.places().next());
     let in_function = Condition::one_of(
         Column::Function,
         places.filter_map(|place| place.function).map(|name| Name::to_column(Some(name))),
     );
     let own_lines = lines.iter().map(|line| line.address.0 + 1).collect_vec();
+    let at_lines = Query::of::<Instruction>().only(Condition::one_of(Column::Line, own_lines.iter().copied()));
     let elsewhere = Condition::satisfying(Column::Line, move |line| !own_lines.contains(&line));
-    let stores = Query::of::<()>().only(Condition::one_of(Column::Op, [Op::Store as u64]));
-    let [stores] = scan.run([stores.only(in_function).only(elsewhere)]);
-    stores.total()
+    let stores = Query::of::<Instruction>().only(Condition::one_of(Column::Op, [Op::Store as u64]));
+    let [at_lines, stores] = baseline.scan.run([at_lines, stores.only(in_function).only(elsewhere)]);
+    loops::with_rest(baseline, at_lines.typed().chain(stores.typed()), times)
 }

@@ -13,6 +13,7 @@ mod context;
 mod details;
 mod fields;
 mod finding;
+mod loops;
 mod placement;
 mod small_pages;
 #[cfg(test)]
@@ -61,7 +62,7 @@ impl Answers {
     pub fn beside<const N: usize>(scan: &Scan, others: [Query; N]) -> (Self, [Groups; N]) {
         let [far_loads, far_pages] = placement::queries(scan);
         let ([far_loads, far_pages, tlb_misses, contended, waits, times], others) = scan.run_both(
-            [far_loads, far_pages, tlb::query(scan), contention::query(scan), waits::query(scan), walks::query(scan)],
+            [far_loads, far_pages, tlb::query(scan), contention::query(scan), waits::query(scan), loops::query(scan)],
             others,
         );
         (Self { far_loads, far_pages, tlb_misses, contended, waits, times }, others)
@@ -84,7 +85,7 @@ impl Findings {
         if list.is_empty() && !has_one_node && baseline.loads.samples > 0 {
             conclusions.push(Conclusion::Placement(conclusion::placement_verdict(baseline, remote_cause)));
         }
-        let (contention, unexplained) = contention::findings(baseline, contended);
+        let (contention, unexplained) = contention::findings(baseline, contended, times);
         list.extend(contention);
         conclusions.extend(unexplained);
 

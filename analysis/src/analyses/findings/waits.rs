@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::baseline::{Baseline, MIN_SAMPLES};
 use super::finding::{Code, CodeKey, Data};
+use super::loops::Instruction;
 use crate::model::ids::Pid;
 use crate::model::sample::{Column, Wait};
 use crate::model::sideband::FileId;
@@ -35,6 +36,12 @@ pub(super) struct Stall<'a> {
     pub profile_id: u64,
     pub profile: &'a Profile,
     pub sums: &'a Sums,
+}
+
+impl Stall<'_> {
+    pub fn instruction(&self) -> Instruction {
+        Instruction { recording: self.at.recording, profile: self.profile_id }
+    }
 }
 
 /// The summary's tables of waiting come from its answer too, and so does the code that reads misplaced data.

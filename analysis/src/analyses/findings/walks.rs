@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use itertools::Itertools;
 
 use super::baseline::Baseline;
@@ -14,34 +14,21 @@ use super::conclusion::Conclusion;
 use super::details::{Details, Walk};
 use super::fields;
 use super::finding::{Finding, Kind};
+use super::loops;
 use super::waits::{self, MIN_OF_FUNCTION, Stall};
 use crate::model::ids::LINE_BYTES;
 use crate::model::sample::Pattern;
-use crate::query::{Groups, Query, Scan, Sums};
+use crate::query::{Groups, Sums};
 use crate::resolve::patterns::Profile;
 
 /// The functions of a finding must together have this part of the cost.
 const MIN_OF_FINDING: f64 = 0.1;
-/// A loop is dominated by waiting that is one part in this many of its time.
-const DOMINATED: u64 = 5;
 /// Fields are cold if a loop uses at most one byte in this many of each element.
 const COLD_RATIO: u64 = 3;
 /// A sweep is bound by bandwidth from this part of what the machine gave the probe.
 const NEAR_BANDWIDTH: f64 = 0.5;
 /// Where there was no probe: about half of what one core of a server can move.
 const FAST_BYTES_PER_SECOND: f64 = 6e9;
-
-crate::group_key! {
-    struct Instruction {
-        recording: usize = Recording,
-        profile: u64 = Profile,
-    }
-}
-
-/// All the time of each instruction, waiting or not, where the samples measure time.
-pub fn query(scan: &Scan) -> Query {
-    if scan.source().measures_cpu_time() { Query::of::<Instruction>() } else { Query::nothing() }
-}
 
 /// The kind of fault that an instruction's waiting is, if any.
 fn kind(profile: &Profile) -> Option<Kind> {
@@ -86,7 +73,7 @@ pub(super) fn findings(baseline: &Baseline, stalls: &[Stall], times: &Groups) ->
     let (mut findings, mut held_back) = (Vec::new(), Vec::new());
     for (kind, stalls) in by_kind {
         let waiting = waits::total(&stalls);
-        let in_loops = with_rest_of_loops(baseline, &stalls, times);
+        let in_loops = loops::with_rest(baseline, stalls.iter().map(|stall| (stall.instruction(), stall.sums)), times);
         // A sweep's waiting is spread over its loop, whose speed as a whole is the evidence.
         let cost = baseline.share(if kind == Kind::BandwidthBound { &in_loops } else { &waiting });
         if cost >= MIN_OF_FINDING && waits::is_substantial(baseline, &waiting) {
@@ -150,52 +137,18 @@ fn finding(baseline: &Baseline, kind: Kind, all: &[Stall], in_loops: &Sums, type
     }
 }
 
-/// Each instruction's profile and time, with the recording and the id of its loop.
-fn loop_members<'a>(
-    baseline: &Baseline<'a>,
-    times: &'a Groups,
-) -> impl Iterator<Item = ((usize, u64), &'a Profile, &'a Sums)> {
-    let recordings = baseline.scan.recordings;
-    times.typed().filter_map(move |(Instruction { recording, profile }, sums)| {
-        let profile = recordings[recording].profile(profile)?;
-        Some(((recording, profile.loop_id?), profile, sums))
-    })
-}
-
-fn loop_times(baseline: &Baseline, times: &Groups) -> HashMap<(usize, u64), Sums> {
-    let mut loops: HashMap<_, Sums> = HashMap::default();
-    for (id, _, sums) in loop_members(baseline, times) {
-        *loops.entry(id).or_default() += sums;
-    }
-    loops
-}
-
 /// Says so if costly loops need much of the bandwidth. With more threads, they are the ones that will wait.
 pub(super) fn near_bandwidth(baseline: &Baseline, times: &Groups) -> Option<Conclusion> {
-    let speeds = loop_members(baseline, times).filter(|(_, profile, _)| kind(profile) == Some(Kind::BandwidthBound));
+    let speeds = loops::members(baseline, times).filter(|(_, profile, _)| kind(profile) == Some(Kind::BandwidthBound));
     let fast: BTreeMap<_, _> = speeds
         .filter_map(|(id, profile, _)| Some((id, profile.loop_bytes_per_second.zip(profile.bandwidth_share)?)))
         .collect();
-    let loops = loop_times(baseline, times);
+    let loops = loops::times(baseline, times);
     let (_, &(bytes_per_second, bandwidth_share)) = fast.iter().max_by_key(|(id, _)| loops[*id].weight)?;
     let time: Sums = fast.keys().map(|id| &loops[id]).sum();
     let share = baseline.share(&time);
     let is_costly = share >= MIN_OF_FINDING && waits::is_substantial(baseline, &time);
     is_costly.then_some(Conclusion::NearBandwidth { share, bytes_per_second, bandwidth_share })
-}
-
-/// The waiting, and all other time of the loops that it dominates. A better layout speeds up their other instructions
-/// too, by vectorising or removing them, so the waiting alone would be no upper bound of the gain.
-fn with_rest_of_loops(baseline: &Baseline, stalls: &[Stall], times: &Groups) -> Sums {
-    let loops = loop_times(baseline, times);
-    let by_loop = stalls.iter().copied().into_group_map_by(|stall| Some((stall.at.recording, stall.profile.loop_id?)));
-    let mut total = Sums::default();
-    for (id, stalls) in by_loop {
-        let waiting = waits::total(&stalls);
-        let dominated = id.and_then(|id| loops.get(&id)).filter(|whole| waiting.weight >= whole.weight / DOMINATED);
-        total += dominated.unwrap_or(&waiting);
-    }
-    total
 }
 
 #[cfg(test)]
