@@ -46,3 +46,16 @@ fn a_circle_is_found_through_folders_and_re_exports() {
     assert_eq!(circles(&source), ["high uses low::inner", "low::inner uses high"]);
     assert_eq!(upward_imports(&source, &[&["low"], &["high"]]), ["low::inner uses high"]);
 }
+
+#[test]
+fn a_folders_own_file_can_close_a_circle() {
+    let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join("parent");
+    let files = [
+        ("lib.rs", "mod folder;"),
+        ("folder/mod.rs", "mod child; pub struct Shared; fn call() { child::work() }"),
+        ("folder/child.rs", "use super::Shared; pub fn work() {}"),
+    ];
+    fs::create_dir_all(source.join("folder")).unwrap();
+    files.iter().for_each(|(name, text)| fs::write(source.join(name), text).unwrap());
+    assert_eq!(circles(&source), ["folder uses folder::child", "folder::child uses folder"]);
+}

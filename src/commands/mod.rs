@@ -15,5 +15,6 @@ pub mod report;
 pub mod scenario;
 pub mod sharing;
 pub mod stat;
+mod target;
 pub mod top;
 pub mod trial;

@@ -1,17 +1,17 @@
 //! `memlat record`.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{ArgGroup, ValueEnum};
+use clap::ValueEnum;
 use memlat_analysis::model::header::{Rate, Source};
 use memlat_analysis::model::quantity::{self, count, counted, parse_time};
 
 use super::input::DEFAULT_RECORDING;
+use super::target::{self, TargetArgs};
 use crate::events::{EventsDir, sampling_events};
 use crate::machine::Machine;
 use crate::output::say;
@@ -19,7 +19,6 @@ use crate::record::sources::Request;
 use crate::record::{Config, Destination, FileSink, Session, Totals};
 use crate::workload;
 use crate::workload::rank;
-use crate::workload::target::{PidList, Target};
 
 const DEFAULT_HEAP_MIN: u64 = 4 << 10;
 const EXAMPLES: &str = "\
@@ -60,8 +59,7 @@ impl SourceChoice {
 /// Sample the loads of a command, running processes, a cgroup or the machine
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group(ArgGroup::new("what").required(true).multiple(true).args(["command", "pids", "cgroup", "all"])))]
-#[command(group(ArgGroup::new("running").args(["pids", "cgroup", "all"])))]
+#[command(group(target::required()))]
 pub struct Args {
     /// The recording to write; %h is the host, %r the MPI rank and %p memlat's process id
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_RECORDING)]
@@ -107,18 +105,8 @@ pub struct Args {
     /// The size of each CPU's ring; raise it if samples are lost
     #[arg(long, value_name = "BYTES", value_parser = within(quantity::parse_size, 4096..=64 << 20))]
     ring_size: Option<u64>,
-    /// Attach to these processes, with all their threads and descendants
-    #[arg(short, long = "pid", value_name = "PID,...")]
-    pids: Vec<PidList>,
-    /// Record a cgroup, such as a container or a systemd unit
-    #[arg(long, value_name = "PATH")]
-    cgroup: Option<PathBuf>,
-    /// Record the whole machine
-    #[arg(short, long)]
-    all: bool,
-    /// The command to run. With -p, --cgroup or -a, recording lasts as long as it does
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    target: TargetArgs,
 }
 
 /// A parser that also checks a range.
@@ -152,8 +140,8 @@ pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
         },
         metrics: args.count,
         events_dir: args.events_dir,
-        target: Target::new(args.cgroup.as_deref(), args.all, &args.pids),
-        command: args.command,
+        target: args.target.target(),
+        command: args.target.command,
         delay: args.delay.unwrap_or_default(),
         duration: args.duration,
         ring_bytes: args.ring_size,

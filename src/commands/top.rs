@@ -1,21 +1,19 @@
 //! `memlat top`.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::ArgGroup;
 use memlat_analysis::model::header::Rate;
 use memlat_analysis::model::quantity::{self, parse_time};
 
 use super::record::{SourceChoice, within};
+use super::target::TargetArgs;
 use crate::machine::Machine;
 use crate::record::Config;
 use crate::record::sources::Request;
 use crate::top::{self, Pace, TopOptions};
-use crate::workload::target::{PidList, Target};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(4);
 const SHORTEST_TIME: Duration = Duration::from_millis(50);
@@ -29,10 +27,9 @@ Examples:
   # The whole machine, as plain text for a log
   memlat top -a --batch --interval 1m >> memory.log";
 
-/// Watch the last few seconds of processes, a cgroup or the machine
+/// Watch the last few seconds of processes, a cgroup or, by default, the machine
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group(ArgGroup::new("running").args(["pids", "cgroup", "all"])))]
 pub struct Args {
     /// Refresh this often [default: 1s, or less often if that would take over 2% of a CPU]
     #[arg(long, value_name = "TIME", value_parser = parse_interval)]
@@ -52,18 +49,8 @@ pub struct Args {
     /// Take this many samples a second on each busy CPU
     #[arg(short = 'F', long, value_name = "HZ", value_parser = within(quantity::parse_count, 1..=100_000))]
     freq: Option<u64>,
-    /// Watch these processes, with all their threads and descendants
-    #[arg(short, long = "pid", value_name = "PID,...")]
-    pids: Vec<PidList>,
-    /// Watch a cgroup, such as a container or a systemd unit
-    #[arg(long, value_name = "PATH")]
-    cgroup: Option<PathBuf>,
-    /// Watch the whole machine, as it does if nothing is named
-    #[arg(short, long)]
-    all: bool,
-    /// The command to run. With -p, --cgroup or -a, the view lasts as long as it does
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    target: TargetArgs,
 }
 
 fn parse_interval(text: &str) -> Result<Duration> {
@@ -79,14 +66,13 @@ fn parse_window(text: &str) -> Result<Duration> {
 }
 
 pub fn run(args: Args, sysroot: &Path) -> Result<u8> {
-    let is_machine = args.all || (args.command.is_empty() && args.pids.is_empty());
     let config = Config {
         source: args.source.source(),
         request: Request { rate: args.freq.map(Rate::Frequency), ..Request::default() },
         metrics: Vec::new(),
         events_dir: Default::default(),
-        target: Target::new(args.cgroup.as_deref(), is_machine, &args.pids),
-        command: args.command,
+        target: args.target.target(),
+        command: args.target.command,
         delay: Duration::ZERO,
         duration: None,
         ring_bytes: None,

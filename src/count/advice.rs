@@ -60,7 +60,11 @@ pub fn notes(plan: &CountPlan, counts: &[CountRow]) -> Vec<Problem> {
             "Invalid",
             "The shares are out of range or do not add up, as happens in guests and very short runs.",
         ),
-        (Exactness::Incomplete, "Perhaps incomplete", "Threads kept starting while the counters were being attached."),
+        (
+            Exactness::Incomplete,
+            "Perhaps incomplete",
+            "Threads kept starting while the counters were being attached, or a child ran a set-user-ID program.",
+        ),
         (
             Exactness::Unconfirmed,
             "Unconfirmed",

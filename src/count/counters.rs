@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use itertools::{Itertools, iproduct};
-use memlat_analysis::model::ids::{CpuId, Pid, Tid};
+use memlat_analysis::model::ids::{CpuId, Nanos, Pid, Tid};
 use memlat_reports::counts::Per;
 use nix::errno::Errno;
 
@@ -32,6 +32,8 @@ const GUEST_SWITCH_DRIFT: f64 = 30_000.0;
 const CARRIED_DRIFT: f64 = 1e7;
 /// A pinned group never takes turns, but its clock may run on while the kernel reprograms the PMU.
 const REPROGRAMMING: f64 = 1e-4;
+/// The kernel divides CPU time into user and system time by ticks, which can be 10 ms apart.
+const USER_TIME_SLACK: Nanos = 20_000_000;
 
 /// One counter on one PMU and CPU, or for one thread, over one interval.
 #[derive(Clone, Debug)]
@@ -61,7 +63,7 @@ pub(super) struct Interval {
 pub struct Readout {
     pub(super) intervals: BTreeMap<CounterId, Interval>,
     pub(super) seconds: f64,
-    pub(super) may_miss_threads: bool,
+    pub may_miss_threads: bool,
 }
 
 impl Readout {
@@ -220,6 +222,15 @@ impl<E: Event> Counters<E> {
         }
         self.last_read = Instant::now();
         Ok(())
+    }
+
+    /// Whether a command that has ended used more user time than it was counted for, as of the last read. The kernel
+    /// stops counting a process that runs a set-user-ID program, and tells nobody.
+    pub fn have_missed(&self, user_time: Nanos) -> bool {
+        let of_command =
+            |open: &&OpenCounters<E>| matches!(open.scope, Scope { subject: Subject::Thread(_), cpu: None });
+        let counted = self.groups.iter().filter(of_command).map(|open| open.last[TIME_ENABLED]).max();
+        self.starts_at_exec && counted.is_some_and(|counted| user_time > counted + counted / 50 + USER_TIME_SLACK)
     }
 
     /// What has been counted since the start or the last read.

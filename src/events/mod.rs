@@ -10,6 +10,7 @@ pub mod expression;
 mod generic;
 pub mod listing;
 mod lists;
+mod metric;
 mod sampling;
 mod suggestions;
 pub mod syntax;
@@ -22,17 +23,16 @@ use std::sync::Arc;
 
 pub use catalog::{Catalog, Lookup};
 use cursor::{Cursor, SyntaxError};
-use expression::{Expr, Reference};
 pub use generic::{DURATION, KERNEL_NUMA_COUNTERS, happens_in_kernel};
 pub use lists::is_processor;
 use memlat_reports::counts::CountUnit;
+pub use metric::{Metric, MetricOrigin};
 pub use sampling::{SamplingEvent, sampling_events};
 pub use suggestions::is_unknown_name;
 use syntax::{EventTerm, Modifiers};
 pub use tracepoint::expand_tracepoints;
 use wildmatch::WildMatch;
 
-use crate::error::Problem;
 use crate::kernel::Encoding;
 use crate::machine::pmu::Pmu;
 
@@ -80,43 +80,6 @@ pub struct Definition {
     pub terms: Vec<EventTerm>,
     pub scale: Option<Scale>,
     pub description: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MetricOrigin {
-    BuiltIn,
-    List(Arc<PathBuf>),
-    User,
-}
-
-/// A named expression over events.
-#[derive(Clone, Debug)]
-pub struct Metric {
-    pub name: String,
-    pub groups: Vec<String>,
-    pub expression: String,
-    pub scale: Scale,
-    pub description: String,
-    /// The core type whose events it means, on a hybrid processor.
-    pub pmu: Option<String>,
-    pub origin: MetricOrigin,
-    /// Its group is worth having without it.
-    pub is_extra: bool,
-    /// Expressions that lie between 0 and 1 unless the counts are nonsense.
-    pub checks: &'static [&'static str],
-}
-
-impl Metric {
-    pub fn parse(&self) -> Result<Expr<Reference>, Problem> {
-        expression::parse_expression(&self.expression).map_err(|error| {
-            let file = if let MetricOrigin::List(file) = &self.origin {
-                format!(" of {}", file.display())
-            } else {
-                String::new()
-            };
-            Problem::new(format!("cannot read the metric {}{file}: {error}", self.name))
-        })
-    }
 }
 
 /// An event as one PMU takes it.

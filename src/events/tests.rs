@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::syntax::parse_event;
 use super::*;
+use crate::error::Problem;
 use crate::kernel::test_kernel::Model;
 
 pub fn shared_lists() -> EventsDir {

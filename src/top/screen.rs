@@ -7,6 +7,7 @@ use memlat_analysis::model::quantity::{count, counted, percent};
 use memlat_analysis::query::table::Value;
 use memlat_analysis::query::{Condition, Scan};
 use memlat_reports::escape::printable;
+use memlat_reports::wording::shares;
 use memlat_reports::wording::{findings, verdict};
 
 use super::navigation::RowId;
@@ -71,7 +72,7 @@ impl Overview {
             ),
             memory_bound: summary.cpu_time.map(|time| time.memory_bound),
             verdict: plain(&verdict::sentence(summary)),
-            matrix_title: format!("Share of {}", summary.matrix.counted().loads_of(about.source)),
+            matrix_title: format!("Share of {}", shares::counted(summary.matrix.counted(), about.source)),
             matrix: if about.nodes.len() > 1 { matrix(summary) } else { Vec::new() },
             findings: summary.findings.list.iter().map(advice).collect(),
         }
@@ -80,7 +81,7 @@ impl Overview {
 
 fn matrix(summary: &Summary) -> Vec<Vec<String>> {
     let matrix = &summary.matrix;
-    let ([cpu_nodes, mem_nodes], _) = matrix.shown();
+    let [cpu_nodes, mem_nodes] = matrix.shown();
     let head = mem_nodes.iter().map(|&node| Value::from(node).to_string());
     let mut lines = vec![["memory on node".to_owned()].into_iter().chain(head).collect_vec()];
     for &from in cpu_nodes {

@@ -21,7 +21,7 @@ const CGROUPS: &str = "/sys/fs/cgroup";
 
 /// One value of `-p`: ids with commas or white space between them, as `pidof` and `pgrep` print them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PidList(Vec<Pid>);
+pub struct PidList(pub Vec<Pid>);
 
 impl FromStr for PidList {
     type Err = String;
@@ -40,18 +40,6 @@ pub enum Target {
     Processes(Vec<Pid>),
     Cgroup(PathBuf),
     Machine,
-}
-
-impl Target {
-    /// From the options `--cgroup`, `-a` and `-p`.
-    pub fn new(cgroup: Option<&Path>, is_machine: bool, pids: &[PidList]) -> Self {
-        match cgroup {
-            Some(path) => Self::Cgroup(path.to_owned()),
-            None if is_machine => Self::Machine,
-            None if pids.is_empty() => Self::Command,
-            None => Self::Processes(pids.iter().flat_map(|list| list.0.clone()).unique().collect()),
-        }
-    }
 }
 
 /// A target that is known to exist.

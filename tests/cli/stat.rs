@@ -201,6 +201,22 @@ fn a_program_that_the_kernel_would_stop_measuring_is_refused() {
 }
 
 #[test]
+fn a_child_that_the_kernel_stops_measuring_makes_the_counts_incomplete() {
+    let sandbox = Sandbox::new();
+    fs::copy("/usr/bin/awk", sandbox.path("awk")).unwrap();
+    if !may_sample() || std::os::unix::fs::chown(sandbox.path("awk"), None, Some(4321)).is_err() {
+        return eprintln!("skipped: only root can give a file to another group");
+    }
+    let status = |mode| {
+        fs::set_permissions(sandbox.path("awk"), fs::Permissions::from_mode(mode)).unwrap();
+        let script = "./awk 'BEGIN { while (n < 2e7) n++ }'; true";
+        sandbox.text(&["stat", "-e", "faults", "-o", "out.csv", "sh", "-c", script]);
+        fs::read_to_string(sandbox.path("out.csv")).unwrap()
+    };
+    assert!(status(0o755).contains(",true,exact,") && status(0o2755).contains(",incomplete,"));
+}
+
+#[test]
 fn intervals_reach_their_file_while_the_command_runs() {
     if !may_sample() {
         return;

@@ -1,6 +1,5 @@
 //! Which loads the home of a page matters for, and how many of those are remote.
 
-use crate::model::header::Source;
 use crate::model::sample::{Column, Reach};
 use crate::model::topology::Locality;
 use crate::query::{Condition, Sums};
@@ -23,15 +22,6 @@ impl Counted {
     /// Whether a sample with this value of [`Column::Reach`] counts.
     pub fn includes(self, reach: u64) -> bool {
         self == Self::All || reach == Reach::Memory as u64
-    }
-
-    /// What the counted samples of a source are, to follow "share of the".
-    pub fn loads_of(self, source: Source) -> &'static str {
-        match (source, self) {
-            (Source::Pebs | Source::Ibs, Self::PastCaches) => "loads that left the local caches",
-            (Source::Timer, Self::PastCaches) => "time at loads of data larger than the caches",
-            _ => source.share_of(),
-        }
     }
 
     /// The same test, for a query.

@@ -24,24 +24,6 @@ pub enum Source {
 }
 
 impl Source {
-    /// What a `share` is a share of.
-    pub fn share_of(self) -> &'static str {
-        match self {
-            Self::Pebs | Self::Ibs => "sampled loads",
-            Self::Timer => "time at loads",
-            Self::Faults => "minor faults",
-        }
-    }
-
-    /// The same where other operations than loads count.
-    pub fn share_of_all(self) -> &'static str {
-        match self {
-            Self::Pebs | Self::Ibs => "sampled operations",
-            Self::Timer => "sampled CPU time",
-            Self::Faults => self.share_of(),
-        }
-    }
-
     /// Whether a sample can have a latency.
     pub fn tells_latency(self) -> bool {
         self.needs_pmu()

@@ -80,11 +80,6 @@ impl<'a> Scan<'a> {
         self.recordings.first().map(|recording| recording.header.source).unwrap_or_default()
     }
 
-    /// What a share of the samples that [`Self::loads`] keeps is a share of.
-    pub fn share_of(&self) -> &'static str {
-        if self.filter.names_op { self.source().share_of_all() } else { self.source().share_of() }
-    }
-
     /// The test for loads, unless the filter chooses operations itself.
     pub fn load_condition(&self) -> Option<Condition> {
         (!self.filter.names_op).then(|| Condition::one_of(Column::Op, Op::LOADS.map(|op| op as u64)))

@@ -9,6 +9,7 @@ use super::histogram::Histogram;
 use super::series::Series;
 use crate::wording;
 use crate::wording::captions::{self, Labels};
+use crate::wording::shares;
 
 const NAMES: [&str; 2] = ["before", "after"];
 const MAX_BARS: usize = 10;
@@ -45,7 +46,9 @@ pub fn bars(diff: &Diff) -> Bars {
     let seconds =
         seconds.filter(|&seconds| seconds > 0.0 && source.measures_cpu_time() && diff.basis != Basis::Unknown);
     let (title, x, rows) = match (diff.counted.filter(|_| pairs.len() > 1), seconds) {
-        (Some(counted), _) => ("Shares before and after", format!("Share of {}", counted.loads_of(source)), pairs),
+        (Some(counted), _) => {
+            ("Shares before and after", format!("Share of {}", shares::counted(counted, source)), pairs)
+        }
         (None, Some(seconds)) => (
             "CPU time before and after",
             format!("CPU time, as a share of the {seconds:.2} s before"),
@@ -53,7 +56,7 @@ pub fn bars(diff: &Diff) -> Bars {
         ),
         (None, None) => (
             "Shares before and after",
-            format!("Share of {}", source.share_of()),
+            format!("Share of {}", shares::loads(source)),
             rows(diff, SubjectKind::Object, Figure::Share, 1.0),
         ),
     };

@@ -127,7 +127,7 @@ struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     fn of_nodes(matrix: &'a NodeMatrix) -> Self {
-        let [cpu_nodes, mem_nodes] = matrix.shown().0;
+        let [cpu_nodes, mem_nodes] = matrix.shown();
         let row = |&from| mem_nodes.iter().map(|&home| matrix.cells.get(&(from, home))).collect();
         Self {
             rows: cpu_nodes.to_vec(),

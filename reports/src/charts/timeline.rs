@@ -14,6 +14,7 @@ use super::palette::Stroke;
 use super::series::Series;
 use crate::text::cell;
 use crate::wording::captions::{self, Labels};
+use crate::wording::shares;
 
 const MAX_STEPS: u64 = 200;
 /// Enough for a 99th percentile that is not just the maximum.
@@ -68,7 +69,7 @@ impl Timeline {
             let series = PERCENTS.map(percentile).into();
             panels.push(Panel { title: captions::LATENCY_AXIS.to_owned(), unit: Unit::Cycles, series });
         } else {
-            let title = format!("Each step's part of the whole run's {}", scan.share_of());
+            let title = format!("Each step's part of the whole run's {}", shares::selected(scan));
             let mut shares = line("", &|loads| Some(loads.sums.cost_share(&history.total)));
             for (step, (_, share)) in shares.points.iter_mut().enumerate() {
                 *share = share.and_then(|share| as_whole_step(share, &steps, step));
@@ -77,7 +78,7 @@ impl Timeline {
             panels.push(Panel { title, unit: Unit::Share, series });
         }
         if has_nodes && history.steps.iter().any(|loads| loads.traffic.remote_share().is_some()) {
-            let title = format!("Remote share of {}", history.counted.loads_of(scan.source()));
+            let title = format!("Remote share of {}", shares::counted(history.counted, scan.source()));
             panels.push(Panel { title, unit: Unit::Share, series: vec![line("", &|it| it.traffic.remote_share())] });
         }
         panels.extend(bandwidth(scan, &steps));

@@ -8,6 +8,7 @@ use memlat_analysis::query::{Breakdown, FIGURES, figures};
 
 use super::{Page, cell};
 use crate::wording;
+use crate::wording::shares;
 
 /// Says what was recorded and what is missing from it.
 pub fn about(page: &mut Page, about: &About) {
@@ -52,7 +53,8 @@ pub fn write(page: &mut Page, breakdown: &Breakdown, recorded: &About) {
     figure_table(page, Table::new(fields, rows.chain(rest)), breakdown.total.has_latency());
     page.blank();
     let latency = if breakdown.total.has_latency() { ", and latency share is of their latency, in cycles" } else { "" };
-    let whole = if breakdown.is_of_loads { wording::about::share_of(recorded) } else { recorded.source.share_of_all() };
+    let whole =
+        if breakdown.is_of_loads { wording::about::share_of(recorded) } else { shares::operations(recorded.source) };
     let narrowed = if recorded.terms.is_empty() { "" } else { " that --where leaves" };
     page.paragraph(&format!("Share is of the {whole}{narrowed}{latency}."));
     page.explain_thin_mark();

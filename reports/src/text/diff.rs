@@ -7,6 +7,7 @@ use memlat_analysis::query::table::{Unit, Value};
 
 use super::{Page, cell};
 use crate::escape::printable;
+use crate::wording::shares;
 use crate::wording::{self, captions, diff as words};
 
 /// A part that is a smaller share of its table on both sides is worth a line only if it changed clearly.
@@ -109,8 +110,8 @@ fn title(diff: &Diff, kind: SubjectKind, lead: Figure) -> String {
         (Figure::LatencyCycles, _) => "cycles of load latency".to_owned(),
         (Figure::Faults, _) => "minor faults".to_owned(),
         (Figure::LatencyShare, _) => "share of load latency".to_owned(),
-        (_, Some(counted)) if kind == SubjectKind::Nodes => format!("share of {}", counted.loads_of(source)),
-        _ => format!("share of {}", source.share_of()),
+        (_, Some(counted)) if kind == SubjectKind::Nodes => format!("share of {}", shares::counted(counted, source)),
+        _ => format!("share of {}", shares::loads(source)),
     };
     let subject = match kind {
         SubjectKind::Class => "class of time",

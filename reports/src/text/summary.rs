@@ -99,7 +99,7 @@ fn matrix(page: &mut Page, summary: &Summary) {
     if matrix.cells.is_empty() {
         return page.heading(&format!("{subject}: none, so there is no node matrix"));
     }
-    let ([cpu_nodes, mem_nodes], omission) = matrix.shown();
+    let ([cpu_nodes, mem_nodes], omission) = (matrix.shown(), wording::captions::omitted_nodes(matrix));
     let is_detailed = mem_nodes.len() <= DETAILED_COLUMNS;
     page.heading(&cells_heading(&format!("{subject}, by node"), is_detailed && matrix.total.has_latency()));
     let column = |&home: &Option<NodeId>| if is_detailed { node(home) } else { Value::from(home).to_string() };

@@ -1,5 +1,6 @@
 //! What was recorded, on which machine, and where its memory lay.
 
+use super::shares;
 use itertools::Itertools;
 use memlat_analysis::analyses::summary::{About, Residencies};
 use memlat_analysis::model::header::Source;
@@ -8,7 +9,7 @@ use memlat_analysis::model::quantity::{count, counted, size};
 
 /// What a `share` in the tables is a share of.
 pub fn share_of(about: &About) -> &'static str {
-    if about.selects_ops { about.source.share_of_all() } else { about.source.share_of() }
+    if about.selects_ops { shares::operations(about.source) } else { shares::loads(about.source) }
 }
 
 /// What a reader must know about the samples.

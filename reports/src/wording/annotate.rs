@@ -7,6 +7,7 @@ use memlat_analysis::model::quantity::{counted, percent};
 use memlat_analysis::query::Sums;
 
 use super::names;
+use super::shares;
 
 pub const NO_BINARY: &str = "Only the sampled instructions are listed, because the binary was not found. If you have it, \
                              name its folder with --symbols.";
@@ -15,7 +16,7 @@ pub const NO_BINARY: &str = "Only the sampled instructions are listed, because t
 fn cost(usage: &SampleUsage, total: &Sums, about: &About) -> String {
     let whole = match total.has_latency() {
         true => "latency of the sampled loads",
-        false => about.source.share_of_all(),
+        false => shares::operations(about.source),
     };
     let narrowed = if about.terms.is_empty() { "" } else { " that --where leaves" };
     format!(

@@ -1,5 +1,6 @@
 //! The words around each chart. A caption says what was measured, so that the chart can travel alone.
 
+use super::shares;
 use itertools::Itertools;
 use memlat_analysis::analyses::history::{BandwidthCounter, History};
 use memlat_analysis::analyses::hotness::Hotness;
@@ -7,7 +8,9 @@ use memlat_analysis::analyses::node_grid::NodeGrid;
 use memlat_analysis::analyses::provenance::Provenance;
 use memlat_analysis::analyses::remote::Counted;
 use memlat_analysis::analyses::strips::Strip;
+use memlat_analysis::analyses::summary::NodeMatrix;
 use memlat_analysis::model::header::Source;
+use memlat_analysis::model::limits;
 use memlat_analysis::model::quantity::{count, counted, size};
 use memlat_analysis::query::table::{Field, Unit, Value};
 use memlat_analysis::query::{Key, Scan, Steps, Sums};
@@ -65,7 +68,7 @@ pub fn caption(scan: &Scan, total: &Sums, remarks: &[&str]) -> String {
 
 /// What [`Sums::cost`] measures.
 pub fn cost_name(scan: &Scan, total: &Sums) -> &'static str {
-    if total.has_latency() { "load latency" } else { scan.share_of() }
+    if total.has_latency() { "load latency" } else { shares::selected(scan) }
 }
 
 /// What to say when no sample has a home.
@@ -117,9 +120,9 @@ pub fn distribution(scan: &Scan, total: &Sums, subject: &str, y: &str, remarks: 
 pub fn bars(scan: &Scan, total: &Sums, subject: &str, remark: &str) -> Labels {
     let why = if total.samples > 0 { "These samples have no latency, so the bars show shares." } else { "" };
     Labels {
-        title: format!("Share of {} by {subject}", scan.share_of()),
+        title: format!("Share of {} by {subject}", shares::selected(scan)),
         caption: caption(scan, total, &[why, remark]),
-        x: format!("Share of {}", scan.share_of()),
+        x: format!("Share of {}", shares::selected(scan)),
         y: String::new(),
     }
 }
@@ -138,8 +141,8 @@ pub fn matrix(scan: &Scan, grid: &NodeGrid, total: &Sums, view: MatrixView) -> L
     let across = if is_by_level { "Level" } else { "Memory node" };
     let counted = if is_by_level { Counted::All } else { grid.matrix.counted() };
     let median = if leads_with_latency { "its median latency and " } else { "" };
-    let shares = format!("Each cell has {median}its share of the {}.", counted.loads_of(scan.source()));
-    let omission = grid.matrix.shown().1.filter(|_| !is_by_level);
+    let shares = format!("Each cell has {median}its share of the {}.", shares::counted(counted, scan.source()));
+    let omission = omitted_nodes(&grid.matrix).filter(|_| !is_by_level);
     let mut remarks = vec![&*shares];
     if grid.lacks_homes {
         remarks.push(without_homes(scan));
@@ -182,7 +185,7 @@ pub fn timeline(scan: &Scan, steps: &Steps, history: &History, has_nodes: bool) 
     } else if history.has_memory_bound() {
         "Time spent waiting for memory, over the run".to_owned()
     } else {
-        format!("Where in the run the {} fell", scan.share_of())
+        format!("Where in the run the {} fell", shares::selected(scan))
     };
     Labels { title, caption: caption(scan, &history.total, &[remark]), x: time_axis(steps), y: String::new() }
 }
@@ -233,7 +236,7 @@ pub fn hotness(scan: &Scan, hotness: &Hotness) -> Labels {
         [Some(half), Some(most)] => format!("About {half} has half of the {cost}, and {most} has 90%."),
         _ => String::new(),
     };
-    let loads = hotness.counted.loads_of(scan.source());
+    let loads = shares::counted(hotness.counted, scan.source());
     let scope = format!("It counts {loads}; sizes are estimated from the spread of their addresses.");
     Labels {
         title: format!("Share of {cost} in the hottest memory"),
@@ -256,4 +259,10 @@ pub fn flamegraph(scan: &Scan, total: &Sums) -> Labels {
         caption: caption(scan, total, &[&reading, callers]),
         ..Labels::default()
     }
+}
+
+/// What to say under a matrix that has too many nodes to show.
+pub fn omitted_nodes(matrix: &NodeMatrix) -> Option<String> {
+    let most = limits::MATRIX_NODES;
+    matrix.is_cut().then(|| format!("Only the first {most} nodes are shown; --by cpu-node,mem-node has all."))
 }

@@ -13,6 +13,7 @@ pub mod findings;
 pub mod latency;
 pub mod names;
 pub mod page;
+pub mod shares;
 pub mod sharing;
 pub mod verdict;
 pub mod warnings;

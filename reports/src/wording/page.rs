@@ -5,6 +5,7 @@ use memlat_analysis::analyses::summary::Summary;
 use memlat_analysis::query::Scan;
 use serde::Serialize;
 
+use super::shares;
 use super::{about, captions};
 
 pub const LEVELS: &str =
@@ -42,11 +43,11 @@ pub fn words(scan: &Scan, summary: &Summary) -> PageWords {
         samples: if source.measures_cpu_time() && !summary.about.selects_ops {
             "samples at loads"
         } else {
-            scan.share_of()
+            shares::selected(scan)
         },
         cell: if leaves_out_hits { ", without cache hits" } else { "" },
         cpu_time: captions::sampled_cpu_time(scan),
-        remote: format!("remote, of the {}", summary.matrix.counted().loads_of(source)),
+        remote: format!("remote, of the {}", shares::counted(summary.matrix.counted(), source)),
     }
 }
 
@@ -73,7 +74,7 @@ pub fn matrix(scan: &Scan, summary: &Summary, most: usize) -> String {
         let why = captions::without_homes(scan);
         return format!("{why} So each cell has the share of all loads that one level served to one node{mean}.");
     }
-    let loads = matrix.counted().loads_of(scan.source());
+    let loads = shares::counted(matrix.counted(), scan.source());
     let mut note = format!("Each cell has its share of the {loads}{mean}. A frame marks local memory.");
     if matrix.cpu_nodes.len().max(matrix.mem_nodes.len()) > most {
         note += &format!(" Only the first {most} nodes are shown.");

@@ -33,7 +33,7 @@ impl Results<'_> {
                 repeated.unwrap_or_default(),
                 passes.unwrap_or_default()
             ));
-            stat::counts(page, &columns, 0.0, counts, true, self.args.all);
+            stat::counts(page, &columns, 0.0, counts, true, self.args.target.all);
             self.write_notes(page, counts);
         };
         let data = || (columns.table(counts.iter().map(|count| (0.0, count))), self.extras(counts, runs));
@@ -64,7 +64,7 @@ impl Results<'_> {
                     Format::Json => kept.extend(counts.into_iter().map(|count| (time, count))),
                     Format::Text => {
                         let mut page = empty_page.clone();
-                        stat::counts(&mut page, &columns, time, &counts, index == 0, self.args.all);
+                        stat::counts(&mut page, &columns, time, &counts, index == 0, self.args.target.all);
                         write_lines(out, &page.to_string(), index == 0)?;
                     }
                     Format::Csv => {
@@ -109,7 +109,7 @@ impl Results<'_> {
 
     /// CSV has no place for them, and they must not end up among its rows on standard error.
     fn say_notes_beside_csv(&self, counts: &[CountRow]) {
-        let shares_stderr = self.args.output.output.is_none() && !self.args.command.is_empty();
+        let shares_stderr = self.args.output.output.is_none() && !self.args.target.command.is_empty();
         if self.args.output.format() == Format::Csv && !shares_stderr {
             count::notes(self.plan, counts).iter().for_each(|note| say(format_args!("note: {note}")));
         }
@@ -128,9 +128,9 @@ impl Results<'_> {
     }
 
     fn next_command(&self, counts: &[CountRow]) -> Option<String> {
-        let target = match self.args.target() {
+        let target = match self.args.target.target() {
             Target::Command => {
-                format!("-- {}", shell_words::join(self.args.command.iter().map(|word| word.to_string_lossy())))
+                format!("-- {}", shell_words::join(self.args.target.command.iter().map(|word| word.to_string_lossy())))
             }
             Target::Processes(pids) => format!("-p {}", pids.iter().join(",")),
             Target::Cgroup(path) => format!("--cgroup {}", shell_words::quote(&path.to_string_lossy())),

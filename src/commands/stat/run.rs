@@ -45,9 +45,9 @@ impl<'a> StatRunner<'a> {
 
     /// Opens the counters of a pass and, only if that works, lets the command run.
     pub fn start(&mut self, pass: usize) -> Result<()> {
-        let command = &self.args.command;
+        let command = &self.args.target.command;
         let suspended = (!command.is_empty()).then(|| Suspended::start(command, &[], &[])).transpose()?;
-        let found = self.found.insert(Found::new(&self.args.target(), suspended.as_ref())?);
+        let found = self.found.insert(Found::new(&self.args.target.target(), suspended.as_ref())?);
         self.subject = found.describe(command);
         self.counters.insert(Counters::open(&Linux, self.plan, pass, found)?).start()?;
         self.started = Instant::now();
@@ -69,9 +69,12 @@ impl<'a> StatRunner<'a> {
             let check = matches!(self.found, Some(Found::Processes(_) | Found::Cgroup(..))).then_some(LIVENESS_CHECK);
             self.interrupt = self.signals.wait(read_at.map(|time| time - now).into_iter().chain(check).min());
         };
-        let reading = (self.started.elapsed().as_secs_f64(), self.counters.as_mut()?.read());
+        let (seconds, counters) = (self.started.elapsed().as_secs_f64(), self.counters.as_mut()?);
+        let mut readout = counters.read();
+        let usage = self.command.as_ref().and_then(Running::usage);
+        readout.may_miss_threads |= usage.is_some_and(|usage| counters.have_missed(usage.user));
         self.counters.take_if(|_| has_ended);
-        Some(reading)
+        Some((seconds, readout))
     }
 
     fn has_workload_ended(&mut self) -> bool {

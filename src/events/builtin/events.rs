@@ -1,6 +1,6 @@
 //! The events that the built-in metrics need, under their vendors' names so that they can be checked against a list.
 
-use super::*;
+use super::generations::*;
 
 /// A PMU, what is counted, and for each set of generations the event's name and terms.
 type Row = (&'static str, &'static str, &'static [(Generations, &'static str, &'static str)]);

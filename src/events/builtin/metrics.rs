@@ -1,6 +1,12 @@
 //! The built-in metrics. TopDown follows Intel's TMA method and AMD's pipeline utilisation.
 
-use super::*;
+use super::generations::*;
+
+pub const TOPDOWN: &str = "topdown";
+pub const NUMA: &str = "numa";
+pub const BANDWIDTH: &str = "bandwidth";
+/// In the order in which they get counters when there are too few.
+pub const GROUPS: [&str; 3] = [TOPDOWN, NUMA, BANDWIDTH];
 
 pub const BACKEND_BOUND: &str = "backend_bound";
 pub const MEMORY_BOUND: &str = "memory_bound";

@@ -10,8 +10,9 @@ use std::ops::RangeInclusive;
 
 use memlat_analysis::format::decode::bits;
 use memlat_analysis::model::header::{Rate, Source};
-use memlat_analysis::model::sample::{Access, Level, Op};
+use memlat_analysis::model::sample::Op;
 
+use super::ibs_filter::IbsFilter;
 use super::{DEFAULT_LDLAT, Design, Group, Role, Setting};
 use crate::error::Problem;
 use crate::kernel::refusal;
@@ -24,34 +25,6 @@ const SHORTEST_PERIOD: u64 = 0x90;
 const HARDWARE_THRESHOLDS: RangeInclusive<u64> = 128..=2048;
 /// Hardly any hit in the core's own L3 takes so many cycles.
 const SLOWER_THAN_L3: u64 = 128;
-/// Of the two events that take turns, the index of the one with `l3missonly`.
-const MISSES_EVENT: usize = 1;
-
-/// Which of the hardware's samples go into the recording.
-#[derive(Clone, Copy, Debug)]
-pub struct IbsFilter {
-    ldlat: u64,
-    keeps_stores: bool,
-    takes_turns: bool,
-}
-
-impl IbsFilter {
-    /// `event` is the index of the sample's event in the plan. `latency` includes the load's translation.
-    pub fn keeps(self, event: usize, access: Access, latency: u64) -> bool {
-        let is_load = access.op() == Some(Op::Load);
-        let is_wanted =
-            if is_load { latency > self.ldlat } else { self.keeps_stores && access.op() == Some(Op::Store) };
-        // Only these are sure to pass the hardware's filter.
-        let is_from_memory =
-            is_load && matches!(access.level(), Some(Level::LocalDram | Level::RemoteDram | Level::Pmem | Level::Cxl));
-        is_wanted && (!self.takes_turns || is_from_memory == (event == MISSES_EVENT))
-    }
-
-    /// What a kept sample stands for. Events that take turns each see half the operations.
-    pub fn weight(self, period: u64) -> u64 {
-        if self.takes_turns { (2 * period).min(u32::MAX.into()) } else { period }
-    }
-}
 
 pub fn design(setting: Setting) -> Result<Design, Problem> {
     let Setting { request, machine, support } = setting;

@@ -81,11 +81,14 @@ impl NodeMatrix {
         }
     }
 
-    /// Its CPU nodes and memory nodes as far as a grid can show them, and what to say if that is not all.
-    pub fn shown(&self) -> ([&[Option<NodeId>]; 2], Option<String>) {
-        let (axes, most) = ([&self.cpu_nodes, &self.mem_nodes], limits::MATRIX_NODES);
-        let remark = format!("Only the first {most} nodes are shown; --by cpu-node,mem-node has all.");
-        (axes.map(|axis| &axis[..axis.len().min(most)]), axes.iter().any(|axis| axis.len() > most).then_some(remark))
+    /// Its CPU nodes and memory nodes as far as a grid can show them.
+    pub fn shown(&self) -> [&[Option<NodeId>]; 2] {
+        [&self.cpu_nodes, &self.mem_nodes].map(|axis| &axis[..axis.len().min(limits::MATRIX_NODES)])
+    }
+
+    /// Whether it has more nodes than are [shown](Self::shown).
+    pub fn is_cut(&self) -> bool {
+        self.cpu_nodes.len().max(self.mem_nodes.len()) > limits::MATRIX_NODES
     }
 
     /// Which loads it has.

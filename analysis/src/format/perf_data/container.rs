@@ -99,13 +99,3 @@ fn read_features(
     }
     Ok(())
 }
-
-impl Description {
-    pub(super) fn add_event(&mut self, event: RecordedEvent) -> Result<(), Error> {
-        if self.events.len() == limits::EVENTS {
-            return Err(Error::TooLarge(format!("it has more than {} events", limits::EVENTS)));
-        }
-        self.events.push(event);
-        Ok(())
-    }
-}

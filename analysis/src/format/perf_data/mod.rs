@@ -1,6 +1,7 @@
 //! Reads perf.data: its header, then one pass that finds the records, then samples chunk by chunk.
 
 mod container;
+mod description;
 mod events;
 mod features;
 mod first_pass;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use description::Description;
 use events::RecordedEvent;
 use features::Features;
 use first_pass::UnindexedStore;
@@ -31,14 +33,6 @@ use crate::model::sideband::Sideband;
 pub const MAGIC: &[u8] = b"PERFILE2";
 /// The file that holds the header, where a recording is a folder.
 pub const FOLDER_HEAD: &str = "data";
-
-/// What perf says about a recording, in a file's header or among a stream's records.
-#[derive(Default)]
-struct Description {
-    events: Vec<RecordedEvent>,
-    features: Features,
-    defects: Vec<String>,
-}
 
 /// Whether these first bytes are of perf's pipe mode, whose header holds only its own size.
 pub fn is_stream(prefix: &[u8]) -> bool {
