@@ -3,27 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <list>
+#include <memory>
 #include <random>
 #include <vector>
 
 #include "measure.h"
 
 constexpr int BATCH = 100000;
-
-// A number below `limit`.
-static size_t draw(uint64_t &state, size_t limit) {
-    state = state * 6364136223846793005u + 1442695040888963407u;
-    return (state >> 32) * limit >> 32;
-}
-
-static void linked_list(size_t size, double seconds) {
-    std::mt19937_64 random;
-    std::list<uint64_t> values;
-    for (size_t entry = 0; entry < size; entry++) values.push_back(random());
-    values.sort();
-    measure(seconds, size, [&] { return *std::max_element(values.begin(), values.end()); });
-}
 
 static void open_addressing(size_t size, double seconds) {
     std::vector<uint64_t> slots(2 * size);
@@ -73,22 +59,6 @@ static void stencil(size_t size, double seconds) {
     });
 }
 
-// Multiplies a vector by a matrix that has 16 entries in each row, in random columns.
-static void sparse_product(size_t size, double seconds) {
-    std::vector<double> entries(16 * size, 0.5), x(size, 1), y(size);
-    std::vector<uint32_t> columns(entries.size());
-    uint64_t state = 1;
-    for (uint32_t &column : columns) column = draw(state, size);
-    measure(seconds, entries.size(), [&] {
-        for (size_t row = 0; row < size; row++) {
-            double sum = 0;
-            for (size_t at = 16 * row; at < 16 * (row + 1); at++) sum += entries[at] * x[columns[at]];
-            y[row] = sum;
-        }
-        return y[0];
-    });
-}
-
 static void logarithms(size_t size, double seconds) {
     std::vector<double> values(size, 1.5), results(size);
     measure(seconds, size, [&] {
@@ -97,9 +67,73 @@ static void logarithms(size_t size, double seconds) {
     });
 }
 
+// Tests three bits of a filter that is about half full.
+static void bloom_filter(size_t size, double seconds) {
+    std::vector<uint64_t> words(size);
+    std::generate(words.begin(), words.end(), std::mt19937_64());
+    uint64_t state = 1;
+    measure(seconds, BATCH, [&] {
+        size_t found = 0;
+        for (int step = 0; step < BATCH; step++) {
+            auto is_set = [&] { return words[draw(state, size)] >> step % 64 & 1; };
+            found += is_set() && is_set() && is_set();
+        }
+        return found;
+    });
+}
+
+// Calls a virtual function of objects that lie in no order.
+static void shapes(size_t size, double seconds) {
+    struct Shape {
+        virtual ~Shape() = default;
+        virtual double area() const = 0;
+        double side = 2, rest[5] = {};
+    };
+    struct Square : Shape {
+        double area() const override { return side * side; }
+    };
+    struct Circle : Shape {
+        double area() const override { return M_PI * side * side; }
+    };
+    std::vector<std::unique_ptr<Shape>> all;
+    for (size_t at = 0; at < size; at++) all.emplace_back(at % 50 ? (Shape *)new Square : new Circle);
+    std::shuffle(all.begin(), all.end(), std::mt19937_64());
+    measure(seconds, size, [&] {
+        double total = 0;
+        for (const auto &shape : all) total += shape->area();
+        return total;
+    });
+}
+
+// Each step goes to one of a node's four neighbours.
+static void graph_walk(size_t size, double seconds) {
+    std::vector<uint32_t> neighbours(4 * size);
+    uint64_t state = 1;
+    for (uint32_t &neighbour : neighbours) neighbour = draw(state, size);
+    size_t node = 0;
+    measure(seconds, BATCH, [&] {
+        for (int step = 0; step < BATCH; step++) node = neighbours[4 * node + draw(state, 4)];
+        return node;
+    });
+}
+
+static void copy(size_t size, double seconds) {
+    std::vector<double> from(size, 1), to(size);
+    measure(seconds, size, [&] { return *(std::copy(from.begin(), from.end(), to.begin()) - 1); });
+}
+
+static void distances(size_t size, double seconds) {
+    std::vector<double> x(size, 3), y(size, 4);
+    measure(seconds, size, [&] {
+        double longest = 0;
+        for (size_t at = 0; at < size; at++) longest = std::max(longest, std::sqrt(x[at] * x[at] + y[at] * y[at]));
+        return longest;
+    });
+}
+
 int main(int count, char **arguments) {
-    return run({{"list", linked_list}, {"open-addressing", open_addressing}, {"one-field", one_field},
-                {"transpose", transpose}, {"stencil", stencil}, {"sparse-product", sparse_product},
-                {"logarithms", logarithms}},
+    return run({{"open-addressing", open_addressing}, {"one-field", one_field}, {"transpose", transpose},
+                {"stencil", stencil}, {"logarithms", logarithms}, {"bloom-filter", bloom_filter}, {"shapes", shapes},
+                {"graph-walk", graph_walk}, {"copy", copy}, {"distances", distances}},
                count, arguments);
 }

@@ -1,5 +1,7 @@
 // The workloads on which the constants were set. Arguments: name, size, seconds.
+#include <algorithm>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <random>
 #include <unordered_map>
@@ -79,6 +81,30 @@ static void multiply(size_t size, double seconds) {
     });
 }
 
+static void linked_list(size_t size, double seconds) {
+    std::mt19937_64 random;
+    std::list<uint64_t> values;
+    for (size_t entry = 0; entry < size; entry++) values.push_back(random());
+    values.sort();
+    measure(seconds, size, [&] { return *std::max_element(values.begin(), values.end()); });
+}
+
+// Multiplies a vector by a matrix that has 16 entries in each row, in random columns.
+static void sparse_product(size_t size, double seconds) {
+    std::vector<double> entries(16 * size, 0.5), x(size, 1), y(size);
+    std::vector<uint32_t> columns(entries.size());
+    uint64_t state = 1;
+    for (uint32_t &column : columns) column = draw(state, size);
+    measure(seconds, entries.size(), [&] {
+        for (size_t row = 0; row < size; row++) {
+            double sum = 0;
+            for (size_t at = 16 * row; at < 16 * (row + 1); at++) sum += entries[at] * x[columns[at]];
+            y[row] = sum;
+        }
+        return y[0];
+    });
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(size_t, double)> kernels = {
         {"map", look_up<std::map<uint64_t, uint64_t>>},
@@ -89,6 +115,8 @@ int main(int count, char **arguments) {
         {"fill", fill},
         {"scatter", scatter},
         {"multiply", multiply},
+        {"list", linked_list},
+        {"sparse-product", sparse_product},
     };
     return run(kernels, count, arguments);
 }

@@ -1,10 +1,17 @@
 // What the C++ workloads share: how they wait for the recorder and time themselves.
 #pragma once
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <map>
 #include <string>
+
+// A number below `limit`.
+inline size_t draw(uint64_t &state, size_t limit) {
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (state >> 32) * limit >> 32;
+}
 
 inline double cpu_seconds() {
     timespec now;

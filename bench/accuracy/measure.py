@@ -194,6 +194,8 @@ def loops(runs: int) -> None:
         ("Filling an array", [plain, "fill"], 1 << 25, 1 << 14),
         ("Random stores", [plain, "scatter"], 1 << 25, 1 << 14),
         ("Blocked matrix multiply", [plain, "multiply"], 3136, 192),
+        ("Shuffled `std::list`", [plain, "list"], 1 << 20, 1 << 10),
+        ("Sparse matrix times vector", [plain, "sparse-product"], 1 << 21, 1 << 11),
     ]
     compare("Loop", workloads, runs)
 
@@ -202,14 +204,17 @@ def unseen(runs: int) -> None:
     plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
     numpy = [sys.executable, str(HERE / "numpy_calls.py")]
     workloads = [
-        ("Shuffled `std::list`", [plain, "list"], 1 << 20, 1 << 10),
         ("Open-addressing hash table", [plain, "open-addressing"], 1 << 23, 1 << 14),
         ("One field of 160-byte structs", [plain, "one-field"], 1 << 21, 1 << 11),
         ("Transposing a matrix", [plain, "transpose"], 3000, 150),
         ("Five-point stencil", [plain, "stencil"], 4000, 150),
         ("The same, vectorised", [vectorised, "stencil"], 4000, 150),
-        ("Sparse matrix times vector", [plain, "sparse-product"], 1 << 21, 1 << 11),
         ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
+        ("Bloom filter", [plain, "bloom-filter"], 1 << 24, 1 << 12),
+        ("Virtual calls on shuffled objects", [plain, "shapes"], 1 << 21, 1 << 10),
+        ("Random walk on a graph of 12 MiB", [plain, "graph-walk"], 3 << 18, 1 << 11),
+        ("Copying an array", [plain, "copy"], 1 << 24, 1 << 14),
+        ("Distances of points", [plain, "distances"], 1 << 24, 1 << 13),
         ("`numpy.take`", [*numpy, "take"], 1 << 24, 1 << 14),
         ("`numpy.add`", [*numpy, "add"], 1 << 24, 1 << 15),
     ]
