@@ -13,6 +13,7 @@ use super::drain::rounds::Rounds;
 use super::drain::short_threads::Decision;
 use super::memory_probe;
 use super::outlet::Outlet;
+use super::process::budget::thread_cpu_time;
 use super::setup::cpu_time::CpuClock;
 use super::setup::events::Events;
 use super::setup::plan::Plan;
@@ -23,6 +24,10 @@ use crate::workload::target::Found;
 
 /// Killing the recorder loses about this much.
 const FLUSH_INTERVAL: Nanos = 500_000_000;
+/// While a managed heap grows, first touches rest this long after each round, or this many times as long as it takes to
+/// switch them, which is a call for each thread and CPU.
+const FIRST_TOUCH_REST: Nanos = 200_000_000;
+const SWITCHING_RATIO: u64 = 100;
 /// Fewer samples lead to no conclusion that would be worth the wait for the probe.
 const MIN_SAMPLES_TO_PROBE: u64 = 200;
 
@@ -41,6 +46,7 @@ pub struct Run<'a> {
     periodic: Periodic<'a>,
     outlet: Outlet<'a>,
     next_flush: Nanos,
+    first_touches_rest_until: Option<Nanos>,
     has_warned_of_empty_samples: bool,
 }
 
@@ -69,6 +75,7 @@ impl<'a> Run<'a> {
             periodic,
             outlet,
             next_flush,
+            first_touches_rest_until: None,
             has_warned_of_empty_samples: false,
         }
     }
@@ -86,6 +93,7 @@ impl<'a> Run<'a> {
     pub fn round(&mut self) -> bool {
         let flush = now() >= self.next_flush;
         let round = self.rounds.run(&self.events.decoder, self.events.may_duplicate, self.outlet.sink, flush);
+        self.pace_first_touches(round.is_heap_growth);
         self.outlet.add(round.sideband);
         self.periodic.add_due(round.sampled, flush, &mut self.outlet.waiting);
         if self.is_sampling() {
@@ -106,6 +114,17 @@ impl<'a> Run<'a> {
             }
         }
         self.outlet.end_round(flush)
+    }
+
+    fn pace_first_touches(&mut self, is_heap_growth: bool) {
+        if self.first_touches_rest_until.take_if(|until| now() >= *until).is_some() {
+            self.events.sample_first_touches(true);
+        } else if is_heap_growth && self.first_touches_rest_until.is_none() {
+            let before = thread_cpu_time();
+            self.events.sample_first_touches(false);
+            let rest = FIRST_TOUCH_REST.max(SWITCHING_RATIO * (thread_cpu_time() - before));
+            self.first_touches_rest_until = Some(now() + rest);
+        }
     }
 
     fn follow_hotplug(&mut self) {

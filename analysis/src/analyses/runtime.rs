@@ -3,7 +3,7 @@
 use crate::model::ids::Pid;
 use crate::model::sideband::{MmapRecord, Sideband};
 use crate::recording::Recording;
-use crate::resolve::objects::GO_HEAP_START;
+use crate::resolve::objects::{GO_HEAP_START, JVM_LIBRARY};
 
 /// A program or language runtime that has its own settings for memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +71,7 @@ impl Runtime {
     fn add_binary(&mut self, file_name: &str) {
         let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| file_name.starts_with(prefix));
         let platform = match file_name {
-            "libjvm.so" => Platform::Jvm,
+            JVM_LIBRARY => Platform::Jvm,
             "postgres" => Platform::Postgres,
             // Debian's server is a link to the program that checks its files.
             "redis-server" | "redis-check-rdb" | "valkey-server" | "valkey-check-rdb" => Platform::Redis,

@@ -8,6 +8,7 @@ mod duplicates;
 pub mod file;
 mod first_touch;
 mod generated_code;
+mod heap_growth;
 mod newcomers;
 pub mod periodic;
 pub mod rounds;

@@ -17,6 +17,7 @@ use memlat_analysis::resolve::spaces::replay::{TaskChange, change_of};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::drainer::{Drainer, Shared};
+use super::heap_growth::HeapGrowth;
 use super::newcomers::Newcomers;
 use super::short_threads::{Decision, ShortThreads};
 use super::sink::RecordSink;
@@ -51,6 +52,7 @@ pub struct Rounds<'a> {
     /// The drainers still know the ids of fast timers that have been closed.
     has_stale_timers: bool,
     touch_quota: TouchQuota,
+    heap_growth: HeapGrowth,
     /// Faults are counted exactly, and every process has too many of them for a lot to save anything.
     pub newcomers: Option<Newcomers>,
     pub spaces: AddressSpaces,
@@ -63,6 +65,8 @@ pub struct Rounds<'a> {
 pub struct Round {
     pub sideband: Vec<Sideband>,
     pub sampled: HashSet<Pid>,
+    /// Nearly all its faults were a managed heap that grows quickly.
+    pub is_heap_growth: bool,
 }
 
 impl<'a> Rounds<'a> {
@@ -89,6 +93,7 @@ impl<'a> Rounds<'a> {
             has_lost_records: false,
             has_stale_timers: false,
             touch_quota: TouchQuota::default(),
+            heap_growth: HeapGrowth::default(),
             newcomers: plan.design.source.tells_use().then(Newcomers::default),
             spaces,
             heap: None,
@@ -164,14 +169,17 @@ impl<'a> Rounds<'a> {
             }
             drainer.digest(&shared)
         });
-        let mut sampled = HashSet::default();
+        let (mut sampled, mut touches) = (HashSet::default(), Vec::new());
         for digest in digests {
             needs.append(digest.needs);
-            for touch in digest.touches.into_iter().filter_map(|touch| self.touch_quota.admit(touch)) {
-                needs.record(&self.spaces, Sideband::Touch(touch));
-            }
+            touches.extend(digest.touches);
             sampled.extend(digest.sampled);
             self.tally.add(digest.tally);
+        }
+        let is_heap_growth =
+            self.heap_growth.is_rapid(&touches, horizon - self.last_horizon, |pid| self.spaces.is_jvm(pid));
+        for touch in touches.into_iter().filter_map(|touch| self.touch_quota.admit(touch)) {
+            needs.record(&self.spaces, Sideband::Touch(touch));
         }
         if let Some(heap) = &mut self.heap {
             let drainers = self.drainers.iter_mut().filter_map(|drainer| drainer.get_mut().ok());
@@ -182,7 +190,7 @@ impl<'a> Rounds<'a> {
         }
         drop(drained);
         let sideband = self.tidy(needs, &sampled, horizon, flush);
-        Round { sideband, sampled }
+        Round { sideband, sampled, is_heap_growth }
     }
 
     fn apply(&mut self, records: &mut Vec<Sideband>, horizon: Nanos, out: &mut Vec<Sideband>) {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::{HashMap, HashSet};
 use memlat_analysis::model::ids::{Nanos, Pid, Tid};
 use memlat_analysis::model::sideband::{MmapRecord, Sideband};
+use memlat_analysis::resolve::objects::JVM_LIBRARY;
 use memlat_analysis::resolve::spaces::Ranges;
 use memlat_analysis::resolve::spaces::replay::{TaskChange, TaskIds, change_of};
 
@@ -189,6 +190,11 @@ impl AddressSpaces {
 
     pub fn knows(&self, pid: Pid) -> bool {
         self.processes.contains_key(&pid)
+    }
+
+    pub fn is_jvm(&self, pid: Pid) -> bool {
+        let mut mappings = self.space(pid, Nanos::MAX).into_iter().flat_map(|space| space.ranges.iter());
+        mappings.any(|(_, mapped)| mapped.region.code.is_some() && mapped.region.file.base_name() == JVM_LIBRARY)
     }
 
     /// Whether no recorded process is left.

@@ -223,6 +223,13 @@ impl<'a, K: Kernel> Events<'a, K> {
         Ok(())
     }
 
+    pub fn sample_first_touches(&self, is_wanted: bool) {
+        for open in self.open.iter().filter(|open| open.role == Role::FirstTouches) {
+            // An event that refuses has gone with its thread or its CPU.
+            let _ = if is_wanted { open.event.enable() } else { open.event.disable() };
+        }
+    }
+
     /// Gives these threads, and those that they start from now on, the plan's fast timer.
     pub fn start_fast_timers(&mut self, threads: &[Tid]) {
         let Some(group) = self.plan.fast_timer() else { return };

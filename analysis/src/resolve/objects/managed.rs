@@ -12,7 +12,10 @@ use crate::resolve::spaces::{Mapping, SpaceId};
 const GIB: u64 = 1 << 30;
 /// Go's first arena is here on x86-64, and the others follow.
 pub(crate) const GO_HEAP_START: u64 = 0xc0_0000_0000;
-const GO_HEAP: Range<u64> = GO_HEAP_START..GO_HEAP_START + 1024 * GIB;
+/// Where all of Go's heap lies.
+pub const GO_HEAP: Range<u64> = GO_HEAP_START..GO_HEAP_START + 1024 * GIB;
+/// The file that makes a process a JVM.
+pub const JVM_LIBRARY: &str = "libjvm.so";
 /// With compressed pointers the Java heap lies here, above the launcher. The class space follows at 32 GiB.
 const COMPRESSED_HEAP: Range<u64> = GIB / 4..32 * GIB;
 /// Java 8 has its class space in one of these, whichever the heap ends at.
@@ -33,7 +36,7 @@ impl ManagedHeaps {
         for mapping in mappings {
             if mapping.range.start == GO_HEAP_START && mapping.is_anonymous() {
                 processes.entry(mapping.space).or_insert(ManagedProcess::Go);
-            } else if mapping.protection.is_executable() && mapping.file.base_name() == "libjvm.so" {
+            } else if mapping.protection.is_executable() && mapping.file.base_name() == JVM_LIBRARY {
                 let is_version_8 = mapping.file.path.contains("/lib/amd64/");
                 processes.insert(mapping.space, ManagedProcess::Java { is_version_8, reserved: None });
             }

@@ -23,6 +23,7 @@ pub use list::Object;
 pub(crate) use list::ObjectId;
 use list::ObjectList;
 pub(crate) use managed::GO_HEAP_START;
+pub use managed::{GO_HEAP, JVM_LIBRARY};
 use occupancy::Occupancy;
 pub(crate) use regions::commonest_caller;
 
