@@ -215,10 +215,14 @@ pub fn repeats(instruction: &Instruction) -> bool {
 
 /// Whether a conditional jump is taken under these flags, if they decide it.
 pub fn is_taken(jump: &Instruction, flags: u64) -> Option<bool> {
+    condition_holds(jump, flags).filter(|_| jump.is_jcc_short_or_near())
+}
+
+/// The same for any instruction that tests a condition.
+pub fn condition_holds(instruction: &Instruction, flags: u64) -> Option<bool> {
     use ConditionCode as C;
     let [carry, parity, zero, sign, overflow] = [CF, PF, ZF, SF, OF].map(|flag| flags & flag != 0);
-    let (holds, is_negated) = match jump.condition_code() {
-        _ if !jump.is_jcc_short_or_near() => return None,
+    let (holds, is_negated) = match instruction.condition_code() {
         C::None => return None,
         code @ (C::o | C::no) => (overflow, code == C::no),
         code @ (C::b | C::ae) => (carry, code == C::ae),

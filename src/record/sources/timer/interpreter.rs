@@ -200,7 +200,7 @@ impl Timer {
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
-        let registers = Registers { general, flags, code_start, thread_pointer };
+        let registers = Registers { general, flags, has_conditions: true, code_start, thread_pointer };
         let mut attribution = site.read(&registers, sample);
         if attribution.address.is_some() {
             *addressed_samples += 1;

@@ -1,8 +1,8 @@
 //! What is known of the registers at one point in the code, and how an instruction changes it, forwards and backwards.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::resolve::code::step::{Operand, Step, slot};
+use crate::resolve::code::step::{Operand, Step, condition_holds, slot};
 
 const DIRECTION_FLAG: u64 = 1 << 10;
 const RAX: usize = 0;
@@ -19,6 +19,8 @@ pub struct Registers {
     pub general: [Option<u64>; 16],
     /// As sampled. Steps do not change them.
     pub flags: u64,
+    /// Whether their conditions hold at this point too, since no step on the way has set them.
+    pub has_conditions: bool,
     /// A position in the code plus this is its address.
     pub code_start: u64,
     /// The base of the FS segment.
@@ -118,6 +120,10 @@ impl Registers {
             && instruction.op0_register() == instruction.op1_register();
         let value = match instruction.mnemonic() {
             Mov | Movzx => right()?,
+            // Only a conditional move has a condition and two operands.
+            _ if let Some(moves) = condition_holds(instruction, self.flags).filter(|_| last == 1) => {
+                if moves { right() } else { left() }.filter(|_| self.has_conditions)?
+            }
             Movsx | Movsxd => signed(right()?, operand_bytes(instruction, 1)) as u64,
             Lea => self.address(&Operand { segment: Register::None, ..Operand::explicit(instruction) })?,
             Xor | Sub if is_with_itself => 0,
@@ -233,6 +239,8 @@ impl Registers {
     fn without_results(&self, step: &Step) -> Self {
         let mut rest = *self;
         step.written.slots().for_each(|slot| rest.general[slot] = None);
+        rest.has_conditions &= step.instruction.rflags_modified() == 0
+            && !matches!(step.instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
         rest
     }
 
@@ -246,6 +254,7 @@ impl Registers {
         for (value, known) in completed.general.iter_mut().zip(self.general) {
             *value = known.or(*value);
         }
+        completed.has_conditions = self.has_conditions;
         completed
     }
 }

@@ -48,6 +48,8 @@ struct Suspect {
     access: Access,
     /// The instructions that must have run before it, the latest first. Only for one that overwrites its address.
     history: Vec<Step>,
+    /// The jumps straight to it. `history` holds only if the flags rule out all of them.
+    jumps_in: Vec<Instruction>,
     feedback: Option<Feedback>,
 }
 
@@ -143,10 +145,12 @@ impl Attribution {
 impl Suspect {
     fn new(step: Step, listing: &Listing, factory: &mut InstructionInfoFactory) -> Option<Box<Self>> {
         let access = Some(step.access()).filter(|access| access.op() != Some(Op::Other))?;
-        let mut candidate = Self { step, access, history: Vec::new(), feedback: None };
+        let mut candidate = Self { step, access, history: Vec::new(), jumps_in: Vec::new(), feedback: None };
         if step.operand().is_some_and(|place| place.registers().slots().any(|slot| step.written.contains(slot))) {
-            let earlier = std::iter::successors(Some(step.instruction), |later| listing.only_before(later.ip()));
-            candidate.history = earlier.skip(1).take(HISTORY).map(|found| Step::new(found, factory)).collect();
+            let position = step.instruction.ip();
+            let earlier = std::iter::successors(listing.above(position), |later| listing.only_before(later.ip()));
+            candidate.jumps_in = listing.jumps_to(position).collect();
+            candidate.history = earlier.take(HISTORY).map(|found| Step::new(found, factory)).collect();
             candidate.feedback = Feedback::find(&step, listing, factory);
         }
         Some(Box::new(candidate))
@@ -154,6 +158,11 @@ impl Suspect {
 
     fn unaddressed(&self) -> Attribution {
         Attribution { position: self.step.instruction.ip(), access: self.access, address: None }
+    }
+
+    fn history(&self, before: &Registers) -> &[Step] {
+        let is_ruled_out = |jump| before.has_conditions && is_taken(jump, before.flags) == Some(false);
+        if self.jumps_in.iter().all(is_ruled_out) { &self.history } else { &[] }
     }
 
     /// `after` are the registers once it has run.
@@ -169,7 +178,7 @@ impl Suspect {
         }
         let inferred = self.access.with_inferred(true);
         let on_stack = |place: &Operand, address| process.on_stack(address, place.bytes);
-        let before = before.completed_by(&self.history, &mut Memory::seen_through(&on_stack));
+        let before = before.completed_by(self.history(&before), &mut Memory::seen_through(&on_stack));
         if let Some(address) = before.address(&place) {
             return found(address, inferred);
         }
@@ -200,7 +209,7 @@ impl Suspect {
             })
         };
         let memory = &mut Memory::seen_through(&peek);
-        let before = before.completed_by(&self.history, memory);
+        let before = before.completed_by(self.history(before), memory);
         let (address, result) = (before.address(&self.step.loads?)?, slot(self.step.instruction.op0_register())?);
         (before.after(&self.step, memory).general[result]? == after.general[result]?).then_some(address)
     }

@@ -96,7 +96,10 @@ impl Sample {
         let site =
             SampleSite::decode(CodeBytes { start: START, bytes: &self.bytes }, START + self.sampled as u64, self.fuses);
         let thread_pointer = site.is_thread_local().then_some(THREAD_POINTER);
-        site.read(&Registers { general, flags: self.flags, code_start: CODE_START, thread_pointer }, self)
+        site.read(
+            &Registers { general, flags: self.flags, has_conditions: true, code_start: CODE_START, thread_pointer },
+            self,
+        )
     }
 
     fn address(&self, registers: &[(Register, u64)]) -> Found {
@@ -273,7 +276,8 @@ fn an_overwritten_address_is_recomputed_from_what_survives() {
         4889d8  mov %rbx,%rax
         488b00  1: mov (%rax),%rax
       > c3      ret");
-    assert_eq!(joined.address(&[(RBX, ARRAY), (RAX, ARRAY)]), Unknown);
+    let address = |flags| joined.with_flags(flags).address(&[(RBX, ARRAY), (RAX, ARRAY)]);
+    assert_eq!([ZERO, 0].map(address), [Unknown, Inferred(ARRAY)]);
 }
 
 #[test]
@@ -400,4 +404,21 @@ proptest! {
             prop_assert!(attribution.access.op().is_some() && (START..START + 60).contains(&attribution.position));
         }
     }
+}
+
+#[test]
+fn the_flags_decide_a_clamped_index() {
+    const SIGN: u64 = 1 << 7;
+    let clamped = at("4885c9 test %rcx,%rcx
+        780b js to the load
+        488d14cf lea (%rdi,%rcx,8),%rdx
+        4839cd cmp %rcx,%rbp
+        480f4ed6 cmovle %rsi,%rdx
+        488b12 mov (%rdx),%rdx
+        > c3");
+    let address = |flags| clamped.with_flags(flags).address(&[(RDI, ARRAY), (RCX, 10), (RSI, ARRAY + 800)]);
+    assert_eq!([0, ZERO, SIGN].map(address), [Inferred(ARRAY + 80), Inferred(ARRAY + 800), Unknown]);
+
+    let compared_since = after("480f4ed6 cmovle %rsi,%rdx\n4839cd cmp %rcx,%rbp\n488b12 mov (%rdx),%rdx");
+    assert_eq!(compared_since.with_flags(ZERO).address(&[(RSI, ARRAY)]), Unknown);
 }
