@@ -9,8 +9,6 @@
 
 #include "measure.h"
 
-constexpr int BATCH = 100000;
-
 static void open_addressing(size_t size, double seconds) {
     std::vector<uint64_t> slots(2 * size);
     auto find = [&](uint64_t key) -> uint64_t & {
@@ -105,23 +103,6 @@ static void shapes(size_t size, double seconds) {
     });
 }
 
-// Each step goes to one of a node's four neighbours.
-static void graph_walk(size_t size, double seconds) {
-    std::vector<uint32_t> neighbours(4 * size);
-    uint64_t state = 1;
-    for (uint32_t &neighbour : neighbours) neighbour = draw(state, size);
-    size_t node = 0;
-    measure(seconds, BATCH, [&] {
-        for (int step = 0; step < BATCH; step++) node = neighbours[4 * node + draw(state, 4)];
-        return node;
-    });
-}
-
-static void copy(size_t size, double seconds) {
-    std::vector<double> from(size, 1), to(size);
-    measure(seconds, size, [&] { return *(std::copy(from.begin(), from.end(), to.begin()) - 1); });
-}
-
 static void distances(size_t size, double seconds) {
     std::vector<double> x(size, 3), y(size, 4);
     measure(seconds, size, [&] {
@@ -131,9 +112,46 @@ static void distances(size_t size, double seconds) {
     });
 }
 
+// Feeds random bytes to a table of states with 256 transitions each.
+static void automaton(size_t size, double seconds) {
+    std::vector<uint16_t> transitions(256 * size);
+    uint64_t random = 1;
+    for (uint16_t &next : transitions) next = draw(random, size);
+    size_t state = 0;
+    measure(seconds, BATCH, [&] {
+        for (int step = 0; step < BATCH; step++) state = transitions[256 * state + draw(random, 256)];
+        return state;
+    });
+}
+
+static void scale(size_t size, double seconds) {
+    std::vector<float> values(size, 1);
+    measure(seconds, size, [&] {
+        for (float &value : values) value = 1 - value;
+        return values[0];
+    });
+}
+
+// Follows each order to its customer, and that to its region.
+static void join(size_t size, double seconds) {
+    struct Customer {
+        uint32_t region, rest[15];
+    };
+    std::vector<Customer> customers(size);
+    std::vector<uint32_t> orders(size);
+    std::vector<double> rates(size, 0.5);
+    uint64_t state = 1;
+    for (size_t at = 0; at < size; at++) orders[at] = draw(state, size), customers[at].region = draw(state, size);
+    measure(seconds, size, [&] {
+        double total = 0;
+        for (uint32_t customer : orders) total += rates[customers[customer].region];
+        return total;
+    });
+}
+
 int main(int count, char **arguments) {
     return run({{"open-addressing", open_addressing}, {"one-field", one_field}, {"transpose", transpose},
                 {"stencil", stencil}, {"logarithms", logarithms}, {"bloom-filter", bloom_filter}, {"shapes", shapes},
-                {"graph-walk", graph_walk}, {"copy", copy}, {"distances", distances}},
+                {"distances", distances}, {"automaton", automaton}, {"scale", scale}, {"join", join}},
                count, arguments);
 }

@@ -105,6 +105,23 @@ static void sparse_product(size_t size, double seconds) {
     });
 }
 
+// Each step goes to one of a node's four neighbours.
+static void graph_walk(size_t size, double seconds) {
+    std::vector<uint32_t> neighbours(4 * size);
+    uint64_t state = 1;
+    for (uint32_t &neighbour : neighbours) neighbour = draw(state, size);
+    size_t node = 0;
+    measure(seconds, BATCH, [&] {
+        for (int step = 0; step < BATCH; step++) node = neighbours[4 * node + draw(state, 4)];
+        return node;
+    });
+}
+
+static void copy(size_t size, double seconds) {
+    std::vector<double> from(size, 1), to(size);
+    measure(seconds, size, [&] { return *(std::copy(from.begin(), from.end(), to.begin()) - 1); });
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(size_t, double)> kernels = {
         {"map", look_up<std::map<uint64_t, uint64_t>>},
@@ -117,6 +134,8 @@ int main(int count, char **arguments) {
         {"multiply", multiply},
         {"list", linked_list},
         {"sparse-product", sparse_product},
+        {"graph-walk", graph_walk},
+        {"copy", copy},
     };
     return run(kernels, count, arguments);
 }

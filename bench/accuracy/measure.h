@@ -7,6 +7,8 @@
 #include <map>
 #include <string>
 
+constexpr int BATCH = 100000;
+
 // A number below `limit`.
 inline size_t draw(uint64_t &state, size_t limit) {
     state = state * 6364136223846793005u + 1442695040888963407u;

@@ -29,6 +29,7 @@ KINDS = ["chase", "long-chase", "unrolled-chase", "list", "unrolled-list", "summ
 KINDS += ["gather", "indexed-gather", "called-gather", "pointers"]
 BUILDS = ["-O0", "-O1", "-O2", "-O3 -march=native", "-O2 -s", "-O2 -static -s", "-O2 -fno-pie -no-pie"]
 SECONDS = "1"
+NUMPY = [sys.executable, str(HERE / "numpy_calls.py")]
 
 Command = list[str]
 
@@ -196,13 +197,15 @@ def loops(runs: int) -> None:
         ("Blocked matrix multiply", [plain, "multiply"], 3136, 192),
         ("Shuffled `std::list`", [plain, "list"], 1 << 20, 1 << 10),
         ("Sparse matrix times vector", [plain, "sparse-product"], 1 << 21, 1 << 11),
+        ("Random walk on a graph of 12 MiB", [plain, "graph-walk"], 3 << 18, 1 << 11),
+        ("Copying an array", [plain, "copy"], 1 << 24, 1 << 14),
+        ("`numpy.take`", [*NUMPY, "take"], 1 << 24, 1 << 14),
     ]
     compare("Loop", workloads, runs)
 
 
 def unseen(runs: int) -> None:
     plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
-    numpy = [sys.executable, str(HERE / "numpy_calls.py")]
     workloads = [
         ("Open-addressing hash table", [plain, "open-addressing"], 1 << 23, 1 << 14),
         ("One field of 160-byte structs", [plain, "one-field"], 1 << 21, 1 << 11),
@@ -212,11 +215,11 @@ def unseen(runs: int) -> None:
         ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
         ("Bloom filter", [plain, "bloom-filter"], 1 << 24, 1 << 12),
         ("Virtual calls on shuffled objects", [plain, "shapes"], 1 << 21, 1 << 10),
-        ("Random walk on a graph of 12 MiB", [plain, "graph-walk"], 3 << 18, 1 << 11),
-        ("Copying an array", [plain, "copy"], 1 << 24, 1 << 14),
         ("Distances of points", [plain, "distances"], 1 << 24, 1 << 13),
-        ("`numpy.take`", [*numpy, "take"], 1 << 24, 1 << 14),
-        ("`numpy.add`", [*numpy, "add"], 1 << 24, 1 << 15),
+        ("Automaton with a table of 16 MiB", [plain, "automaton"], 1 << 15, 1 << 6),
+        ("Changing an array in place, vectorised", [vectorised, "scale"], 1 << 26, 1 << 15),
+        ("Join through two tables", [plain, "join"], 1 << 22, 1 << 11),
+        ("`numpy.add`", [*NUMPY, "add"], 1 << 24, 1 << 15),
     ]
     compare("Not used in calibration", workloads, runs)
 

@@ -1,4 +1,4 @@
-"""Repeats one numpy call. It played no part in setting any constant. Arguments: take or add, elements, seconds."""
+"""Repeats one numpy call. Arguments: take or add, elements, seconds."""
 
 import importlib
 import sys

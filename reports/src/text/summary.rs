@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use memlat_analysis::analyses::summary::{CodeRow, CpuTime, Summary};
-use memlat_analysis::model::header::Source;
 use memlat_analysis::model::ids::NodeId;
 use memlat_analysis::model::quantity::{count, percent, size};
 use memlat_analysis::query::table::{Field, Table, Unit, Value};
@@ -87,15 +86,7 @@ fn cells_heading(subject: &str, has_percentiles: bool) -> String {
 
 fn matrix(page: &mut Page, summary: &Summary) {
     let matrix = &summary.matrix;
-    let part = matrix.total.share(&summary.loads).map(percent).unwrap_or_default();
-    let subject = match summary.about.source {
-        Source::Faults => "Minor faults".to_owned(),
-        Source::Timer if matrix.is_beyond_caches => {
-            format!("Time at data larger than the caches ({part} of the time at loads)")
-        }
-        _ if matrix.is_beyond_caches => format!("Loads that left the local caches ({part} of all)"),
-        _ => "All loads".to_owned(),
-    };
+    let subject = wording::captions::matrix_subject(summary);
     if matrix.cells.is_empty() {
         return page.heading(&format!("{subject}: none, so there is no node matrix"));
     }

@@ -8,10 +8,10 @@ use memlat_analysis::analyses::node_grid::NodeGrid;
 use memlat_analysis::analyses::provenance::Provenance;
 use memlat_analysis::analyses::remote::Counted;
 use memlat_analysis::analyses::strips::Strip;
-use memlat_analysis::analyses::summary::NodeMatrix;
+use memlat_analysis::analyses::summary::{NodeMatrix, Summary};
 use memlat_analysis::model::header::Source;
 use memlat_analysis::model::limits;
-use memlat_analysis::model::quantity::{count, counted, size};
+use memlat_analysis::model::quantity::{count, counted, percent, size};
 use memlat_analysis::query::table::{Field, Unit, Value};
 use memlat_analysis::query::{Key, Scan, Steps, Sums};
 
@@ -265,4 +265,18 @@ pub fn flamegraph(scan: &Scan, total: &Sums) -> Labels {
 pub fn omitted_nodes(matrix: &NodeMatrix) -> Option<String> {
     let most = limits::MATRIX_NODES;
     matrix.is_cut().then(|| format!("Only the first {most} nodes are shown; --by cpu-node,mem-node has all."))
+}
+
+/// Which loads the summary's matrix has.
+pub fn matrix_subject(summary: &Summary) -> String {
+    let matrix = &summary.matrix;
+    let part = matrix.total.share(&summary.loads).map(percent).unwrap_or_default();
+    match summary.about.source {
+        Source::Faults => "Minor faults".to_owned(),
+        Source::Timer if matrix.is_beyond_caches => {
+            format!("Time at data larger than the caches ({part} of the time at loads)")
+        }
+        _ if matrix.is_beyond_caches => format!("Loads that left the local caches ({part} of all)"),
+        _ => "All loads".to_owned(),
+    }
 }

@@ -22,6 +22,8 @@ use crate::resolve::spaces::Mapping;
 const USUAL_CACHE_BYTES: u64 = 32 << 20;
 /// A guest is told the size of the host's whole cache, which it shares with every other guest.
 const MAX_CACHE_BYTES: u64 = 48 << 20;
+/// Twice the largest cache that a core has to itself. More data than this depends on a cache that others use too.
+pub(crate) const BEYOND_CORE_BYTES: u64 = 4 << 20;
 /// Pages within this factor of each other are about as hot: an estimate can be off by nearly as much.
 const ABOUT_AS_HOT: f64 = 3.0;
 /// Fewer sampled pages than this can be far apart by chance.
@@ -168,7 +170,7 @@ impl Footprint {
             }
             // Colder data passes through the cache between two visits to this page, and pushes it out.
             let passing = colder_samples as f64 * ABOUT_AS_HOT / heat * PAGE_BYTES as f64;
-            let reach = match self.by_size(bytes + passing.min(self.cache.max_passing * bytes)) {
+            let reach = match self.by_size(bytes, passing.min(self.cache.max_passing * bytes)) {
                 Reach::Memory if pages < MIN_PAGES => Reach::Unclear,
                 reach => reach,
             };
@@ -180,9 +182,9 @@ impl Footprint {
         }
     }
 
-    fn by_size(&self, bytes: f64) -> Reach {
-        match bytes / self.cache.bytes as f64 {
-            share if share <= self.cache.safe_share => Reach::Cached,
+    fn by_size(&self, bytes: f64, passing: f64) -> Reach {
+        match (bytes + passing) / self.cache.bytes as f64 {
+            share if share <= self.cache.safe_share && bytes <= BEYOND_CORE_BYTES as f64 => Reach::Cached,
             ..=1.0 => Reach::Unclear,
             _ => Reach::Memory,
         }
@@ -192,9 +194,9 @@ impl Footprint {
         let by_page = |visit: Visit| self.pages.get(&visit.page).or(self.coldest.get(&visit.pool)).copied();
         let reach = match sample.target {
             DataTarget::Line { .. } => sample.visit().and_then(by_page),
-            DataTarget::Array(ArraySize::About(bytes)) => Some(self.by_size(bytes as f64)),
+            DataTarget::Array(ArraySize::About(bytes)) => Some(self.by_size(bytes as f64, 0.0)),
             DataTarget::Array(ArraySize::AtMost(bytes)) => {
-                Some(self.by_size(bytes as f64)).filter(|&reach| reach == Reach::Cached)
+                Some(self.by_size(bytes as f64, 0.0)).filter(|&reach| reach == Reach::Cached)
             }
             DataTarget::Unknown => None,
         };

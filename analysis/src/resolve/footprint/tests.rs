@@ -38,7 +38,7 @@ fn check(cache_mebibytes: u64, parts: &[(Vec<Visit>, Reach)]) {
 fn an_array_is_judged_by_its_size_whatever_the_sample_count() {
     for count in SAMPLE_COUNTS {
         for (mebibytes, reach) in
-            [(1, Reach::Cached), (6, Reach::Cached), (20, Reach::Unclear), (64, Reach::Memory), (8192, Reach::Memory)]
+            [(1, Reach::Cached), (2, Reach::Cached), (20, Reach::Unclear), (64, Reach::Memory), (8192, Reach::Memory)]
         {
             check(32, &[(uniform(count, 0..mebibytes * MIB), reach)]);
         }
@@ -63,8 +63,9 @@ fn a_guest_has_the_cache_that_was_measured_and_never_the_whole_of_its_hosts() {
         let array = DataSample { instruction: (1, 1), target: DataTarget::Array(ArraySize::About(mebibytes << 20)) };
         Footprint::estimate(Vec::new(), measured.map(|measured| measured << 20), Some(480 << 20)).reach(&array)
     };
-    assert_eq!([of_array(128, None), of_array(12, None)], [Reach::Memory, Reach::Cached]);
-    assert_eq!([of_array(12, Some(4)), of_array(60, Some(192))], [Reach::Memory, Reach::Cached]);
+    assert_eq!([of_array(128, None), of_array(12, None)], [Reach::Memory, Reach::Unclear]);
+    assert_eq!([of_array(12, Some(4)), of_array(3, Some(4))], [Reach::Memory, Reach::Unclear]);
+    assert_eq!([of_array(3, None), of_array(3, Some(8))], [Reach::Cached; 2]);
 }
 
 #[test]

@@ -1,9 +1,7 @@
 //! What is known of one instruction's walk, and whether its samples waited.
 
 use crate::model::sample::{Access, Pattern, Reach, Wait};
-
-/// Twice the largest cache that a core has to itself.
-const BEYOND_CORE_BYTES: u64 = 4 << 20;
+use crate::resolve::footprint::BEYOND_CORE_BYTES;
 
 /// How one instruction walks its data. What is unknown is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]

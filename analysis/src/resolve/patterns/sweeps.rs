@@ -95,7 +95,9 @@ fn traffic(mut sweeps: Vec<(&Stream, &StreamShape)>, speed: Option<&MemorySpeed>
     let instructions = main.flow.map_or(0.0, |flow| flow.turn_instructions as f64);
     let turn_seconds = (instructions / INSTRUCTIONS_PER_SECOND).max(1.0 / TURNS_PER_SECOND);
     let computing = turns_per_second.map_or(0.0, |turns| turns * turn_seconds);
-    let busy_share = computing.max(per_thread / CACHED_BYTES_PER_SECOND).min(1.0);
+    // A cached line is not fetched before it is written, so here it counts once.
+    let busy_share =
+        computing.max(arrays.iter().map(|&(_, lines, _)| lines).sum::<f64>() / CACHED_BYTES_PER_SECOND).min(1.0);
     let bytes_per_second = per_thread * threads_together(main);
     let share = |speed: &MemorySpeed| {
         let alone = per_thread / speed.one_thread_bytes_per_second;
