@@ -14,6 +14,8 @@ pub struct Provenance {
     pub source: Source,
     /// How many of them the figures count.
     pub samples: u64,
+    /// Whether those are only the loads.
+    pub are_loads: bool,
     /// The latency threshold, in cycles.
     pub ldlat: Option<u64>,
     /// How many recordings they are from.
@@ -33,6 +35,7 @@ impl Provenance {
         Self {
             source: scan.source(),
             samples: total.samples,
+            are_loads: scan.load_condition().is_some(),
             ldlat: headers().find_map(|header| header.ldlat),
             recordings: scan.recordings.len(),
             processors: headers().filter_map(|header| header.processor.name.clone()).unique().collect(),

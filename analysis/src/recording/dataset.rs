@@ -2,6 +2,7 @@
 
 use super::Recording;
 use crate::model::header::{Header, LatencyKind, Source};
+use crate::model::memory_speed::MemorySpeed;
 use crate::model::name::Names;
 
 /// Recordings with one source, threshold and kind of latency. They share one table of names, so a function or an
@@ -43,15 +44,22 @@ fn check_alike(a: &Header, b: &Header) -> Result<(), Mismatch> {
     }
 }
 
+/// The cache that a guest gets changes from one probe to the next. Judged by their own, identical runs would differ in
+/// what is cached. The smallest is the one that a program could count on.
+fn common_speed(all: &[Recording], own: &Recording) -> Option<MemorySpeed> {
+    let alike = all.iter().filter(|other| other.header.processor == own.header.processor);
+    alike.filter_map(Recording::memory_speed).min_by_key(|speed| speed.cache_bytes).copied()
+}
+
 impl Dataset {
     /// Joins recordings that are alike.
     pub fn new(recordings: impl IntoIterator<Item = Recording>) -> Result<Self, Mismatch> {
         let names = Names::default();
-        let recordings: Vec<_> = recordings
-            .into_iter()
-            .enumerate()
-            .map(|(position, recording)| recording.in_dataset(position, &names))
-            .collect();
+        let recordings = Vec::from_iter(recordings);
+        let speeds: Vec<_> = recordings.iter().map(|recording| common_speed(&recordings, recording)).collect();
+        let joined = recordings.into_iter().zip(speeds).enumerate();
+        let recordings: Vec<_> =
+            joined.map(|(position, (recording, speed))| recording.in_dataset(position, &names, speed)).collect();
         recordings.array_windows().try_for_each(|[a, b]| check_alike(&a.header, &b.header))?;
         Ok(Self { recordings, names })
     }

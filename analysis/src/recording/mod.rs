@@ -42,6 +42,7 @@ pub struct Recording {
     pub(crate) position: usize,
     binaries: Arc<dyn Binaries>,
     names: Names,
+    memory_speed: Option<MemorySpeed>,
     spaces: OnceLock<Spaces>,
     symbols: OnceLock<Symbols>,
     objects: OnceLock<Objects>,
@@ -58,7 +59,9 @@ pub struct Recording {
 impl Recording {
     fn new(Contents { header, mut sideband, store }: Contents) -> Self {
         sideband.sort_by_key(Sideband::time);
+        let speed = |record: &Sideband| if let Sideband::MemorySpeed(speed) = record { Some(*speed) } else { None };
         Self {
+            memory_speed: sideband.iter().find_map(speed),
             header,
             sideband,
             store,
@@ -92,8 +95,8 @@ impl Recording {
         Self { binaries, ..self.without_resolvers() }
     }
 
-    fn in_dataset(self, position: usize, names: &Names) -> Self {
-        Self { position, names: names.clone(), ..self.without_resolvers() }
+    fn in_dataset(self, position: usize, names: &Names, memory_speed: Option<MemorySpeed>) -> Self {
+        Self { position, names: names.clone(), memory_speed, ..self.without_resolvers() }
     }
 
     /// Forgets all that was resolved, which depends on the binaries and on the table of names.
@@ -163,11 +166,10 @@ impl Recording {
         self.types.get()?.layouts().find(|layout| layout.name == name && layout.size == size)
     }
 
-    /// What the machine's caches and memory gave once the workload had ended, if that was measured.
+    /// What the machine's caches and memory gave once the workload had ended, if that was measured. In a [`Dataset`],
+    /// all recordings of one kind of processor have the same.
     pub fn memory_speed(&self) -> Option<&MemorySpeed> {
-        self.sideband
-            .iter()
-            .find_map(|record| if let Sideband::MemorySpeed(speed) = record { Some(speed) } else { None })
+        self.memory_speed.as_ref()
     }
 
     /// How many samples it holds, of every operation. Some may turn out damaged: see [`Scan::samples`](crate::query::Scan::samples).

@@ -42,6 +42,9 @@ pub fn provenance(from: &Provenance) -> String {
         Source::Faults => "page-fault sample",
     };
     let mut facts = counted(from.samples, kind);
+    if from.are_loads && from.source.measures_cpu_time() {
+        facts += " at loads";
+    }
     if let Some(cycles) = from.ldlat {
         facts += &format!(" with a threshold of {cycles} cycles");
     }

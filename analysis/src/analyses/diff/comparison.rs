@@ -100,7 +100,14 @@ impl Diff {
         for figure in Figure::OVERALL {
             if figure.exists_for(source) && !(has_one_node && figure == Figure::RemoteShare) {
                 let estimates = parts::each(&runs, |run| run.overall(figure, amount, counted));
-                changes.push(Change::new(&DiffSubject::Overall, figure, estimates, None));
+                let mut change = Change::new(&DiffSubject::Overall, figure, estimates, None);
+                if figure == Figure::MemoryShare {
+                    // Data of about the cache's size is called one thing in one run, and another in the next.
+                    let unclear = parts::each(&runs, ComparedRun::unclear_share);
+                    let moved = Change::new(&DiffSubject::Overall, figure, unclear, None).difference();
+                    change.widen(moved.map_or(0.0, f64::abs));
+                }
+                changes.push(change);
             }
         }
         let whole = changes.iter().find(|change| change.figure == amount).and_then(|all| all.before.zip(all.after));

@@ -13,7 +13,7 @@ use crate::analyses::remote::{Counted, Traffic};
 use crate::analyses::summary::{TimeClass, TimeKey};
 use crate::model::ids::{Nanos, NodeId};
 use crate::model::name::Name;
-use crate::model::sample::{Level, Op};
+use crate::model::sample::{Level, Op, Reach};
 use crate::model::topology::Locality;
 use crate::query::{GroupKey, Groups, Query, Scan, Spread, Steps, Sums};
 use crate::recording::Recording;
@@ -147,7 +147,7 @@ impl ComparedRun {
             let mut amounts = self.no_blocks();
             for (moment, sums) in members {
                 let block = block_of(&self.steps, moment);
-                let is_load = scan.load_condition().is_none() || moment.op.is_some_and(|op| Op::LOADS.contains(&op));
+                let is_load = scan.counts_as_load(moment.op);
                 if is_load {
                     loads[block] += sums;
                 }
@@ -194,6 +194,12 @@ impl ComparedRun {
     /// The loads that the pairs of nodes divide.
     pub fn counted(&self, counted: Counted) -> Blocks {
         in_blocks(&self.steps, &self.routes, |route: Route| counted.includes(route.reach))
+    }
+
+    /// The share of the loads of which it is unclear whether they left the caches.
+    pub fn unclear_share(&self) -> Option<Estimate> {
+        let unclear = in_blocks(&self.steps, &self.routes, |route: Route| route.reach == Reach::Unclear as u64);
+        Estimate::share(&unclear, &self.blocks(), Figure::MemoryShare)
     }
 
     /// A figure of the whole run.

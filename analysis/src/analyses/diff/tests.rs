@@ -4,6 +4,7 @@ use super::{Basis, Diff, DiffSubject, Figure, Gate, GateVerdict, Obstacle, Subje
 use crate::analyses::summary::TimeClass;
 use crate::model::header::{Header, Source};
 use crate::model::ids::{CpuId, NodeId};
+use crate::model::memory_speed::MemorySpeed;
 use crate::model::sample::{Access, Batch, Column, Op, from_id};
 use crate::model::sideband::Sideband;
 use crate::model::topology::{Node, Topology};
@@ -115,4 +116,31 @@ fn one_node_has_no_node_figures_and_passes_a_rule_about_them() {
     let diff = compare(&[run(100, 0)], &[run(100, 0)], &[]);
     assert_eq!(diff.overall(Figure::RemoteShare), None);
     assert_eq!(judge(&diff, "remote_share>+0.05"), GateVerdict::Passed);
+}
+
+/// A second of loads all over 12 MiB, after which the probe found a cache of this size.
+fn scattered(cache_bytes: u64) -> Recording {
+    let (mut batch, mut random) = (Batch::default(), fastrand::Rng::with_seed(cache_bytes));
+    for tick in 1..=1000 {
+        batch.push(&[
+            (Column::Time, tick * MILLISECOND),
+            (Column::Pid, from_id(Some(PID))),
+            (Column::Period, MILLISECOND),
+            (Column::Access, Access::new(Op::Load).0),
+            (Column::Address, (1 << 30) + random.u64(..12 << 20)),
+        ]);
+    }
+    let speed = Sideband::MemorySpeed(MemorySpeed { cache_bytes, ..MemorySpeed::default() });
+    let header = Header { source: Source::Timer, start: Some(0), ..Header::default() };
+    Recording::in_memory(header, vec![speed, Sideband::Clock { time: 1000 * MILLISECOND }], [&batch])
+}
+
+#[test]
+fn what_the_probes_found_does_not_make_identical_runs_differ() {
+    let dataset = Dataset::new([4 << 20, 32 << 20].map(scattered)).unwrap();
+    let [before, after] = [0, 1].map(|at| Scan { recordings: &dataset.recordings()[at..=at], ..Scan::new(&dataset) });
+    let diff = Diff::new(&before, &after);
+    let memory = diff.overall(Figure::MemoryShare).unwrap();
+    assert!(memory.before > Some(0.95) && memory.after > Some(0.95), "{memory:?}");
+    assert_eq!(diff.clear_changes(), 0);
 }
