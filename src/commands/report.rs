@@ -72,9 +72,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.by.is_empty() {
         return args.input.with_scan(|scan| summary(scan, sink, format, limit));
     }
-    args.input.with_breakdown(&args.by, limit, |scan, table| {
-        breakdown(scan, &table.with_instruction_latency(scan, &args.by), sink, format)
-    })
+    args.input.with_breakdown(&args.by, limit, |scan, table| breakdown(scan, &table, sink, format))
 }
 
 pub fn summary(scan: &Scan, sink: Sink, format: Format, limit: Option<usize>) -> Result<()> {

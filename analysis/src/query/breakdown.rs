@@ -4,12 +4,12 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::leading::{self, Rest};
-use super::{Condition, Filter, GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
+use super::{Filter, GroupId, Groups, Key, Part, Query, Scan, Spread, Sums};
 use crate::format::error::Error;
 use crate::model::name::Names;
 use crate::model::sample::Column;
@@ -101,10 +101,17 @@ fn in_nanoseconds(groups: &Groups, ranked: &[GroupId], gigahertz: f64) -> Vec<(F
     ]
 }
 
+/// The mean latency of some groups' instructions as a column, if any has one.
+fn instruction_means(groups: &Groups, ranked: &[GroupId]) -> Option<(Field, Vec<Value>)> {
+    let means = ranked.iter().map(|&group| groups.instruction_sums(group).and_then(Sums::mean));
+    let field = Field::new("instruction_latency_mean", Unit::Cycles);
+    means.clone().any(|mean| mean.is_some()).then(|| (field, means.map(Value::from).collect()))
+}
+
 impl Breakdown {
     /// Groups by `keys`, and ranks the first `limit` rows, or all.
     pub fn new(scan: &Scan, keys: &[Key], limit: Option<usize>) -> Self {
-        let query = Self::query(scan, keys);
+        let query = Self::query_with_extras(scan, keys);
         let Some(object_at) = parts_of(scan, keys).1.iter().position(|&column| column == Column::ObjectName) else {
             let parts = parts_of(scan, keys).0;
             let tie_break = |a: &[u64], b: &[u64]| key_order(&parts, scan.names, a, b);
@@ -128,6 +135,13 @@ impl Breakdown {
         if keys.contains(&Key::Op) { query } else { scan.loads(query) }
     }
 
+    /// The same, with the instruction's latency for processors that time it apart from the cache access.
+    fn query_with_extras(scan: &Scan, keys: &[Key]) -> Query {
+        let query = Self::query(scan, keys);
+        let has_both = scan.recordings.iter().all(|recording| recording.header.may_have_instruction_latency());
+        if has_both { query.with_instruction_latency() } else { query }
+    }
+
     /// The breakdown from the answer to [`Self::query`].
     pub fn from_groups(scan: &Scan, keys: &[Key], groups: Groups, limit: Option<usize>) -> Self {
         Self::ranking(scan, keys, groups, limit, Rest::default())
@@ -138,7 +152,7 @@ impl Breakdown {
     pub fn open(path: &Path, keys: &[Key], filter: &Filter) -> Result<(Recording, Option<Groups>), Error> {
         Recording::open_and_query(path, |samples| {
             let scan = Scan { filter: filter.clone(), ..Scan::of(samples) };
-            let query = Some(Self::query(&scan, keys)).filter(|query| scan.needs_only_samples(query))?;
+            let query = Some(Self::query_with_extras(&scan, keys)).filter(|query| scan.needs_only_samples(query))?;
             let [groups] = scan.run([query]);
             Some(groups)
         })
@@ -165,11 +179,9 @@ impl Breakdown {
             ranked.par_sort_by_key(|&(_, group)| groups.key(group)[at].wrapping_sub(1));
         }
         let ranked = ranked.into_iter().map(|(_, group)| group).collect_vec();
+        let nanoseconds = scan.core_gigahertz().into_iter().flat_map(|clock| in_nanoseconds(&groups, &ranked, clock));
         Self {
-            extras: scan
-                .core_gigahertz()
-                .map(|gigahertz| in_nanoseconds(&groups, &ranked, gigahertz))
-                .unwrap_or_default(),
+            extras: nanoseconds.chain(instruction_means(&groups, &ranked)).collect(),
             ranked,
             parts,
             groups,
@@ -179,29 +191,6 @@ impl Breakdown {
             total,
             is_of_loads: !keys.contains(&Key::Op) && scan.load_condition().is_some(),
         }
-    }
-
-    /// Adds `instruction_latency_mean` if the samples have it. It takes a pass of its own, which is made only for
-    /// processors that time the instruction apart from the cache access.
-    pub fn with_instruction_latency(mut self, scan: &Scan, keys: &[Key]) -> Self {
-        if !scan.recordings.iter().all(|recording| recording.header.may_have_instruction_latency()) {
-            return self;
-        }
-        let mut query = Self::query(scan, keys).of_instruction_latency();
-        query.keeps_spread = false;
-        // Only the ranked groups are wanted, of what may be millions.
-        for (at, column) in query.columns.clone().into_iter().enumerate() {
-            let values: HashSet<u64> = self.ranked.iter().map(|&group| self.groups.key(group)[at]).collect();
-            query = query.only(Condition::satisfying(column, move |value| values.contains(&value)));
-        }
-        let [groups] = scan.run([query]);
-        let means: HashMap<&[u64], f64> =
-            groups.ids().filter_map(|group| Some((groups.key(group), groups.sums(group).mean()?))).collect();
-        if !means.is_empty() {
-            let values = self.ranked.iter().map(|&group| means.get(self.groups.key(group)).copied().into()).collect();
-            self.extras.push((Field::new("instruction_latency_mean", Unit::Cycles), values));
-        }
-        self
     }
 
     /// The heads of the key columns.
@@ -272,7 +261,7 @@ mod tests {
     }
 
     fn with_whole_groups(scan: &Scan, keys: &[Key], limit: Option<usize>) -> Vec<Vec<Value>> {
-        let [groups] = scan.run([Breakdown::query(scan, keys)]);
+        let [groups] = scan.run([Breakdown::query_with_extras(scan, keys)]);
         rows(&Breakdown::from_groups(scan, keys, groups, limit))
     }
 
@@ -302,16 +291,41 @@ mod tests {
     }
 
     #[test]
-    fn a_wrong_guess_at_a_stripe_voids_the_first_pass() {
+    fn the_first_pass_has_the_latency_of_instructions_too() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut sapphire_rapids = Server { samples: 5000, ..Server::default() };
+        sapphire_rapids.machine.cpuid = "GenuineIntel,6,143,8".to_owned();
+        sapphire_rapids.write(file.as_file_mut());
+        let groups = Breakdown::open(file.path(), &[Key::Cpu, Key::Level], &Filter::default()).unwrap().1.unwrap();
+        assert!(groups.len() > 64, "some groups must be in the shared tables");
+        for group in groups.ids() {
+            let (cache, instruction) = (groups.sums(group), groups.instruction_sums(group).unwrap());
+            // Each generated instruction takes nine cycles longer than its load.
+            assert_eq!(instruction.latency, cache.latency + 9 * cache.samples);
+        }
+    }
+
+    /// Whether one pass answers for a file whose samples all have these callers.
+    fn is_answered_in_one_pass(callers: &[u64]) -> bool {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let format = Format { sample_type: bits::USUAL | bits::CALLCHAIN, ..Format::default() };
         let mut data = memlat_fixtures::PerfData::new(file.as_file_mut(), Server::default().machine, format);
-        // Each frame reads as a record of eight bytes.
-        let callers = [8 << 48 | 9; 100];
-        (1..=200)
-            .for_each(|time| data.sample(&Sample { time, source: source::L1, callers: &callers, ..Sample::default() }));
+        (1..=500).for_each(|time| data.sample(&Sample { time, source: source::L1, callers, ..Sample::default() }));
         data.finish();
         let (recording, groups) = Breakdown::open(file.path(), &[Key::Level], &Filter::default()).unwrap();
-        assert_eq!((recording.samples(), groups.is_none()), (200, true));
+        assert_eq!(recording.samples(), 500);
+        groups.is_some()
+    }
+
+    #[test]
+    fn a_wrong_guess_at_a_stripe_voids_the_first_pass() {
+        // Each frame reads as a record of eight bytes.
+        assert!(!is_answered_in_one_pass(&[8 << 48 | 9; 100]));
+    }
+
+    #[test]
+    fn a_false_header_that_leads_to_a_real_record_does_not_mislead_the_guess() {
+        // The frame reads as a record that covers the rest of its sample.
+        assert!(is_answered_in_one_pass(&[32 << 48 | 9]));
     }
 }

@@ -29,22 +29,32 @@ pub fn hash_rows(batch: &Batch, columns: &[Column], hashes: &mut Vec<u64>) {
     columns.iter().for_each(|&column| vector::combine(hashes, &batch[column], mix));
 }
 
+/// What each group has beside its sums.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Kept {
+    pub spread: bool,
+    pub instruction_latency: bool,
+}
+
 /// Groups are numbered from 0, in the order in which they came.
 #[derive(Clone)]
 pub struct GroupTable {
     /// How many columns a key has.
     pub width: usize,
-    pub keeps_spread: bool,
+    pub kept: Kept,
     /// One value for each column, one group after another.
     keys: Vec<u64>,
     pub sums: Vec<Sums>,
     pub spreads: Vec<Spread>,
+    /// The sums again, with the latency of the whole instruction in place of the cache's.
+    pub instruction_sums: Vec<Sums>,
     index: HashTable<u32>,
 }
 
 impl GroupTable {
-    pub fn new(width: usize, keeps_spread: bool) -> Self {
-        Self { width, keeps_spread, keys: Vec::new(), sums: Vec::new(), spreads: Vec::new(), index: HashTable::new() }
+    pub fn new(width: usize, kept: Kept) -> Self {
+        let (keys, sums, spreads, instruction_sums, index) = Default::default();
+        Self { width, kept, keys, sums, spreads, instruction_sums, index }
     }
 
     pub fn len(&self) -> usize {
@@ -69,7 +79,8 @@ impl GroupTable {
         let (group, width) = (self.len() as u32, self.width);
         self.keys.extend(key);
         self.sums.push(Sums::default());
-        self.spreads.extend(self.keeps_spread.then(Spread::default));
+        self.spreads.extend(self.kept.spread.then(Spread::default));
+        self.instruction_sums.extend(self.kept.instruction_latency.then(Sums::default));
         self.index.insert_unique(key_hash, group, |&group| {
             hash(self.keys[group as usize * width..][..width].iter().copied())
         });
@@ -88,8 +99,17 @@ impl GroupTable {
     pub fn add(&mut self, samples: impl Iterator<Item = (u32, u32, u32)> + Clone) {
         let (sums, spreads) = (self.sums.as_mut_slice(), self.spreads.as_mut_slice());
         samples.clone().for_each(|(group, latency, period)| sums[group as usize].add(latency, period));
-        if self.keeps_spread {
+        if self.kept.spread {
             samples.for_each(|(group, latency, period)| spreads[group as usize].add(latency, period));
+        }
+    }
+
+    /// Takes the same samples with their instructions' latencies, if those are kept.
+    #[inline(always)]
+    pub fn add_instructions(&mut self, samples: impl Iterator<Item = (u32, u32, u32)>) {
+        if self.kept.instruction_latency {
+            let sums = self.instruction_sums.as_mut_slice();
+            samples.for_each(|(group, latency, period)| sums[group as usize].add(latency, period));
         }
     }
 
@@ -97,8 +117,11 @@ impl GroupTable {
     pub fn absorb_one(&mut self, other: &Self, index: usize) {
         let group = self.group_of(other.key(index)[..self.width].iter().copied()) as usize;
         self.sums[group] += &other.sums[index];
-        if self.keeps_spread {
+        if self.kept.spread {
             self.spreads[group].merge(&other.spreads[index]);
+        }
+        if self.kept.instruction_latency {
+            self.instruction_sums[group] += &other.instruction_sums[index];
         }
     }
 

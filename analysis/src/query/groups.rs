@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::group_table::GroupTable;
+use super::group_table::{GroupTable, Kept};
 use super::{Condition, GroupKey, Spread, Sums};
 use crate::model::sample::{Column, Columns};
 
@@ -15,15 +15,13 @@ use crate::model::sample::{Column, Columns};
 pub struct Query {
     pub(super) columns: Vec<Column>,
     pub(super) conditions: Vec<Condition>,
-    pub(super) keeps_spread: bool,
-    /// The column that the sums take as the latency.
-    pub(super) latency: Column,
+    pub(super) kept: Kept,
 }
 
 impl Query {
     /// Sums every sample by these columns.
     pub fn by(columns: &[Column]) -> Self {
-        Self { columns: columns.to_vec(), conditions: Vec::new(), keeps_spread: false, latency: Column::Latency }
+        Self { columns: columns.to_vec(), conditions: Vec::new(), kept: Kept::default() }
     }
 
     /// Sums every sample by the columns of a typed key.
@@ -50,17 +48,19 @@ impl Query {
 
     /// Keeps each group's latencies too, for percentiles and histograms.
     pub fn with_spread(self) -> Self {
-        Self { keeps_spread: true, ..self }
+        Self { kept: Kept { spread: true, ..self.kept }, ..self }
     }
 
-    /// Sums the latency of the whole instruction in place of the cache's.
-    pub fn of_instruction_latency(self) -> Self {
-        Self { latency: Column::InstructionLatency, ..self }
+    /// Sums the latency of the whole instruction too, beside the cache's.
+    pub fn with_instruction_latency(self) -> Self {
+        Self { kept: Kept { instruction_latency: true, ..self.kept }, ..self }
     }
 
     pub(super) fn needs(&self) -> Columns {
         let tested = self.conditions.iter().map(|condition| condition.column);
-        self.columns.iter().copied().chain(tested).chain([self.latency, Column::Period]).collect()
+        let summed = [Column::Latency, Column::Period];
+        let kept = self.kept.instruction_latency.then_some(Column::InstructionLatency);
+        self.columns.iter().copied().chain(tested).chain(summed).chain(kept).collect()
     }
 }
 
@@ -81,7 +81,7 @@ pub struct GroupId {
 impl Groups {
     /// The same samples, grouped by only the first `columns` columns.
     pub(crate) fn coarsened(&self, columns: usize) -> Self {
-        let mut coarse = GroupTable::new(columns, self.tables[0].keeps_spread);
+        let mut coarse = GroupTable::new(columns, self.tables[0].kept);
         self.tables.iter().for_each(|table| coarse.absorb(table));
         Self { columns: self.columns[..columns].to_vec(), tables: vec![coarse] }
     }
@@ -136,6 +136,19 @@ impl Groups {
         self.tables[group.table as usize].spreads.get(group.index as usize).unwrap_or_else(|| &NONE)
     }
 
+    /// A group's sums of its instructions' latencies, if the query [asked for them](Query::with_instruction_latency).
+    pub fn instruction_sums(&self, group: GroupId) -> Option<&Sums> {
+        self.tables[group.table as usize].instruction_sums.get(group.index as usize)
+    }
+
+    /// Puts the [instructions' sums](Self::instruction_sums) in the place of the usual ones.
+    pub(crate) fn of_instruction_latency(mut self) -> Self {
+        for table in self.tables.iter_mut().filter(|table| table.kept.instruction_latency) {
+            std::mem::swap(&mut table.sums, &mut table.instruction_sums);
+        }
+        self
+    }
+
     /// Reads a typed key from any group. The key may name the query's columns in any order, and need not name all.
     /// A column that the query did not group by is unknown.
     pub fn key_reader<K: GroupKey>(&self) -> impl Fn(GroupId) -> K + Clone {
@@ -171,7 +184,7 @@ impl Groups {
             let Some(key) = coarser(group) else { continue };
             let (sums, spread) = merged.entry(key).or_default();
             *sums += self.sums(group);
-            if self.tables[0].keeps_spread {
+            if self.tables[0].kept.spread {
                 spread.merge(self.spread(group));
             }
         }

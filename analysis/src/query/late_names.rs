@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rayon::slice::ParallelSliceMut;
 
 use super::derive::OfCode;
-use super::group_table::GroupTable;
+use super::group_table::{GroupTable, Kept};
 use super::{Groups, Query, survey};
 use crate::model::sample::{Column, Columns};
 use crate::recording::Recording;
@@ -34,7 +34,7 @@ fn name_of(column: Column) -> Option<OfCode> {
 
 /// The query to run in place of this one. Each group's latencies would take too much memory for each instruction.
 pub(super) fn by_instruction(query: &Query) -> Query {
-    if query.keeps_spread || !query.columns.contains(&Column::SourceLine) {
+    if query.kept != Kept::default() || !query.columns.contains(&Column::SourceLine) {
         return query.clone();
     }
     let columns = query.columns.iter().copied().filter(|&column| name_of(column).is_none()).collect();
@@ -55,7 +55,7 @@ pub(super) fn named(recordings: &[Recording], query: &Query, groups: Groups) -> 
     let position = |column: &Column| groups.columns.iter().position(|known| known == column);
     let positions = query.columns.iter().map(position).collect_vec();
 
-    let mut table = GroupTable::new(query.columns.len(), false);
+    let mut table = GroupTable::new(query.columns.len(), Kept::default());
     let mut key = Vec::new();
     for group in groups.ids() {
         let (Code { recording, id }, unnamed) = (code_of(group), groups.key(group));

@@ -85,7 +85,7 @@ fn find_with_width<const WIDTH: usize>(
         (list.entries.len(), list.entries.into_iter().k_smallest_by(limit, order).collect_vec())
     };
     let (counts, best): (Vec<usize>, Vec<_>) = costs(scan, query).into_par_iter().map_init(Vec::new, best_of).unzip();
-    let mut winners = GroupTable::new(WIDTH, query.keeps_spread);
+    let mut winners = GroupTable::new(WIDTH, query.kept);
     for entry in best.into_iter().flatten().k_smallest_by(limit, order) {
         winners.group_of(entry.key.into_iter());
     }
@@ -187,6 +187,8 @@ fn add_up(scan: &Scan, query: &Query, winners: &GroupTable) -> (GroupTable, Rest
                 && let Some(group) = table.find(hashes[row], key_of(batch, &query.columns, row))
             {
                 table.add(std::iter::once((group, latency, period)));
+                let instruction = || (group, batch[Column::InstructionLatency][row] as u32, period);
+                table.add_instructions(std::iter::once_with(instruction));
             } else {
                 sums.add(latency, period);
                 rest.spread.add(latency, period);

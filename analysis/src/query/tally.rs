@@ -34,7 +34,7 @@ pub struct SharedTables<'a> {
 /// The samples for one shared table.
 #[derive(Clone, Default)]
 struct PendingSamples {
-    /// For each, its key and then one word with its latency and period.
+    /// For each, its key and then a word with its latency and period. Its instruction's latency may follow in another.
     words: Vec<u64>,
     /// How many groups the table had when this thread last saw it.
     groups: usize,
@@ -59,7 +59,11 @@ impl<'a> SharedTables<'a> {
     }
 
     fn empty_table(&self) -> GroupTable {
-        GroupTable::new(self.query.columns.len(), self.query.keeps_spread)
+        GroupTable::new(self.query.columns.len(), self.query.kept)
+    }
+
+    fn words_per_sample(&self) -> usize {
+        self.query.columns.len() + 1 + usize::from(self.query.kept.instruction_latency)
     }
 
     fn table(&self, number: usize) -> MutexGuard<'_, GroupTable> {
@@ -69,14 +73,14 @@ impl<'a> SharedTables<'a> {
 
     fn add(&self, number: usize, waiting: &mut PendingSamples) {
         let mut table = self.table(number);
-        let (width, samples) = (table.width, waiting.words.chunks_exact(table.width + 1));
+        let (width, samples) = (table.width, waiting.words.chunks_exact(self.words_per_sample()));
         let groups: Vec<u32> = samples.clone().map(|sample| table.group_of(sample[..width].iter().copied())).collect();
-        table.add(
-            groups
-                .iter()
-                .zip(samples)
-                .map(|(&group, sample)| (group, (sample[width] >> 32) as u32, sample[width] as u32)),
-        );
+        let with_word = |at: usize| {
+            let unpack = move |(&group, sample): (&u32, &[u64])| (group, (sample[at] >> 32) as u32, sample[at] as u32);
+            groups.iter().zip(samples.clone()).map(unpack)
+        };
+        table.add(with_word(width));
+        table.add_instructions(with_word(width + 1));
         waiting.words.clear();
         waiting.groups = table.len();
     }
@@ -125,7 +129,8 @@ impl Tally<'_> {
         let Self { shared, own, packed, waiting, hashes, groups, .. } = self;
         let columns: SmallVec<[&[u64]; 16]> = shared.query.columns.iter().map(|&column| &*batch[column]).collect();
         let key = |row: u32| columns.iter().map(move |column| column[row as usize]);
-        let (latencies, periods) = (&batch[shared.query.latency][..batch.len], &batch[Column::Period][..batch.len]);
+        let (latencies, periods) = (&batch[Column::Latency][..batch.len], &batch[Column::Period][..batch.len]);
+        let instruction_latencies = &batch[Column::InstructionLatency];
         groups.clear();
         let is_sparse = rows.len() * SPARSE < batch.len;
         let may_pack = !is_sparse && own.len() < MAX_OWN_GROUPS;
@@ -167,17 +172,22 @@ impl Tally<'_> {
                     let words = &mut waiting[shared_table_of(hash)].words;
                     words.extend(key(row));
                     words.push(latencies[row as usize] << 32 | periods[row as usize]);
+                    if own.kept.instruction_latency {
+                        words.push(instruction_latencies[row as usize] << 32 | periods[row as usize]);
+                    }
                 }
             }
             &self.rows
         };
-        let sample =
-            |(&row, &group): (&u32, &u32)| (group, latencies[row as usize] as u32, periods[row as usize] as u32);
-        own.add(rows.iter().zip(&*groups).map(sample));
+        let samples = rows.iter().zip(&*groups).map(|(&row, &group)| (group, row as usize));
+        own.add(samples.clone().map(|(group, row)| (group, latencies[row] as u32, periods[row] as u32)));
+        own.add_instructions(
+            samples.map(|(group, row)| (group, instruction_latencies[row] as u32, periods[row] as u32)),
+        );
         // All threads together keep back about two samples for each group.
         let threads = rayon::current_num_threads();
         for (number, waiting) in waiting.iter_mut().enumerate() {
-            if waiting.words.len() >= MIN_WAITING.max(2 * waiting.groups / threads) * (columns.len() + 1) {
+            if waiting.words.len() >= MIN_WAITING.max(2 * waiting.groups / threads) * shared.words_per_sample() {
                 shared.add(number, waiting);
             }
         }

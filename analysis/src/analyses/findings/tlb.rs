@@ -67,7 +67,8 @@ fn instruction_latencies(baseline: &Baseline) -> Option<(BTreeMap<Name, Misses>,
     if !scan.recordings.iter().all(|recording| recording.header.may_have_instruction_latency()) {
         return None;
     }
-    let [misses, loads] = scan.run([query(scan), scan.loads(Query::by(&[]))].map(Query::of_instruction_latency));
+    let queries = [query(scan), scan.loads(Query::by(&[]))].map(Query::with_instruction_latency);
+    let [misses, loads] = scan.run(queries).map(Groups::of_instruction_latency);
     Some((by_name(baseline, &misses), loads.total())).filter(|(_, loads)| loads.has_latency())
 }
 

@@ -36,9 +36,7 @@ impl Row {
     /// The word at `offset` in the part of the record that `field` belongs to.
     #[inline(always)]
     fn word(self, bytes: &[u8], field: SampleField, offset: u32) -> u64 {
-        let start = if field.is_in_tail() { self.tail } else { self.head } as usize + offset as usize;
-        // A row's words lie within the bytes. Saying so with `min` spares a loop over rows its branch.
-        word_at(bytes, start.min(bytes.len().saturating_sub(8)))
+        word_at(bytes, if field.is_in_tail() { self.tail } else { self.head } as usize + offset as usize)
     }
 }
 

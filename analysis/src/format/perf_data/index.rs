@@ -28,6 +28,9 @@ const CHUNK_BYTES: usize = 256 << 10;
 const LEADING_BYTES: u64 = 512 << 10;
 /// So many plausible headers in a row are rarely chance.
 const CONVINCING_RUN: usize = 16;
+/// A guess starts this far before its stripe. Bytes within a sample can read as a header that leads to a real record, and
+/// by the stripe's start such a false run has joined the true one.
+const RUN_UP_BYTES: u64 = if cfg!(test) { 256 } else { 64 << 10 };
 
 /// Whole records.
 pub struct Chunk {
@@ -194,7 +197,9 @@ impl<'a> Walker<'a> {
         self.file.read_at(&mut self.buffer[..wanted], at)
     }
 
-    fn guess_start(&mut self, from: u64) -> io::Result<Option<u64>> {
+    /// Where the first record from `stripe_start` on seems to start.
+    fn guess_start(&mut self, stripe_start: u64) -> io::Result<Option<u64>> {
+        let from = stripe_start - RUN_UP_BYTES;
         let loaded = self.load(from)?;
         let is_convincing = |&start: &usize| {
             let mut rest = Bytes(&self.buffer[start..loaded]);
@@ -204,7 +209,12 @@ impl<'a> Walker<'a> {
                 RecordHeader::read(rest.0).filter(is_plausible).and_then(|header| rest.take(header.size)).is_some()
             })
         };
-        Ok((0..loaded.min(record::MAX_BYTES)).find(is_convincing).map(|start| from + start as u64))
+        let next = |&start: &usize| {
+            let header = RecordHeader::read(self.buffer[..loaded].get(start..)?)?;
+            (header.size >= RecordHeader::BYTES).then_some(start + header.size)
+        };
+        let starts = std::iter::successors((0..loaded.min(record::MAX_BYTES)).find(is_convincing), next);
+        Ok(starts.map(|start| from + start as u64).find(|&start| start >= stripe_start))
     }
 
     /// Indexes the records that start within `range`.
