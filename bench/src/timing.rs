@@ -56,6 +56,8 @@ impl Bench {
         let log = self.folder.join("stderr");
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder).stdout(Stdio::null()).stderr(File::create(&log)?);
+        // A child's peak starts at its parent's, which rises while inputs are generated. This resets that.
+        fs::write("/proc/self/clear_refs", "5")?;
         let started = Instant::now();
         let finished = command.spawn()?.wait4()?;
         let (seconds, stderr, usage) = (started.elapsed().as_secs_f64(), fs::read_to_string(log)?, finished.rusage);
