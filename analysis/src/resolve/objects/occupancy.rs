@@ -60,11 +60,14 @@ impl<'a> Occupancy<'a> {
         let Some(resident) = looks.filter_map(|(_, mappings)| resident_in(mappings, range)).max() else {
             return reserved;
         };
-        let placed_below = |address| {
-            space.faults[..space.faults.partition_point(|&(at, _)| at < address)].last().map_or(0, |&(_, total)| total)
-        };
-        let occupied = resident.max(placed_below(range.end) - placed_below(range.start));
-        if occupied == 0 || occupied >= reserved / 4 * 3 { reserved } else { occupied }
+        let [first, end] =
+            [range.start, range.end].map(|address| space.faults.partition_point(|&(at, _)| at < address));
+        let placed_by = |faults: usize| space.faults[..faults].last().map_or(0, |&(_, total)| total);
+        let placed = placed_by(end) - placed_by(first);
+        // The count can be one sample short, and with huge pages a sample stands for tens of MiB.
+        let most_placed = placed.saturating_add(placed / (end - first).max(1) as u64);
+        let occupied = resident.max(placed);
+        if occupied == 0 || resident.max(most_placed) >= reserved / 4 * 3 { reserved } else { occupied }
     }
 }
 

@@ -190,7 +190,7 @@ fn small_blocks_have_a_name_only_where_an_instructions_known_blocks_agree() {
 
 #[test]
 fn a_size_is_what_is_resident_or_was_filled_later() {
-    let size = |resident: Option<u64>, filled| {
+    let size = |resident: Option<u64>, touches: Vec<Sideband>| {
         let residency = |mibs| Residency {
             start: 100 * MIB,
             end: 164 * MIB,
@@ -200,13 +200,16 @@ fn a_size_is_what_is_resident_or_was_filled_later() {
         };
         let mappings = Vec::from_iter(resident.map(residency));
         let look = Placement { time: 5, pid: 1, cpus: Vec::new(), nodes: Vec::new(), policy: None, mappings };
-        let recording = recording(false, fill(10, FILL, filled).chain([Sideband::Placement(look)]));
+        let recording = recording(false, touches.into_iter().chain([Sideband::Placement(look)]));
         recording.object(163 * MIB, SECOND).bytes.unwrap() / MIB
     };
+    let part = || fill(10, FILL, 100..120).collect();
     assert_eq!(
-        [size(Some(5), 0..0), size(Some(5), 100..120), size(Some(60), 0..0), size(None, 100..120)],
+        [size(Some(5), vec![]), size(Some(5), part()), size(Some(60), vec![]), size(None, part())],
         [5, 20, 64, 64]
     );
+    // Of the 32 faults that fill it with huge pages, one in 23 is sampled.
+    assert_eq!(size(Some(5), vec![touch(10, FILL, 144 * MIB, 23, 2 * MIB)]), 64);
 }
 
 #[test]
