@@ -55,8 +55,8 @@ impl Loads {
 }
 
 fn check_walk(sandbox: &Sandbox, program: &str, kind: &str) {
-    // With 300 samples, chance repeats now and then make an array of 128 MiB unclear.
-    let loads = Loads::record(sandbox, &[program, kind, "512", "0", "0.3"]);
+    // With half as many samples, three pages that repeat by chance would make even this array unclear.
+    let loads = Loads::record(sandbox, &[program, kind, "512", "0", "0.6"]);
     loads.expect(0, 0.7..1.01);
     assert!(loads.share(|row| loads.is_in(0, row) && row["reach"] != "memory") < 0.1, "{kind}");
     assert!(loads.share(|row| loads.is_in(1, row) && row["reach"] != "cached") < 0.05, "{kind}");
@@ -80,7 +80,7 @@ fn a_large_array_gets_the_time_of_its_walk() {
 }
 
 #[test]
-#[ignore = "needs a static C library and half a minute"]
+#[ignore = "needs a static C library and a minute"]
 fn every_build_of_every_walk_is_attributed() {
     let sandbox = Sandbox::new();
     for flags in [&["-O1"][..], &["-O3", "-march=native"], &["-O2", "-static", "-s"], &["-O2", "-fno-pie", "-no-pie"]] {
