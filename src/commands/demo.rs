@@ -81,8 +81,8 @@ fn show(scan: &Scan) -> Result<Option<String>> {
 
 /// Times the workload with its fault and without, unsampled.
 fn measure_fix(scenario: Scenario, fix: &str) -> Result<()> {
-    let before = scenario.run(Variant::Faulty, TIMED, None)?;
-    let after = scenario.run(Variant::Fixed, TIMED, None)?;
+    let before = scenario.run(Variant::Faulty, Some(TIMED), None)?;
+    let after = scenario.run(Variant::Fixed, Some(TIMED), None)?;
     let outcome = match before / after {
         gain if gain > NOISE => format!("{gain:.1} times as fast"),
         gain if gain < 1.0 / NOISE => "slower on this machine".to_owned(),

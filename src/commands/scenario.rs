@@ -11,9 +11,9 @@ use crate::scenarios::{Scenario, Variant};
 pub struct Args {
     #[arg(ignore_case = true)]
     name: Scenario,
-    /// How long to run after setting up
-    #[arg(long, value_name = "S", default_value = "1.5", value_parser = quantity::parse_time)]
-    seconds: Duration,
+    /// How long to run after setting up [default: as long as that took, and at least 1.5]
+    #[arg(long, value_name = "S", value_parser = quantity::parse_time)]
+    seconds: Option<Duration>,
     /// The size of the data [default: 256MiB, more beside large caches, less where memory is short]
     #[arg(long, value_name = "BYTES", value_parser = quantity::parse_size)]
     size: Option<u64>,

@@ -82,9 +82,9 @@ impl Scenario {
         })
     }
 
-    /// Sets up data of `bytes`, or of a size that suits the machine, then works on it for `time`. Returns the mean CPU
-    /// time of one access, in nanoseconds, without the setting up.
-    pub fn run(self, variant: Variant, time: Duration, bytes: Option<u64>) -> Result<f64> {
+    /// Sets up data of `bytes`, then works on it for `time`. What is not given is chosen to suit the machine. Returns
+    /// the mean CPU time of one access, in nanoseconds, without the setting up.
+    pub fn run(self, variant: Variant, time: Option<Duration>, bytes: Option<u64>) -> Result<f64> {
         let (resources, requirement) = (Resources::find()?, self.requirement());
         ensure!(resources.meet(requirement), "{self} needs {requirement}, which this process does not have");
         let workload = Workload::new(resources, variant == Variant::Fixed, time, bytes);

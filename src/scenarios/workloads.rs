@@ -24,21 +24,24 @@ const HEALTHY_TABLE_ROUNDS: usize = 400;
 /// Not a power of two, so that a column does not fall into a few sets of the cache.
 const MATRIX_COLUMNS: usize = 520;
 const BATCH_BYTES: usize = 8 << 20;
+/// How long a scenario works if no time is given.
+const LEAST_TIME: Duration = Duration::from_millis(1500);
 const LINE_WORDS: usize = 8;
 
 /// One run of a scenario. Each method is the scenario of its name.
 pub struct Workload {
     resources: Resources,
     is_fixed: bool,
-    time: Duration,
+    time: Option<Duration>,
+    started: Instant,
     bytes: Option<u64>,
     /// The accesses of all threads so far, and the CPU time that they took.
     done: Mutex<(usize, Duration)>,
 }
 
 impl Workload {
-    pub fn new(resources: Resources, is_fixed: bool, time: Duration, bytes: Option<u64>) -> Self {
-        Self { resources, is_fixed, time, bytes, done: Mutex::default() }
+    pub fn new(resources: Resources, is_fixed: bool, time: Option<Duration>, bytes: Option<u64>) -> Self {
+        Self { resources, is_fixed, time, started: Instant::now(), bytes, done: Mutex::default() }
     }
 
     pub fn nanos_per_access(self) -> f64 {
@@ -52,7 +55,7 @@ impl Workload {
             fill_grid(part);
             let table = table();
             let mut rounds = 0;
-            self.repeat(self.time, ROUND, || {
+            self.repeat(self.time(), ROUND, || {
                 let in_grid = rounds % HEALTHY_TABLE_ROUNDS == 0;
                 if in_grid {
                     sum_grid(part, Positions::new())
@@ -70,7 +73,7 @@ impl Workload {
             let (orders, _) = words.as_chunks::<ORDER_WORDS>();
             let prices = &words[..orders.len()];
             let pass = || if self.is_fixed { loops::sum_every(prices, 1) } else { loops::total_price(orders) };
-            self.repeat(self.time, orders.len(), pass);
+            self.repeat(self.time(), orders.len(), pass);
         })
     }
 
@@ -79,7 +82,7 @@ impl Workload {
             let rows = matrix.len() / MATRIX_COLUMNS;
             // Coprime steps reach every column, and keep the last one's lines from being in the cache.
             let mut turns = (0..).map(|turn| turn * 67 % MATRIX_COLUMNS);
-            self.repeat(self.time, rows, || match turns.next().unwrap_or(0) {
+            self.repeat(self.time(), rows, || match turns.next().unwrap_or(0) {
                 part if self.is_fixed => loops::sum_every(&matrix[part * rows..][..rows], 1),
                 column => loops::sum_every(&matrix[column..], MATRIX_COLUMNS),
             });
@@ -95,14 +98,14 @@ impl Workload {
                 words[node * LINE_WORDS] = ((node.wrapping_mul(multiplier) + 1) % nodes * LINE_WORDS) as u64;
             }
             let mut at = 0;
-            self.repeat(self.time, ROUND, || at = loops::walk_list(words, at));
+            self.repeat(self.time(), ROUND, || at = loops::walk_list(words, at));
         })
     }
 
     pub fn page_fault_churn(&self) -> Result<()> {
         let new_buffer = || Region::new(BATCH_BYTES, Pages::Base).context("cannot map a buffer");
         let mut buffer = new_buffer();
-        self.repeat(self.time, BATCH_BYTES / size_of::<u64>(), || {
+        self.repeat(self.time(), BATCH_BYTES / size_of::<u64>(), || {
             if let Ok(region) = &mut buffer {
                 fill_grid(region.words_mut());
                 if !self.is_fixed {
@@ -156,7 +159,7 @@ impl Workload {
     pub fn l1(&self) -> Result<()> {
         pinned::on(self.first_cpu(), || {
             let table = table();
-            self.repeat(self.time, ROUND, || look_up_table(&table, Positions::new()));
+            self.repeat(self.time(), ROUND, || look_up_table(&table, Positions::new()));
         })
     }
 
@@ -165,11 +168,17 @@ impl Workload {
         let counter =
             |thread: usize| if self.is_fixed { &COUNTERS[thread].0[0] } else { &COUNTERS[0].0[counter_of(thread)] };
         let threads = self.resources.cpus().into_iter().zip((0..COUNTERS.len()).map(counter));
-        pinned::on_each(threads, |counter| self.repeat(self.time, ROUND, || bump_counter(counter))).map(drop)
+        pinned::on_each(threads, |counter| self.repeat(self.time(), ROUND, || bump_counter(counter))).map(drop)
     }
 
     fn first_cpu(&self) -> CpuId {
         self.resources.nodes[0].1[0]
+    }
+
+    /// How long to work, now that the data is set up. A large grid can take seconds to fill, and a report on the whole
+    /// run would then be about the filling.
+    fn time(&self) -> Duration {
+        self.time.unwrap_or_else(|| LEAST_TIME.max(self.started.elapsed()))
     }
 
     /// Repeats a round of so many accesses, at least once, and adds them to what is done.
@@ -195,9 +204,9 @@ impl Workload {
     fn alone(&self, mut grid: Region, filler: CpuId, route: &[CpuId]) -> Result<()> {
         pinned::on(filler, || {
             fill_grid(grid.words_mut());
-            let start = Instant::now();
+            let (start, time) = (Instant::now(), self.time());
             for &cpu in route.iter().cycle() {
-                let Some(left) = self.time.checked_sub(start.elapsed()) else { break };
+                let Some(left) = time.checked_sub(start.elapsed()) else { break };
                 pinned::move_to(cpu)?;
                 self.repeat(left.min(HOP_INTERVAL), ROUND, || sum_grid(grid.words(), Positions::new()));
             }
@@ -206,7 +215,8 @@ impl Workload {
     }
 
     fn read<'a>(&self, readers: impl IntoIterator<Item = (CpuId, &'a [u64])>) -> Result<()> {
-        pinned::on_each(readers, |words| self.repeat(self.time, ROUND, || sum_grid(words, Positions::new()))).map(drop)
+        pinned::on_each(readers, |words| self.repeat(self.time(), ROUND, || sum_grid(words, Positions::new())))
+            .map(drop)
     }
 
     /// A grid that lands where it is filled, and that automatic balancing leaves there.
