@@ -122,6 +122,16 @@ static void copy(size_t size, double seconds) {
     measure(seconds, size, [&] { return *(std::copy(from.begin(), from.end(), to.begin()) - 1); });
 }
 
+static void stencil(size_t size, double seconds) {
+    std::vector<double> from(size * size, 1), to(from);
+    measure(seconds, (size - 2) * (size - 2), [&] {
+        for (size_t row = 1; row + 1 < size; row++)
+            for (size_t at = row * size + 1; at + 1 < (row + 1) * size; at++)
+                to[at] = (from[at - 1] + from[at + 1] + from[at - size] + from[at + size]) / 4;
+        return to[size + 1];
+    });
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(size_t, double)> kernels = {
         {"map", look_up<std::map<uint64_t, uint64_t>>},
@@ -136,6 +146,7 @@ int main(int count, char **arguments) {
         {"sparse-product", sparse_product},
         {"graph-walk", graph_walk},
         {"copy", copy},
+        {"stencil", stencil},
     };
     return run(kernels, count, arguments);
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the timer source on workloads whose answers are known, and prints the tables of the docs.
 
-    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [unseen] [controls] ...
+    cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [overlaps] [unseen] ...
 
 It needs cc, c++, rustc, java, numpy and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
 except in walks.rs.
@@ -199,26 +199,59 @@ def loops(runs: int) -> None:
         ("Sparse matrix times vector", [plain, "sparse-product"], 1 << 21, 1 << 11),
         ("Random walk on a graph of 12 MiB", [plain, "graph-walk"], 3 << 18, 1 << 11),
         ("Copying an array", [plain, "copy"], 1 << 24, 1 << 14),
+        ("Five-point stencil", [plain, "stencil"], 4000, 150),
+        ("The same, vectorised", [vectorised, "stencil"], 4000, 150),
         ("`numpy.take`", [*NUMPY, "take"], 1 << 24, 1 << 14),
     ]
     compare("Loop", workloads, runs)
 
 
-def unseen(runs: int) -> None:
-    plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
+def overlaps(runs: int) -> None:
+    plain = build("c++", HERE / "overlaps.cpp", "-O2")
+    sizes = (1 << 25, 1 << 14)
     workloads = [
+        ("A hash, then a load", [plain, "work-load-1"], *sizes),
+        ("16 hashes, then a load", [plain, "work-load-16"], *sizes),
+        ("A hash, then a store", [plain, "work-store-1"], *sizes),
+        ("8 hashes, then a store", [plain, "work-store-8"], *sizes),
+        ("Random loads", [plain, "load-work-0"], *sizes),
+        ("A load, then 12 hashes of it", [plain, "load-work-12"], *sizes),
+        ("A load, then a branch that goes either way", [plain, "branch-often"], *sizes),
+        ("A load, then a branch that is rarely taken", [plain, "branch-rarely"], *sizes),
+        ("Binary search", [plain, "binary-search"], *sizes),
+        ("A matrix by columns", [plain, "columns"], 5000, 150),
         ("Open-addressing hash table", [plain, "open-addressing"], 1 << 23, 1 << 14),
         ("One field of 160-byte structs", [plain, "one-field"], 1 << 21, 1 << 11),
         ("Transposing a matrix", [plain, "transpose"], 3000, 150),
-        ("Five-point stencil", [plain, "stencil"], 4000, 150),
-        ("The same, vectorised", [vectorised, "stencil"], 4000, 150),
-        ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
         ("Bloom filter", [plain, "bloom-filter"], 1 << 24, 1 << 12),
         ("Virtual calls on shuffled objects", [plain, "shapes"], 1 << 21, 1 << 10),
+        ("Join through two tables", [plain, "join"], 1 << 22, 1 << 11),
+        ("Moving particles of 192 bytes", [plain, "particles"], 1 << 21, 1 << 10),
+        ("Writing records to their places", [plain, "reorder"], 1 << 23, 1 << 12),
+        ("A pass of a radix sort", [plain, "partition"], 1 << 24, 1 << 14),
+    ]
+    compare("Strided or scattered", workloads, runs)
+
+
+def unseen(runs: int) -> None:
+    plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
+    workloads = [
+        ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
         ("Distances of points", [plain, "distances"], 1 << 24, 1 << 13),
         ("Automaton with a table of 16 MiB", [plain, "automaton"], 1 << 15, 1 << 6),
         ("Changing an array in place, vectorised", [vectorised, "scale"], 1 << 26, 1 << 15),
-        ("Join through two tables", [plain, "join"], 1 << 22, 1 << 11),
+        ("Sums by key", [plain, "group-by"], 1 << 23, 1 << 12),
+        ("`std::shuffle`", [plain, "shuffle"], 1 << 24, 1 << 14),
+        ("Count-min sketch", [plain, "sketch"], 1 << 24, 1 << 13),
+        ("Vector times matrix, by columns", [plain, "vector-times-matrix"], 7000, 200),
+        ("Adding up random rows", [plain, "embeddings"], 1 << 21, 1 << 10),
+        ("Cuckoo hash table", [plain, "cuckoo"], 1 << 23, 1 << 12),
+        ("Scanning rows of 104 bytes", [plain, "row-scan"], 1 << 22, 1 << 11),
+        ("Forces between neighbours", [plain, "forces"], 1 << 22, 1 << 11),
+        ("Hashing shuffled strings", [plain, "strings"], 1 << 21, 1 << 11),
+        ("Colours to grey", [plain, "grey"], 1 << 26, 1 << 15),
+        ("Dot product of integers", [plain, "dot-product"], 1 << 24, 1 << 13),
+        ("`numpy.put`", [*NUMPY, "put"], 1 << 24, 1 << 14),
         ("`numpy.add`", [*NUMPY, "add"], 1 << 24, 1 << 15),
     ]
     compare("Not used in calibration", workloads, runs)
@@ -266,7 +299,8 @@ def interruptions(runs: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (walks, ratio, lookups, loops, unseen, controls, slowdown, interruptions)}
+    tables = (walks, ratio, lookups, loops, overlaps, unseen, controls, slowdown, interruptions)
+    parts = {part.__name__: part for part in tables}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")
     parser.add_argument("--runs", type=int, default=3)

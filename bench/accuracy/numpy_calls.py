@@ -1,4 +1,4 @@
-"""Repeats one numpy call. Arguments: take or add, elements, seconds."""
+"""Repeats one numpy call. Arguments: take, put or add, elements, seconds."""
 
 import importlib
 import sys
@@ -17,6 +17,8 @@ def main() -> None:
     while time.thread_time() - start < float(sys.argv[3]):
         if sys.argv[1] == "take":
             numpy.take(values, indexes, out=results, mode="clip")
+        elif sys.argv[1] == "put":
+            numpy.put(results, indexes, values, mode="clip")
         else:
             numpy.add(values, results, out=results)
         done += size

@@ -23,7 +23,7 @@ pub struct InstructionInfo {
     pub offset: u64,
     /// In AT&T syntax.
     pub disassembly: String,
-    /// The position of the head of its innermost loop.
+    /// The position of the head of its innermost loop. A loop of a few fixed turns counts as part of the one around it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loop_head: Option<u64>,
     /// Set if it reads or writes memory.
@@ -56,6 +56,10 @@ pub struct OperandFlow {
     pub feeders: Vec<u64>,
     /// The address is a pointer that came from a caller or a callee, plus at most a constant or a count of turns.
     pub is_given_pointer: bool,
+    /// No scattered load of its loop goes into the address. One may decide a branch on the way, which the core can guess.
+    pub is_independent: bool,
+    /// The branch that follows it depends on the value that it loads.
+    pub decides_a_branch: bool,
 }
 
 /// How an address changes from one turn of a loop to the next.

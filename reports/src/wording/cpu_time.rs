@@ -15,7 +15,7 @@ pub fn class(class: TimeClass) -> &'static str {
         TimeClass::MemoryAtomics => "at atomic instructions that wait for memory",
         TimeClass::MemoryArithmetic => "at arithmetic on large data, which may be waiting for it",
         TimeClass::UnclearLoads => "at loads that may or may not miss the caches",
-        TimeClass::PrefetchedLoads => "at loads of large data that arrives in time",
+        TimeClass::PrefetchedLoads => "at loads of large data, while other work went on",
         TimeClass::CachedLoads => "at loads of cached data",
         TimeClass::UnaddressedLoads => "at loads with no known address",
         TimeClass::Atomics => "at atomic instructions",

@@ -20,6 +20,13 @@ crate::group_key! {
     }
 }
 
+impl Instruction {
+    fn in_loop<'a>(self, baseline: &Baseline<'a>) -> Option<(LoopId, &'a Profile)> {
+        let profile = baseline.scan.recordings[self.recording].profile(self.profile)?;
+        Some(((self.recording, profile.loop_id?), profile))
+    }
+}
+
 /// All the time of each instruction, waiting or not.
 pub fn query(scan: &Scan) -> Query {
     if scan.source().measures_cpu_time() { Query::of::<Instruction>() } else { Query::nothing() }
@@ -30,11 +37,8 @@ pub(super) fn members<'a>(
     baseline: &Baseline<'a>,
     instructions: &'a Groups,
 ) -> impl Iterator<Item = (LoopId, &'a Profile, &'a Sums)> {
-    let recordings = baseline.scan.recordings;
-    instructions.typed().filter_map(move |(Instruction { recording, profile }, sums)| {
-        let profile = recordings[recording].profile(profile)?;
-        Some(((recording, profile.loop_id?), profile, sums))
-    })
+    let member = |(at, sums): (Instruction, _)| at.in_loop(baseline).map(|(id, profile)| (id, profile, sums));
+    instructions.typed().filter_map(member)
 }
 
 pub(super) fn times(baseline: &Baseline, instructions: &Groups) -> HashMap<LoopId, Sums> {
@@ -53,8 +57,7 @@ pub(super) fn with_rest<'a>(
     instructions: &Groups,
 ) -> Sums {
     let loops = times(baseline, instructions);
-    let loop_of =
-        |at: Instruction| Some((at.recording, baseline.scan.recordings[at.recording].profile(at.profile)?.loop_id?));
+    let loop_of = |at: Instruction| at.in_loop(baseline).map(|(id, _)| id);
     let mut total = Sums::default();
     for (id, parts) in waiting.map(|(at, sums)| (loop_of(at), sums)).into_group_map() {
         let waiting: Sums = parts.into_iter().sum();

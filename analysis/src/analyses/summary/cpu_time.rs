@@ -55,6 +55,7 @@ impl TimeClass {
     pub fn of(TimeKey { access, reach, wait, is_addressed }: TimeKey) -> Self {
         let waits = wait == Some(Wait::Yes);
         match access.op() {
+            _ if wait == Some(Wait::HeldUp) => Self::MemoryStores,
             Some(Op::Load) if waits => Self::MemoryLoads,
             Some(Op::Load) if reach == Some(Reach::Cached) => Self::CachedLoads,
             Some(Op::Load) if !is_addressed => Self::UnaddressedLoads,
@@ -83,7 +84,7 @@ impl TimeClass {
 pub struct CpuTime {
     /// At loads that wait for data from beyond the caches, those that are folded into arithmetic included.
     pub memory_loads: f64,
-    /// At stores that do.
+    /// At stores that do, and at the instructions that such stores hold up.
     pub memory_stores: f64,
     /// At locked instructions that do.
     pub memory_atomics: f64,
@@ -91,7 +92,7 @@ pub struct CpuTime {
     pub memory_arithmetic: f64,
     /// At loads of data of about the caches' size, or too rarely sampled to tell.
     pub unclear_loads: f64,
-    /// At loads of large data that arrived before it was needed, as in a scan that waits for its branches.
+    /// At loads of large data while the loop had other work, as in a scan that waits for its branches.
     pub prefetched_loads: f64,
     /// At loads of data that fits the caches.
     pub cached_loads: f64,
@@ -163,7 +164,7 @@ impl TimeKey {
     /// `None` for time that is not at a load or a store.
     pub fn verdict(self) -> Option<WaitVerdict> {
         match self.wait {
-            Some(Wait::Yes) => Some(WaitVerdict::Yes),
+            Some(Wait::Yes | Wait::HeldUp) => Some(WaitVerdict::Yes),
             Some(Wait::Maybe) if self.is_addressed => Some(WaitVerdict::Maybe),
             Some(Wait::Maybe) => Some(WaitVerdict::Blind),
             _ if self.access.op().is_none() => Some(WaitVerdict::Blind),
@@ -256,7 +257,8 @@ impl CpuTime {
             }
             verdicts.add(key.verdict(), share);
             if key.verdict() == Some(WaitVerdict::Yes) {
-                time.waiting.add(cause.pattern, share);
+                let is_held_up = key.wait == Some(Wait::HeldUp);
+                time.waiting.add(if is_held_up { Some(Pattern::Random) } else { cause.pattern }, share);
             }
         }
         let loads: f64 = addresses.iter().sum();

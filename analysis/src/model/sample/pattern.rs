@@ -32,6 +32,8 @@ pub enum Wait {
     Maybe = 2,
     /// It waited for data from beyond the caches, or from a last cache that barely holds it.
     Yes = 3,
+    /// Its own data was there, but stores of its loop that miss had filled the store queue.
+    HeldUp = 4,
 }
 
 /// Timer: how far a sampled loop still had to go through its array. The numbers are part of the file format.

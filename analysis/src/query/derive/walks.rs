@@ -80,9 +80,8 @@ pub fn estimated_waits(recording: &Recording, batch: &Batch, out: &mut Vec<u64>)
     let rows = izip!(&batch[Column::Access], &batch[Column::Reach], &batch[Column::Profile], &batch[Column::Time]);
     out.clear();
     out.extend(rows.map(|(&access, &reach, &profile, &time)| {
-        let Some(reach) = Reach::from_repr(reach) else { return Wait::No as u64 };
         let lot = (time.wrapping_mul(SPREAD) >> 32) as f64 / (1_u64 << 32) as f64;
-        recording.profile(profile).unwrap_or(&unknown).wait(Access(access), reach, lot) as u64
+        recording.profile(profile).unwrap_or(&unknown).wait(Access(access), Reach::from_repr(reach), lot) as u64
     }));
 }
 

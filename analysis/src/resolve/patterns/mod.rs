@@ -5,10 +5,11 @@
 //!
 //! The instructions that walk one array together, such as the copies in an unrolled loop, are judged as one *stream*.
 //! `addresses` measures a stream's samples, `shape` joins that with its code, and `sweeps` works out how fast the
-//! regular ones move and how much of their time they wait.
+//! regular ones move and how much of their time they wait. `overlap` does the latter for strided and scattered ones.
 
 mod addresses;
 mod observation;
+mod overlap;
 mod profile;
 mod shape;
 mod sweeps;
@@ -25,7 +26,7 @@ use self::observation::Anchor;
 pub(crate) use self::observation::{Observation, has_wide_stride};
 pub use self::profile::Profile;
 use self::profile::WaitShare;
-use self::shape::{Stream, StreamShape};
+use self::shape::StreamShape;
 use crate::model::instruction::InstructionInfo;
 use crate::model::memory_speed::MemorySpeed;
 use crate::model::sample::Pattern;
@@ -54,14 +55,17 @@ impl Patterns {
 
         let shapes = streams.iter().map(StreamShape::new).collect_vec();
         let by_anchor = streams.iter().zip(&shapes).into_group_map_by(|(stream, _)| stream.anchor);
+        let streams_at = |anchor| by_anchor.get(&anchor).map_or(&[][..], Vec::as_slice);
+        let found = streams.iter().zip(&shapes).map(|(stream, shape)| shape.pattern(stream, streams_at)).collect_vec();
         let traffic = sweeps::traffic_by_loop(&streams, &shapes, speed);
+        let misses = overlap::misses_by_loop(&streams, &found);
         let mut loop_ids: HashMap<Anchor, u64> = HashMap::default();
         let mut patterns = Self::default();
         for member in members {
-            let (stream, shape): (&Stream, _) = (&streams[member.stream], &shapes[member.stream]);
+            let (stream, shape, pattern) = (&streams[member.stream], &shapes[member.stream], found[member.stream]);
             let traffic = traffic.get(&stream.in_loop.unwrap_or(stream.anchor)).filter(|_| shape.is_regular());
+            let misses = stream.in_loop.and_then(|head| misses.get(&head));
             let next_id = loop_ids.len() as u64;
-            let pattern = shape.pattern(stream, |anchor| by_anchor.get(&anchor).map_or(&[], Vec::as_slice));
             patterns.profiles.push(Profile {
                 pattern,
                 stride: shape.stride,
@@ -76,11 +80,11 @@ impl Patterns {
                 bandwidth_share: traffic.and_then(|traffic| traffic.bandwidth_share),
                 waiting: match pattern {
                     Some(Pattern::Sequential) => sweeps::waiting(stream, shape, traffic),
-                    Some(Pattern::Strided | Pattern::Random | Pattern::Chase) => {
-                        WaitShare { surely: 1.0, perhaps: 0.0 }
-                    }
+                    Some(Pattern::Strided) => overlap::strided_waiting(stream, shape, traffic),
+                    Some(Pattern::Random | Pattern::Chase) => overlap::scattered_waiting(stream, misses),
                     Some(Pattern::Fixed) | None => WaitShare::default(),
                 },
+                held_up: misses.and_then(|misses| overlap::held_up(stream, pattern, misses)).unwrap_or(0.0),
             });
             patterns.ids.entry(member.location).or_default()[usize::from(member.is_wide)] =
                 patterns.profiles.len() as u32;

@@ -30,6 +30,8 @@ pub struct Profile {
     /// That as a share of what the machine gave as many threads of the probe. At 1, the loop is bound by bandwidth.
     pub bandwidth_share: Option<f64>,
     pub(super) waiting: WaitShare,
+    /// The share of its other time in which its loop's stores hold it up.
+    pub(super) held_up: f64,
 }
 
 /// How much of an instruction's time is a wait, where its data is larger than the caches.
@@ -42,15 +44,22 @@ pub(super) struct WaitShare {
 impl Profile {
     /// Whether a timer sample of this instruction waited for memory.
     ///
-    /// A sweep waits for only a part of its time, and no single sample shows whether it is of that part. So `lot`, which
+    /// A loop waits for only a part of its time, and no single sample shows whether it is of that part. So `lot`, which
     /// is spread evenly from 0 to 1 over the samples, picks that part of them.
-    pub(crate) fn wait(&self, access: Access, reach: Reach, lot: f64) -> Wait {
+    pub(crate) fn wait(&self, access: Access, reach: Option<Reach>, lot: f64) -> Wait {
+        match reach.map_or(Wait::No, |reach| self.own_wait(access, reach, lot)) {
+            Wait::No if 1.0 - lot <= self.held_up => Wait::HeldUp,
+            wait => wait,
+        }
+    }
+
+    fn own_wait(&self, access: Access, reach: Reach, lot: f64) -> Wait {
         let WaitShare { surely, perhaps } = self.waiting;
         let is_scattered = matches!(self.pattern, Some(Pattern::Strided | Pattern::Random | Pattern::Chase));
         match reach {
             Reach::Cached => Wait::No,
             // Whether or not the last cache holds such data, no prefetcher hides the way there.
-            Reach::Unclear if is_scattered && self.extent_bytes >= Some(BEYOND_CORE_BYTES) => Wait::Yes,
+            Reach::Unclear if is_scattered && self.extent_bytes >= Some(BEYOND_CORE_BYTES) && lot < surely => Wait::Yes,
             // Without a pattern, the time at `addsd (%rax),%xmm0` may be the addition's.
             Reach::Memory if self.pattern.is_none() && !access.is_ambiguous() => Wait::Yes,
             _ if self.pattern.is_none() => Wait::Maybe,

@@ -46,10 +46,15 @@ pub struct LoopTime {
 }
 
 impl LoopTime {
-    /// The share at instructions that touch memory. It is 1 outside a loop.
-    pub fn at_accesses(&self) -> f64 {
+    pub fn samples(&self) -> usize {
+        self.at_linear_accesses + self.at_other_accesses + self.without_access
+    }
+
+    /// The share of the time at the loop's accesses that can be a wait, if its own work takes `busy_share` of all its
+    /// time. The time at its other instructions is part of that work already.
+    pub fn left_for_waiting(&self, busy_share: f64) -> f64 {
         let accesses = (self.at_linear_accesses + self.at_other_accesses).max(1);
-        accesses as f64 / (accesses + self.without_access) as f64
+        (1.0 - busy_share) * (accesses + self.without_access) as f64 / accesses as f64
     }
 
     fn is_mostly_computing(&self) -> bool {
@@ -72,6 +77,14 @@ impl Stream<'_> {
             in_line,
             loop_time: LoopTime::default(),
         }
+    }
+
+    pub fn is_mostly_uncached(&self) -> bool {
+        2 * self.uncached > self.samples.len()
+    }
+
+    pub fn samples_at_loads(&self) -> usize {
+        self.samples.iter().filter(|it| it.access.op() != Some(Op::Store)).count()
     }
 
     /// Whether it is on the way of a sweep, though it may be sampled too rarely to show that by itself. A scattered
@@ -279,6 +292,8 @@ impl StreamShape {
         match self.kind {
             Movement::Dense => Some(Pattern::Sequential),
             Movement::SkipsLines => Some(Pattern::Strided),
+            // Nothing waits for a store's line, so the misses of stores overlap wherever their addresses come from.
+            Movement::Scattered if stream.samples_at_loads() == 0 => Some(Pattern::Random),
             Movement::Scattered if stream.flow.is_some_and(waits_for_a_load) => Some(Pattern::Chase),
             Movement::Scattered => Some(Pattern::Random),
             Movement::Fixed => Some(Pattern::Fixed),

@@ -25,12 +25,12 @@ use crate::model::sample::Op;
 const UNHURRIED_SHARE: f64 = 0.15;
 const HURRIED_SHARE: f64 = 0.5;
 /// At this share it does, wherever in the lines its samples land.
-const SATURATED_SHARE: f64 = 0.9;
+const SATURATED_SHARE: f64 = 0.75;
 /// What a fast core does with cached data: six instructions a cycle but only one turn, at 4 GHz, with its
 /// second-level cache some four times as fast as memory.
 const INSTRUCTIONS_PER_SECOND: f64 = 24e9;
 const TURNS_PER_SECOND: f64 = 4e9;
-const CACHED_BYTES_PER_SECOND: f64 = 180e9;
+pub const CACHED_BYTES_PER_SECOND: f64 = 180e9;
 /// Without a probe: about the least that a server gives one thread while its other cores are busy, and the most.
 const LOWEST_BYTES_PER_SECOND: f64 = 3e9;
 const HIGHEST_BYTES_PER_SECOND: f64 = 40e9;
@@ -42,7 +42,7 @@ pub struct LoopTraffic {
     pub bytes_per_second: f64,
     per_thread: f64,
     /// The least share of its time that it would still take with all its data in the caches.
-    busy_share: f64,
+    pub busy_share: f64,
     pub bandwidth_share: Option<f64>,
 }
 
@@ -51,8 +51,7 @@ pub fn traffic_by_loop(
     shapes: &[StreamShape],
     speed: Option<&MemorySpeed>,
 ) -> HashMap<Anchor, LoopTraffic> {
-    let large =
-        streams.iter().zip(shapes).filter(|(it, shape)| shape.is_regular() && 2 * it.uncached > it.samples.len());
+    let large = streams.iter().zip(shapes).filter(|(it, shape)| shape.is_regular() && it.is_mostly_uncached());
     let loops =
         large.map(|(stream, shape)| (stream.in_loop.unwrap_or(stream.anchor), (stream, shape))).into_group_map();
     loops.into_iter().filter_map(|(head, sweeps)| Some((head, traffic(sweeps, speed)?))).collect()
@@ -133,8 +132,7 @@ pub fn waiting(stream: &Stream, shape: &StreamShape, traffic: Option<&LoopTraffi
         Some(share) => [share.max(ramp(least_share, HURRIED_SHARE, SATURATED_SHARE)); 2],
         None => [least_share, most_share].map(|share| ramp(share, UNHURRIED_SHARE, HURRIED_SHARE)),
     };
-    // The time at the loop's other instructions is part of its own work already.
-    let most = traffic.map_or(1.0, |traffic| (1.0 - traffic.busy_share) / stream.loop_time.at_accesses());
+    let most = stream.loop_time.left_for_waiting(traffic.map_or(0.0, |traffic| traffic.busy_share));
     WaitShare { surely: low.min(most), perhaps: high.min(most) - low.min(most) }
 }
 

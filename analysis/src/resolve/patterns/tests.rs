@@ -175,11 +175,55 @@ fn a_sweep_waits_if_it_stalls_at_new_lines_or_nears_the_bandwidth() {
 
 #[test]
 fn a_scattered_walk_waits_even_if_its_data_may_just_fit_the_last_cache() {
-    let wait = |sampled| patterns(vec![sampled], 1).profiles[0].wait(Access::new(Op::Load), Reach::Unclear, 0.5);
+    let wait = |sampled| patterns(vec![sampled], 1).profiles[0].wait(Access::new(Op::Load), Some(Reach::Unclear), 0.5);
     let within = |bytes: u64| {
         let mut offset = scattered(64);
         load(irregular(&[]), move |sample| offset(sample) % bytes)
     };
     assert_eq!([16 << 20, 1 << 20].map(|bytes| wait(within(bytes))), [Wait::Yes, Wait::Maybe]);
     assert_eq!(wait(load(linear(Some(8)), sweep(1.0, 64))), Wait::Maybe);
+}
+
+#[test]
+fn the_work_that_goes_on_during_a_miss_is_no_wait() {
+    let waiting = |op, flow| {
+        let mut offset = scattered(8);
+        let at = Box::new(move |sample| (Access::new(op), offset(sample)));
+        (100.0 * profile(Sampled { flow: Some(flow), at }).waiting.surely).round()
+    };
+    let of_length = |turn_instructions, feeders: &[u64]| OperandFlow { turn_instructions, ..irregular(feeders) };
+    assert_eq!([4, 90].map(|length| waiting(Op::Load, of_length(length, &[]))), [96.0, 92.0]);
+    assert_eq!([4, 90].map(|length| waiting(Op::Store, of_length(length, &[]))), [96.0, 45.0]);
+    let search = |is_independent| OperandFlow { is_independent, decides_a_branch: true, ..of_length(9, &[0]) };
+    assert_eq!([true, false].map(|is_independent| waiting(Op::Load, search(is_independent))), [85.0, 100.0]);
+}
+
+#[test]
+fn a_quick_walk_by_columns_waits_less_than_a_slow_one() {
+    const ROW_BYTES: u64 = 1 << 17;
+    let waiting = |columns_per_sample: u64| {
+        let mut row = scattered(ROW_BYTES);
+        let offset = move |sample| row(sample) + sample * columns_per_sample * 8 % ROW_BYTES;
+        profile(load(linear(Some(ROW_BYTES)), offset)).waiting.surely
+    };
+    // 71 columns of 8,192 rows in a millisecond leave 1.7 ns for an access, a fifth of which a cached line takes too.
+    assert!((0.77..0.82).contains(&waiting(71)), "{}", waiting(71));
+    assert!(waiting(7) > 0.97);
+}
+
+fn store(flow: OperandFlow) -> Sampled {
+    let mut offset = scattered(8);
+    Sampled { flow: Some(flow), at: Box::new(move |_| (Access::new(Op::Store), offset(0))) }
+}
+
+#[test]
+fn scattered_stores_are_no_chase_and_hold_up_the_rest_of_their_loop() {
+    let counter = || load(OperandFlow { motion: Motion::Invariant, ..irregular(&[]) }, |_| 0);
+    let flow = || OperandFlow { turn_instructions: 9, is_given_pointer: true, ..irregular(&[]) };
+    let waits =
+        |found: &[Profile]| [0.1, 0.5].map(|lot| found[1].wait(Access::new(Op::Load), Some(Reach::Cached), lot));
+    let stores = profiles(vec![store(flow()), counter()]);
+    assert_eq!((stores[0].pattern, waits(&stores)), (Some(Pattern::Random), [Wait::No, Wait::HeldUp]));
+    let loads = profiles(vec![load(flow(), scattered(8)), counter()]);
+    assert_eq!((loads[0].pattern, waits(&loads)), (Some(Pattern::Chase), [Wait::No; 2]));
 }

@@ -66,12 +66,11 @@ fn summary(finding: &Finding, walk: &Walk) -> String {
             };
             let element = type_name.unwrap_or("element".to_owned());
             let fetched = all.min(used.next_multiple_of(LINE_BYTES));
-            format!(
-                "{code} uses only {hot} of each {}-byte {element} in {data}, so at least {} of every {} fetched are wasted.",
-                count(all),
-                count(fetched.saturating_sub(used)),
-                bytes(fetched)
-            )
+            let waste = match fetched.saturating_sub(used) {
+                0 => "it skips the lines in between".to_owned(),
+                wasted => format!("at least {} of every {} fetched are wasted", count(wasted), bytes(fetched)),
+            };
+            format!("{code} uses only {hot} of each {}-byte {element} in {data}, so {waste}.", count(all))
         }
         Kind::StridedAccess => {
             let steps = profile.stride.map_or("large steps".to_owned(), |stride| format!("steps of {}", bytes(stride)));

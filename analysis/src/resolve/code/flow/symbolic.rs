@@ -66,6 +66,8 @@ pub struct Symbolic {
     pub addresses: Vec<Option<Sum>>,
     /// By block: the flags when it ends.
     pub flags: Vec<Sum>,
+    /// By block: the number whose sign those flags hold, such as the difference of a comparison's operands.
+    pub compared: Vec<Option<Sum>>,
     /// Each call's step, with each of its first arguments.
     pub arguments: Vec<(usize, Terms)>,
 }
@@ -151,6 +153,7 @@ impl Symbolic {
             defined: vec![0..0; blocks],
             addresses: vec![None; function.steps.len()],
             flags: vec![Sum::default(); blocks],
+            compared: vec![None; blocks],
             arguments: Vec::new(),
         };
         let mut run = SymbolicRun {
@@ -283,6 +286,9 @@ impl SymbolicRun<'_> {
             }
         } else if !written.is_empty() {
             let exact = self.exact_result(step, loaded.as_ref(), state).map(|sum| self.keep(sum));
+            if written.contains(&FLAGS_CELL) {
+                self.result.compared[self.block] = exact.map(|sum| self.sum(sum).clone());
+            }
             let is_cdqe = step.instruction.mnemonic() == Mnemonic::Cdqe;
             let target = cell(if is_cdqe { Register::RAX } else { step.instruction.op0_register() }).or(variable);
             let mut other = None;
@@ -303,7 +309,7 @@ impl SymbolicRun<'_> {
         self.effects[index] = Effects { read, written, variable };
     }
 
-    /// The new value of the first operand, if it is linear in the others or their product.
+    /// The new value of the first operand, or the difference that a comparison takes, if it is linear in the others or their product.
     fn exact_result(&mut self, step: &Step, loaded: Option<&Sum>, state: &State) -> Option<Sum> {
         use Mnemonic::*;
         let instruction = &step.instruction;
@@ -331,7 +337,7 @@ impl SymbolicRun<'_> {
             Pop => loaded.cloned(),
             Lea => Some(self.address(&Operand::explicit(instruction), state)),
             Add => Some(left()?.plus(1, &right()?)),
-            Sub => Some(left()?.plus(-1, &right()?)),
+            Sub | Cmp => Some(left()?.plus(-1, &right()?)),
             Xor if left()? == right()? => Some(Sum::default()),
             Inc => Some(right()?.plus(1, &Sum::constant(1))),
             Dec => Some(right()?.plus(-1, &Sum::constant(1))),

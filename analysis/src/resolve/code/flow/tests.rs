@@ -45,6 +45,24 @@ fn unrolling_is_taken_out_of_a_stride() {
 }
 
 #[test]
+fn a_short_loop_over_axes_is_part_of_the_walk_over_its_structs() {
+    let with_limit = |limit: u8| {
+        flow(&format!(
+            "  31c0            1: xor %eax,%eax
+             > f20f5804c7      2: addsd (%rdi,%rax,8),%xmm0
+               48ffc0          inc %rax
+               4883f8{limit:02x}        cmp $limit,%rax
+               75f2            jne 2b
+               4881c700040000  add $1024,%rdi
+               ebe7            jmp 1b"
+        ))
+    };
+    let (axes, row) = (with_limit(3), with_limit(100));
+    assert_eq!((axes.motion, axes.used_bytes), (linear(1024, 1024, true, Runs::Nested), Some(24)));
+    assert_eq!((row.motion, row.used_bytes), (linear(8, 8, false, Runs::Nested), Some(8)));
+}
+
+#[test]
 fn vectors_that_are_loaded_for_one_lane_in_four_show_the_struct() {
     let one_field = flow(
         "> 0f1007      1: movups (%rdi),%xmm0
@@ -134,6 +152,10 @@ fn a_binary_search_feeds_itself_through_the_flags() {
            4839d6    cmp %rdx,%rsi
            72e3      jb 1b
            c3        ret",
+    );
+    assert_eq!(
+        [&search, &with_branches].map(|it| (it.is_independent, it.decides_a_branch)),
+        [(false, false), (true, true)]
     );
     assert_eq!([search.feeders, with_branches.feeders], [[7], [7]]);
 }
