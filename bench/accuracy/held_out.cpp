@@ -39,14 +39,6 @@ static void automaton(size_t size, double seconds) {
     });
 }
 
-static void scale(size_t size, double seconds) {
-    std::vector<float> values(size, 1);
-    measure(seconds, size, [&] {
-        for (float &value : values) value = 1 - value;
-        return values[0];
-    });
-}
-
 // Adds up amounts by key, as GROUP BY does.
 static void group_by(size_t size, double seconds) {
     struct Group {
@@ -201,7 +193,7 @@ static void dot_product(size_t size, double seconds) {
 }
 
 int main(int count, char **arguments) {
-    return run({{"logarithms", logarithms}, {"distances", distances}, {"automaton", automaton}, {"scale", scale},
+    return run({{"logarithms", logarithms}, {"distances", distances}, {"automaton", automaton},
                 {"group-by", group_by}, {"shuffle", shuffle}, {"sketch", sketch},
                 {"vector-times-matrix", vector_times_matrix}, {"embeddings", embeddings}, {"cuckoo", cuckoo},
                 {"row-scan", row_scan}, {"forces", forces}, {"strings", strings},

@@ -132,6 +132,14 @@ static void stencil(size_t size, double seconds) {
     });
 }
 
+static void scale(size_t size, double seconds) {
+    std::vector<float> values(size, 1);
+    measure(seconds, size, [&] {
+        for (float &value : values) value = 1 - value;
+        return values[0];
+    });
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(size_t, double)> kernels = {
         {"map", look_up<std::map<uint64_t, uint64_t>>},
@@ -147,6 +155,7 @@ int main(int count, char **arguments) {
         {"graph-walk", graph_walk},
         {"copy", copy},
         {"stencil", stencil},
+        {"scale", scale},
     };
     return run(kernels, count, arguments);
 }

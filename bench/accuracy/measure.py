@@ -201,6 +201,8 @@ def loops(runs: int) -> None:
         ("Copying an array", [plain, "copy"], 1 << 24, 1 << 14),
         ("Five-point stencil", [plain, "stencil"], 4000, 150),
         ("The same, vectorised", [vectorised, "stencil"], 4000, 150),
+        ("Changing an array in place, vectorised", [vectorised, "scale"], 1 << 26, 1 << 15),
+        ("`numpy.add`", [*NUMPY, "add"], 1 << 24, 1 << 15),
         ("`numpy.take`", [*NUMPY, "take"], 1 << 24, 1 << 14),
     ]
     compare("Loop", workloads, runs)
@@ -214,6 +216,8 @@ def overlaps(runs: int) -> None:
         ("16 hashes, then a load", [plain, "work-load-16"], *sizes),
         ("A hash, then a store", [plain, "work-store-1"], *sizes),
         ("8 hashes, then a store", [plain, "work-store-8"], *sizes),
+        ("A hash, then a call that stores", [plain, "work-call-1"], *sizes),
+        ("8 hashes, then a call that stores", [plain, "work-call-8"], *sizes),
         ("Random loads", [plain, "load-work-0"], *sizes),
         ("A load, then 12 hashes of it", [plain, "load-work-12"], *sizes),
         ("A load, then a branch that goes either way", [plain, "branch-often"], *sizes),
@@ -229,17 +233,17 @@ def overlaps(runs: int) -> None:
         ("Moving particles of 192 bytes", [plain, "particles"], 1 << 21, 1 << 10),
         ("Writing records to their places", [plain, "reorder"], 1 << 23, 1 << 12),
         ("A pass of a radix sort", [plain, "partition"], 1 << 24, 1 << 14),
+        ("`numpy.put`", [*NUMPY, "put"], 1 << 24, 1 << 14),
     ]
     compare("Strided or scattered", workloads, runs)
 
 
 def unseen(runs: int) -> None:
-    plain, vectorised = (build("c++", HERE / "held_out.cpp", flags) for flags in ("-O2", "-O3 -march=native"))
+    plain = build("c++", HERE / "held_out.cpp", "-O2")
     workloads = [
         ("Logarithms of an array", [plain, "logarithms"], 1 << 24, 1 << 14),
         ("Distances of points", [plain, "distances"], 1 << 24, 1 << 13),
         ("Automaton with a table of 16 MiB", [plain, "automaton"], 1 << 15, 1 << 6),
-        ("Changing an array in place, vectorised", [vectorised, "scale"], 1 << 26, 1 << 15),
         ("Sums by key", [plain, "group-by"], 1 << 23, 1 << 12),
         ("`std::shuffle`", [plain, "shuffle"], 1 << 24, 1 << 14),
         ("Count-min sketch", [plain, "sketch"], 1 << 24, 1 << 13),
@@ -251,8 +255,12 @@ def unseen(runs: int) -> None:
         ("Hashing shuffled strings", [plain, "strings"], 1 << 21, 1 << 11),
         ("Colours to grey", [plain, "grey"], 1 << 26, 1 << 15),
         ("Dot product of integers", [plain, "dot-product"], 1 << 24, 1 << 13),
-        ("`numpy.put`", [*NUMPY, "put"], 1 << 24, 1 << 14),
-        ("`numpy.add`", [*NUMPY, "add"], 1 << 24, 1 << 15),
+        ("`numpy.add.at`", [*NUMPY, "add-at"], 1 << 24, 1 << 14),
+        ("`numpy.cumsum`", [*NUMPY, "cumsum"], 1 << 24, 1 << 15),
+        ("`numpy.less`", [*NUMPY, "less"], 1 << 24, 1 << 15),
+        ("`numpy.sqrt`", [*NUMPY, "sqrt"], 1 << 24, 1 << 15),
+        ("`numpy.copyto`, transposed", [*NUMPY, "transpose"], 3000**2, 180**2),
+        ("Python's `sum` of shuffled floats", [*NUMPY, "sum-list"], 1 << 22, 1 << 13),
     ]
     compare("Not used in calibration", workloads, runs)
 

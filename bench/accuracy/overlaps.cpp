@@ -41,6 +41,18 @@ template <int Rounds> static void work_then_store(size_t size, double seconds) {
     });
 }
 
+[[gnu::noipa]] static void put(uint64_t *place, uint64_t value) { *place = value; }
+
+template <int Rounds> static void work_then_call(size_t size, double seconds) {
+    std::vector<uint64_t> values(size, 1);
+    uint64_t first = 0;
+    measure(seconds, BATCH, [&] {
+        for (uint64_t key = first, end = first += BATCH; key < end; key++)
+            put(&values[(mix<Rounds>(key) >> 32) * size >> 32], key);
+        return values[0];
+    });
+}
+
 template <int Rounds> static void load_then_work(size_t size, double seconds) {
     std::vector<uint64_t> values(size, 1);
     uint64_t state = 1;
@@ -224,6 +236,7 @@ static void partition(size_t size, double seconds) {
 int main(int count, char **arguments) {
     return run({{"work-load-1", work_then_load<1>}, {"work-load-16", work_then_load<16>},
                 {"work-store-1", work_then_store<1>}, {"work-store-8", work_then_store<8>},
+                {"work-call-1", work_then_call<1>}, {"work-call-8", work_then_call<8>},
                 {"load-work-0", load_then_work<0>}, {"load-work-12", load_then_work<12>},
                 {"branch-often", load_then_branch<1>}, {"branch-rarely", load_then_branch<15>},
                 {"binary-search", binary_search}, {"columns", columns}, {"open-addressing", open_addressing},

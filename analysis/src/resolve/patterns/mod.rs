@@ -8,6 +8,7 @@
 //! regular ones move and how much of their time they wait. `overlap` does the latter for strided and scattered ones.
 
 mod addresses;
+mod callers;
 mod observation;
 mod overlap;
 mod profile;
@@ -51,7 +52,9 @@ impl Patterns {
         let infos =
             locations.into_iter().sorted_unstable().map(|location| (location, describe(location))).collect_vec();
         observations.par_sort_unstable_by_key(|it| (it.thread, it.time));
-        let (streams, members) = shape::streams(&observations, &infos);
+        let (mut streams, mut members, order) = shape::streams(&observations, &infos);
+        callers::join(&mut streams, &mut members, &order);
+        shape::time_loops(&mut streams);
 
         let shapes = streams.iter().map(StreamShape::new).collect_vec();
         let by_anchor = streams.iter().zip(&shapes).into_group_map_by(|(stream, _)| stream.anchor);

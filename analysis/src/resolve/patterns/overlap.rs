@@ -37,6 +37,7 @@ pub struct LoopMisses {
     at_loads: usize,
     at_chains: usize,
     turn_instructions: u64,
+    calling_turn_instructions: Option<u64>,
 }
 
 impl LoopMisses {
@@ -47,7 +48,11 @@ impl LoopMisses {
     /// The share of the loop's time that its own work takes, unless a chain leaves the core idle.
     fn busy_share(&self) -> Option<f64> {
         let most = if self.are_stores() { MOST_BEHIND_STORES } else { MOST_BEHIND_LOADS };
-        let share = self.turn_instructions as f64 / self.streams as f64 / INSTRUCTIONS_PER_MISS;
+        let instructions = match self.calling_turn_instructions {
+            Some(instructions) => instructions as f64,
+            None => self.turn_instructions as f64 / self.streams as f64,
+        };
+        let share = instructions / INSTRUCTIONS_PER_MISS;
         (SETS_PACE * self.at_chains < self.samples).then_some(share.min(most))
     }
 }
@@ -65,6 +70,7 @@ pub fn misses_by_loop(streams: &[Stream], patterns: &[Option<Pattern>]) -> HashM
         misses.samples += stream.samples.len();
         misses.at_loads += stream.samples_at_loads();
         misses.turn_instructions = misses.turn_instructions.max(stream.flow.map_or(0, |flow| flow.turn_instructions));
+        misses.calling_turn_instructions = misses.calling_turn_instructions.max(stream.calling_turn_instructions);
         if pattern == Some(Pattern::Chase) && !stream.flow.is_some_and(|flow| flow.is_independent) {
             misses.at_chains += stream.samples.len();
         }

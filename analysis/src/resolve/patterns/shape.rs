@@ -35,6 +35,8 @@ pub struct Stream<'a> {
     /// address lies between theirs.
     pub in_line: Vec<bool>,
     pub loop_time: LoopTime,
+    /// For a store that its loop calls: about how long a turn of that loop is.
+    pub calling_turn_instructions: Option<u64>,
 }
 
 /// How a loop's samples divide among its instructions.
@@ -76,6 +78,7 @@ impl Stream<'_> {
             uncached: 0,
             in_line,
             loop_time: LoopTime::default(),
+            calling_turn_instructions: None,
         }
     }
 
@@ -84,12 +87,16 @@ impl Stream<'_> {
     }
 
     pub fn samples_at_loads(&self) -> usize {
-        self.samples.iter().filter(|it| it.access.op() != Some(Op::Store)).count()
+        self.samples.iter().filter(|it| matches!(it.access.op(), Some(Op::Load | Op::Atomic))).count()
+    }
+
+    pub fn only_stores(&self) -> bool {
+        self.writes && self.samples_at_loads() == 0
     }
 
     /// Whether it is on the way of a sweep, though it may be sampled too rarely to show that by itself. A scattered
     /// address lies between two others one time in three.
-    fn follows_a_sweep(&self) -> bool {
+    pub fn follows_a_sweep(&self) -> bool {
         let between = self.in_line.iter().filter(|&&is_between| is_between).count();
         between >= 5 && 10 * between >= 7 * self.in_line.len()
     }
@@ -104,11 +111,11 @@ pub struct StreamMember {
     pub writes: bool,
 }
 
-/// `observations` are by thread and time, and `infos` has each of their instructions.
+/// `observations` are by thread and time, and `infos` has each of their instructions. The last result is each one's stream.
 pub fn streams<'a>(
     observations: &'a [Observation],
     infos: &'a [(Location, Option<Arc<InstructionInfo>>)],
-) -> (Vec<Stream<'a>>, Vec<StreamMember>) {
+) -> (Vec<Stream<'a>>, Vec<StreamMember>, Vec<usize>) {
     let mut counts: HashMap<(Location, bool), usize> = HashMap::default();
     observations.iter().for_each(|it| *counts.entry((it.location, has_wide_stride(it.access))).or_default() += 1);
     let (mut streams, mut members) = (Vec::<Stream>::new(), Vec::new());
@@ -139,6 +146,7 @@ pub fn streams<'a>(
     let mut clocks: HashMap<(u64, Option<Anchor>), Nanos> = HashMap::default();
     // The last two addresses of each thread in each region, and the stream of the later one.
     let mut trails: HashMap<(u64, u64), (Option<u64>, u64, usize)> = HashMap::default();
+    let mut order = Vec::with_capacity(observations.len());
     for (number, observation) in (0..).zip(observations) {
         let member_id = member_ids[&(observation.location, has_wide_stride(observation.access))];
         let member = &mut members[member_id];
@@ -150,6 +158,7 @@ pub fn streams<'a>(
             if member.in_loop.is_some() { advance(member.in_loop) } else { of_thread }
         });
         let stream = &mut streams[member.stream];
+        order.push(member.stream);
         stream.samples.push(observation);
         stream.uncached += usize::from(!observation.is_cached);
         if let Some(address) = observation.address {
@@ -163,7 +172,11 @@ pub fn streams<'a>(
             }
         }
     }
+    (streams, members, order)
+}
 
+/// Fills in each stream's `loop_time`.
+pub fn time_loops(streams: &mut [Stream]) {
     let mut loop_times: HashMap<Anchor, LoopTime> = HashMap::default();
     for (stream, head) in streams.iter().filter_map(|stream| Some((stream, stream.in_loop?))) {
         let time = loop_times.entry(head).or_default();
@@ -173,10 +186,9 @@ pub fn streams<'a>(
             Some(Motion::Invariant | Motion::Irregular) => &mut time.at_other_accesses,
         } += stream.samples.len();
     }
-    for stream in &mut streams {
+    for stream in streams {
         stream.loop_time = stream.in_loop.and_then(|head| loop_times.get(&head)).copied().unwrap_or_default();
     }
-    (streams, members)
 }
 
 /// A pattern, before a chase is told from random access, which takes the other streams.
@@ -293,7 +305,7 @@ impl StreamShape {
             Movement::Dense => Some(Pattern::Sequential),
             Movement::SkipsLines => Some(Pattern::Strided),
             // Nothing waits for a store's line, so the misses of stores overlap wherever their addresses come from.
-            Movement::Scattered if stream.samples_at_loads() == 0 => Some(Pattern::Random),
+            Movement::Scattered if stream.only_stores() => Some(Pattern::Random),
             Movement::Scattered if stream.flow.is_some_and(waits_for_a_load) => Some(Pattern::Chase),
             Movement::Scattered => Some(Pattern::Random),
             Movement::Fixed => Some(Pattern::Fixed),

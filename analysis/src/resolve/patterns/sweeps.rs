@@ -46,6 +46,14 @@ pub struct LoopTraffic {
     pub bandwidth_share: Option<f64>,
 }
 
+struct SweptArray {
+    addresses: std::ops::RangeInclusive<u64>,
+    /// Of the lines that the loop touches.
+    bytes_per_second: f64,
+    is_read: bool,
+    is_written: bool,
+}
+
 pub fn traffic_by_loop(
     streams: &[Stream],
     shapes: &[StreamShape],
@@ -69,8 +77,7 @@ fn traffic(mut sweeps: Vec<(&Stream, &StreamShape)>, speed: Option<&MemorySpeed>
     // A rarely sampled stream has wrapped around between its samples, so the most sampled one sets the pace.
     let (main, rate) = sweeps.iter().find_map(|(stream, shape)| Some((stream, shape.bytes_per_second?)))?;
     let turns_per_second = turn_bytes(main).map(|bytes| rate / bytes);
-    // Each array's range of addresses, the bytes a second of its lines, and whether it is written.
-    let mut arrays: Vec<(std::ops::RangeInclusive<u64>, f64, bool)> = Vec::new();
+    let mut arrays: Vec<SweptArray> = Vec::new();
     for (stream, shape) in &sweeps {
         let by_turns = turns_per_second.zip(turn_bytes(stream)).map(|(turns, bytes)| turns * bytes);
         let addresses = stream.points.iter().map(|point| point.address).collect_vec();
@@ -84,19 +91,28 @@ fn traffic(mut sweeps: Vec<(&Stream, &StreamShape)>, speed: Option<&MemorySpeed>
         let lines = rate * skipping.map_or(1.0, |stride| (fetched / stride as f64).min(1.0));
         // A stencil reads one array at several places, and the later ones find it cached.
         let middle = median(addresses).unwrap_or(low);
-        match arrays.iter_mut().find(|(range, ..)| range.contains(&middle)) {
-            Some((_, _, is_written)) => *is_written |= stream.writes,
-            None => arrays.push((low..=high, lines, stream.writes)),
-        }
+        let index = arrays.iter().position(|array| array.addresses.contains(&middle)).unwrap_or_else(|| {
+            arrays.push(SweptArray {
+                addresses: low..=high,
+                bytes_per_second: lines,
+                is_read: false,
+                is_written: false,
+            });
+            arrays.len() - 1
+        });
+        arrays[index].is_read |= !stream.only_stores();
+        arrays[index].is_written |= stream.writes;
     }
-    let per_thread: f64 =
-        arrays.iter().map(|&(_, lines, is_written)| if is_written { 2.0 * lines } else { lines }).sum();
+    let moved = |counts_twice: fn(&SweptArray) -> bool| -> f64 {
+        arrays.iter().map(|array| array.bytes_per_second * if counts_twice(array) { 2.0 } else { 1.0 }).sum()
+    };
+    let per_thread = moved(|array| array.is_written);
     let instructions = main.flow.map_or(0.0, |flow| flow.turn_instructions as f64);
     let turn_seconds = (instructions / INSTRUCTIONS_PER_SECOND).max(1.0 / TURNS_PER_SECOND);
     let computing = turns_per_second.map_or(0.0, |turns| turns * turn_seconds);
-    // A cached line is not fetched before it is written, so here it counts once.
-    let busy_share =
-        computing.max(arrays.iter().map(|&(_, lines, _)| lines).sum::<f64>() / CACHED_BYTES_PER_SECOND).min(1.0);
+    // A cached line is not fetched before it is written, so here it counts twice only if it is read too.
+    let moved_if_cached = moved(|array| array.is_read && array.is_written);
+    let busy_share = computing.max(moved_if_cached / CACHED_BYTES_PER_SECOND).min(1.0);
     let bytes_per_second = per_thread * threads_together(main);
     let share = |speed: &MemorySpeed| {
         let alone = per_thread / speed.one_thread_bytes_per_second;

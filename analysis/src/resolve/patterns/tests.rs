@@ -213,7 +213,10 @@ fn a_quick_walk_by_columns_waits_less_than_a_slow_one() {
 
 fn store(flow: OperandFlow) -> Sampled {
     let mut offset = scattered(8);
-    Sampled { flow: Some(flow), at: Box::new(move |_| (Access::new(Op::Store), offset(0))) }
+    Sampled {
+        flow: Some(OperandFlow { writes: true, ..flow }),
+        at: Box::new(move |_| (Access::new(Op::Store), offset(0))),
+    }
 }
 
 #[test]
@@ -226,4 +229,31 @@ fn scattered_stores_are_no_chase_and_hold_up_the_rest_of_their_loop() {
     assert_eq!((stores[0].pattern, waits(&stores)), (Some(Pattern::Random), [Wait::No, Wait::HeldUp]));
     let loads = profiles(vec![load(flow(), scattered(8)), counter()]);
     assert_eq!((loads[0].pattern, waits(&loads)), (Some(Pattern::Chase), [Wait::No; 2]));
+}
+
+#[test]
+fn a_called_store_holds_up_the_code_that_is_sampled_in_turn_with_it() {
+    let (mut random, mut offset) = (Rng::with_seed(1), scattered(8));
+    // The store and its caller take turns at first, and a third instruction runs by itself afterwards.
+    let sampled = |sample: u64| {
+        let at = if sample < 600 { random.u64(..2) } else { 2 };
+        Observation {
+            location: Location { module: ModuleId(1), offset: at },
+            thread: 1,
+            cpu: 0,
+            time: sample * PERIOD,
+            nanos: Some(PERIOD),
+            access: Access::new(if at == 0 { Op::Store } else { Op::Other }),
+            address: (at == 0).then(|| ARRAY + offset(sample)),
+            region: 0,
+            is_cached: at != 0,
+        }
+    };
+    let describe = |Location { offset, .. }| {
+        let operand = (offset == 0).then(|| OperandFlow { writes: true, ..irregular(&[]) });
+        Some(Arc::new(InstructionInfo { offset, operand, ..Default::default() }))
+    };
+    let found = Patterns::new((0..900).map(sampled).collect(), describe, Some(&SPEED)).profiles;
+    assert_eq!(found.iter().map(|it| it.loop_id).collect_vec(), [Some(0), Some(0), None]);
+    assert!((0.9..1.0).contains(&found[1].held_up), "{}", found[1].held_up);
 }
