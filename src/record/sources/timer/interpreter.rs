@@ -1,19 +1,15 @@
 //! Gives each sample of a batch its operation, its data's address and the instruction that it was waiting for.
 
-use std::fs::File;
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use foldhash::HashMap;
-use foldhash::quality::RandomState;
 use memlat_analysis::format::decode::VariableFields;
 use memlat_analysis::model::ids::{Nanos, Pid, Tid, VirtAddr};
 use memlat_analysis::model::sample::{Access, Batch, Column, Op, to_id};
 use memlat_analysis::model::sideband::Protection;
-use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, ProcessView, Registers, SampleSite, Turn};
-use memlat_analysis::resolve::code::{CodeBytes, FAR, NEAR};
+use memlat_analysis::resolve::code::sampled::{Attribution, LOOP_REACH, ProcessView, Registers, Turn};
 
+use super::sites::{Code, KnownSite, Sites};
 use crate::record::clock::now;
 use crate::record::process::address_spaces::{AddressSpaces, LiveMapping};
 use crate::record::process::budget::thread_cpu_time;
@@ -37,30 +33,11 @@ const LOOP_TIME_RATIO: u64 = 10;
 const LOOP_SAVINGS: Nanos = 500_000_000;
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
-/// With more than this many, the decoded sites are forgotten, and those still in use are decoded again.
-const MAX_SITES: usize = 1 << 15;
 
 pub struct Timer {
     /// The next loop is sought once this time has come.
     loops_paid_for: Nanos,
     sites: Sites,
-}
-
-/// Sites are known by their position and the bytes around it. So all processes share a library's, and code that was
-/// rewritten is a new site.
-#[derive(Default)]
-struct Sites {
-    fuses: bool,
-    known: HashMap<(u64, u64), KnownSite>,
-    hasher: RandomState,
-    bytes: Vec<u8>,
-}
-
-struct KnownSite {
-    site: SampleSite,
-    addressed_samples: u64,
-    has_sought_loop: bool,
-    turn: Option<Turn>,
 }
 
 struct TimerSample<'a> {
@@ -141,46 +118,10 @@ fn number_at(memory: &[u8], offset: u64, bytes: usize) -> Option<u64> {
     Some(u64::from_le_bytes(number))
 }
 
-/// Replaces `bytes` with those within `reach` of a position of a file, of which `mapped` is code.
-fn read_around<'a>(
-    file: &File,
-    mapped: &Range<u64>,
-    position: u64,
-    reach: u64,
-    bytes: &'a mut Vec<u8>,
-) -> Option<CodeBytes<'a>> {
-    let start = position.saturating_sub(reach).max(mapped.start);
-    bytes.resize((position.saturating_add(reach).min(mapped.end).checked_sub(start)?) as usize, 0);
-    let length = file.read_at(bytes, start).ok().filter(|&length| start + length as u64 > position)?;
-    Some(CodeBytes { start, bytes: &bytes[..length] })
-}
-
-impl Sites {
-    /// The site at an offset of a file, of which `mapped` is code.
-    fn find(&mut self, file: &File, mapped: &Range<u64>, position: u64) -> Option<&mut KnownSite> {
-        let key = (position, self.hasher.hash_one(read_around(file, mapped, position, NEAR, &mut self.bytes)?.bytes));
-        if !self.known.contains_key(&key) {
-            if self.known.len() >= MAX_SITES {
-                self.known.clear();
-            }
-            // Part of a region of generated code may have been unmapped.
-            let site = [FAR, NEAR].into_iter().find_map(|reach| {
-                Some(SampleSite::decode(
-                    read_around(file, mapped, position, reach, &mut self.bytes)?,
-                    position,
-                    self.fuses,
-                ))
-            })?;
-            self.known.insert(key, KnownSite { site, addressed_samples: 0, has_sought_loop: false, turn: None });
-        }
-        self.known.get_mut(&key)
-    }
-}
-
 impl Timer {
     /// With `fuses`, a sample cannot fall between a comparison and its jump.
     pub fn boxed(fuses: bool) -> Box<dyn Interpreter> {
-        Box::new(Self { loops_paid_for: 0, sites: Sites { fuses, ..Sites::default() } })
+        Box::new(Self { loops_paid_for: 0, sites: Sites::new(fuses) })
     }
 
     /// The attribution, with its position as an address. There is none for code that cannot be read or is not 64-bit.
@@ -194,9 +135,8 @@ impl Timer {
         let memory = sample.memory().filter(|_| is_generated).and_then(|memory| memory.of(pid, tid));
         let (file, code_start) = memory.as_deref().map(|memory| (memory, 0)).or(in_file)?;
         let position = |address: u64| address.wrapping_sub(code_start);
-        let mapped = position(range.start)..position(range.end);
-        let KnownSite { site, addressed_samples, has_sought_loop, turn } =
-            self.sites.find(file, &mapped, position(ip))?;
+        let code = Code { file, mapped: position(range.start)..position(range.end), is_generated };
+        let KnownSite { site, addressed_samples, has_sought_loop, turn } = self.sites.find(&code, position(ip))?;
         let thread_pointer =
             sample.memory().filter(|_| site.is_thread_local()).and_then(|memory| memory.thread_pointer(pid, tid));
         let general = GENERAL.map(|number| variable.register(number));
@@ -206,7 +146,7 @@ impl Timer {
             *addressed_samples += 1;
             if !*has_sought_loop && *addressed_samples >= SAMPLES_BEFORE_LOOP && now() >= self.loops_paid_for {
                 let (bytes, before) = (&mut Vec::new(), thread_cpu_time());
-                let code = read_around(file, &mapped, attribution.position, LOOP_REACH, bytes);
+                let code = code.around(attribution.position, LOOP_REACH, bytes);
                 *turn = code.and_then(|code| Turn::find(code, attribution.position));
                 *has_sought_loop = true;
                 let paid_from = self.loops_paid_for.max(now().saturating_sub(LOOP_SAVINGS));
@@ -233,6 +173,7 @@ impl Interpreter for Timer {
         spaces: &AddressSpaces,
     ) {
         let memory = &ProcessMemory::default();
+        self.sites.begin_batch(now());
         for (row, variable) in variable.enumerate() {
             let [pid, tid, time, ip] =
                 [Column::Pid, Column::Tid, Column::Time, Column::Ip].map(|column| batch[column][row]);

@@ -4,6 +4,7 @@
 //! waiting for. The `interpreter` reads the code around it and hands that to [`memlat_analysis::resolve::code::sampled`].
 
 mod interpreter;
+mod sites;
 
 use memlat_analysis::format::decode::bits;
 use memlat_analysis::model::header::Source;
