@@ -187,9 +187,11 @@ static void grey(size_t size, double seconds) {
     });
 }
 
-static void dot_product(size_t size, double seconds) {
-    std::vector<int64_t> left(size, 2), right(size, 3);
-    measure(seconds, size, [&] { return std::inner_product(left.begin(), left.end(), right.begin(), int64_t()); });
+// Counts the commas of a text, and looks for a quote.
+static void fields(size_t size, double seconds) {
+    std::string text(size, 'x');
+    for (size_t at = 0; at < size; at += 8) text[at] = at % 64 ? ',' : '\n';
+    measure(seconds, size, [&] { return std::count(text.begin(), text.end(), ',') + text.find('"'); });
 }
 
 int main(int count, char **arguments) {
@@ -197,6 +199,6 @@ int main(int count, char **arguments) {
                 {"group-by", group_by}, {"shuffle", shuffle}, {"sketch", sketch},
                 {"vector-times-matrix", vector_times_matrix}, {"embeddings", embeddings}, {"cuckoo", cuckoo},
                 {"row-scan", row_scan}, {"forces", forces}, {"strings", strings},
-                {"grey", grey}, {"dot-product", dot_product}},
+                {"grey", grey}, {"fields", fields}},
                count, arguments);
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <numeric>
 #include <random>
 #include <unordered_map>
 #include <vector>
@@ -140,6 +141,11 @@ static void scale(size_t size, double seconds) {
     });
 }
 
+static void dot_product(size_t size, double seconds) {
+    std::vector<int64_t> left(size, 2), right(size, 3);
+    measure(seconds, size, [&] { return std::inner_product(left.begin(), left.end(), right.begin(), int64_t()); });
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)(size_t, double)> kernels = {
         {"map", look_up<std::map<uint64_t, uint64_t>>},
@@ -156,6 +162,7 @@ int main(int count, char **arguments) {
         {"copy", copy},
         {"stencil", stencil},
         {"scale", scale},
+        {"dot-product", dot_product},
     };
     return run(kernels, count, arguments);
 }

@@ -24,6 +24,8 @@ def main() -> None:
         "add-at": lambda: numpy.add.at(results, indexes, values),
         "cumsum": lambda: numpy.cumsum(values, out=results),
         "less": lambda: numpy.less(values, results, out=mask),
+        "sum": values.sum,
+        "argmax": values.argmax,
         "sqrt": lambda: numpy.sqrt(values, out=results),
         "transpose": lambda: numpy.copyto(results.reshape(side, side), values.reshape(side, side).T),
         "sum-list": lambda: sum(floats),

@@ -24,7 +24,7 @@ use crate::model::sample::Op;
 /// A loop waits for none of its time at the first share of the bandwidth, and for all of it at the second.
 const UNHURRIED_SHARE: f64 = 0.15;
 const HURRIED_SHARE: f64 = 0.5;
-/// At this share it does, wherever in the lines its samples land.
+/// At this share a loop that writes does, wherever in the lines its samples land.
 const SATURATED_SHARE: f64 = 0.75;
 /// What a fast core does with cached data: six instructions a cycle but only one turn, at 4 GHz, with its
 /// second-level cache some four times as fast as memory.
@@ -41,6 +41,7 @@ const TOGETHER: Nanos = 10_000_000;
 pub struct LoopTraffic {
     pub bytes_per_second: f64,
     per_thread: f64,
+    writes: bool,
     /// The least share of its time that it would still take with all its data in the caches.
     pub busy_share: f64,
     pub bandwidth_share: Option<f64>,
@@ -121,6 +122,7 @@ fn traffic(mut sweeps: Vec<(&Stream, &StreamShape)>, speed: Option<&MemorySpeed>
     Some(LoopTraffic {
         bytes_per_second,
         per_thread,
+        writes: arrays.iter().any(|array| array.is_written),
         busy_share,
         bandwidth_share: speed.and_then(share).map(|share| share.min(1.0)),
     })
@@ -144,8 +146,11 @@ pub fn waiting(stream: &Stream, shape: &StreamShape, traffic: Option<&LoopTraffi
         None => (0.0, 1.0),
     };
     let [low, high] = match at_line_starts(stream, shape) {
-        // Once the memory is saturated, a full queue holds up the other accesses too.
-        Some(share) => [share.max(ramp(least_share, HURRIED_SHARE, SATURATED_SHARE)); 2],
+        // Once the memory is saturated, a full store queue holds up the other accesses too.
+        Some(share) if traffic.is_some_and(|traffic| traffic.writes) => {
+            [share.max(ramp(least_share, HURRIED_SHARE, SATURATED_SHARE)); 2]
+        }
+        Some(share) => [share; 2],
         None => [least_share, most_share].map(|share| ramp(share, UNHURRIED_SHARE, HURRIED_SHARE)),
     };
     let most = stream.loop_time.left_for_waiting(traffic.map_or(0.0, |traffic| traffic.busy_share));

@@ -169,6 +169,9 @@ fn a_sweep_waits_if_it_stalls_at_new_lines_or_nears_the_bandwidth() {
     assert_eq!(waiting(vectors(2.0), 1), 0.0);
     assert!(waiting(vectors(19.0), 1) > 0.85);
     assert!(waiting(vectors(2.0), 16) > 0.95);
+    // Near the bandwidth, only stores make a loop wait in the middle of a line.
+    let narrow = |writes| load(OperandFlow { writes, bytes: 16, ..linear(Some(16)) }, sweep(18.0, 16));
+    assert!(waiting(narrow(false), 1) < 0.1 && waiting(narrow(true), 1) > 0.6);
     // At 3.5 billion turns a second, the loop has no time left to wait in.
     assert!(waiting(load(linear(Some(8)), sweep(28.0, 64)), 1) < 0.2);
 }
