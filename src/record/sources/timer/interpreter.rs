@@ -25,12 +25,12 @@ const MAPPING_CALLS: [libc::c_long; 6] =
     [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_munmap, libc::SYS_brk, libc::SYS_mremap, libc::SYS_madvise];
 /// The processor sets this in the flags that it saves at a fault, and not at a system call or between instructions.
 const RESUME_FLAG: u64 = 1 << 16;
-/// Finding a site's loop takes as long as ten samples, so it waits until the site has had this many.
+/// Finding a site's loop takes as long as a hundred samples, so it waits until the site has had this many.
 const SAMPLES_BEFORE_LOOP: u64 = 2;
-/// Loops get one part in this many of the time, so that the drainer keeps up and finds homes while the pages are there.
-const LOOP_TIME_RATIO: u64 = 10;
-/// So much unused time can be saved up, for the burst of new sites when a phase begins.
-const LOOP_SAVINGS: Nanos = 500_000_000;
+/// Loops get one part in this many of the time, since a JVM has thousands of sites. The hot ones come up first.
+const LOOP_TIME_RATIO: u64 = 400;
+/// Time for loops can be saved up, for the burst of new sites when a phase begins.
+const LOOP_SAVINGS: Nanos = LOOP_TIME_RATIO * 25_000_000;
 /// How far below the stack pointer a function may keep variables.
 const RED_ZONE: u64 = 128;
 
