@@ -3,13 +3,14 @@
 
     cargo build --release && bench/accuracy/measure.py [walks] [ratio] [lookups] [loops] [overlaps] [unseen] ...
 
-It needs cc, c++, rustc, java, numpy and gzip, and 2 GiB of memory. All inputs are generated. Times are CPU times,
-except in walks.rs.
+It needs cc, c++, rustc, java, go, numpy and gzip, and 2 GiB of memory, or 12 for `growth`. All inputs are generated.
+Times are CPU times, except in walks.rs and `growth`.
 """
 
 import argparse
 import csv
 import json
+import math
 import os
 import random
 import statistics
@@ -63,7 +64,7 @@ def row(*cells: str) -> None:
 
 
 def spread(shares: list[float]) -> str:
-    low, high = f"{100 * min(shares):.0f}", f"{100 * max(shares):.0f}"
+    low, high = str(round(100 * min(shares))), str(round(100 * max(shares)))
     return low if low == high else f"{low} to {high}"
 
 
@@ -135,6 +136,13 @@ def ratio(runs: int) -> None:
         row(kind, spread(found), spread(truth))
 
 
+def time_attached(workload: "subprocess.Popen[str]") -> float:
+    """Attaches to a workload that is ready, lets it go on, and returns the time that it prints."""
+    recorder = [MEMLAT, "record", "-p", str(workload.pid), "--", "sh", "-c", "echo; head -n 1 >result"]
+    subprocess.run(recorder, stdin=workload.stdout, stdout=workload.stdin, stderr=DEVNULL, check=True)
+    return float(Path("result").read_text(encoding="utf-8"))
+
+
 def record_steady(command: Command, attach: bool) -> tuple[float, Any]:
     """Records a workload once it has built its data. Returns its time per operation, and the summary."""
     started = time.monotonic()
@@ -143,9 +151,7 @@ def record_steady(command: Command, attach: bool) -> tuple[float, Any]:
         assert workload.stdin is not None and workload.stdout is not None
         workload.stdout.readline()
         if attach:
-            recorder = [MEMLAT, "record", "-p", str(workload.pid), "--", "sh", "-c", "echo; head -n 1 >result"]
-            subprocess.run(recorder, stdin=workload.stdout, stdout=workload.stdin, stderr=DEVNULL, check=True)
-            return float(Path("result").read_text(encoding="utf-8")), report()
+            return time_attached(workload), report()
         ready = time.monotonic() - started
         # The recording's clock began a moment after ours.
         time.sleep(0.3)
@@ -301,6 +307,34 @@ def slowdown(runs: int) -> None:
         row(name, f"{median:.1f}%", f"{low:.1f}% to {high:.1f}%", str(len(percents)))
 
 
+def time_growth(command: Command, how: str) -> float:
+    """The seconds that a program takes to fill its heap: alone, started under the recorder, or attached to."""
+    before = [MEMLAT, "record", "--"] if how == "started" else []
+    with subprocess.Popen([*before, *command], stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True) as workload:
+        assert workload.stdin is not None and workload.stdout is not None
+        workload.stdout.readline()
+        if how != "attached":
+            return float(workload.communicate("\n")[0])
+        return time_attached(workload)
+
+
+def growth(runs: int) -> None:
+    output(["go", "build", "-o", "growth", str(HERE / "growth.go")])
+    output(["javac", "-d", ".", str(HERE / "Growth.java")])
+    table("Growing to 8 GiB", "Alone", "Started under `record`", "Attached to", "Rounds")
+    for name, command in [("Go", ["./growth", "8"]), ("JVM", ["java", "-Xmx11g", "Growth", "8"])]:
+        # The first run may pay for memory that a host has yet to back.
+        time_growth(command, "alone")
+        ways = ["alone", "started", "attached"]
+        rounds = [{how: time_growth(command, how) for how in random.sample(ways, 3)} for _ in range(10 * runs)]
+        cells = [f"{statistics.median(times['alone'] for times in rounds):.1f} s"]
+        for how in ways[1:]:
+            percents = [100 * math.log(times[how] / times["alone"]) for times in rounds]
+            margin = 2 * statistics.stdev(percents) / math.sqrt(len(percents))
+            cells.append(f"{statistics.mean(percents):+.1f}% ± {margin:.1f}")
+        row(name, *cells, str(len(rounds)))
+
+
 def interruptions(runs: int) -> None:
     table("Spin loop", "Percent of its time interrupted")
     program = build("cc", HERE / "interruptions.c", "-O2")
@@ -310,7 +344,7 @@ def interruptions(runs: int) -> None:
 
 
 def main() -> None:
-    tables = (walks, ratio, lookups, loops, overlaps, unseen, controls, slowdown, interruptions)
+    tables = (walks, ratio, lookups, loops, overlaps, unseen, controls, slowdown, growth, interruptions)
     parts = {part.__name__: part for part in tables}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="the tables to measure; all by default")

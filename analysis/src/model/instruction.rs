@@ -2,6 +2,8 @@
 //!
 //! The names here are part of the file format. Positions are file offsets, or addresses in generated code.
 
+use std::ops::Not;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::file_id::FileId;
@@ -42,23 +44,30 @@ pub struct OperandFlow {
     /// The size of one value: that of a lane, if the access is a vector's.
     pub value_bytes: u64,
     /// Whether it writes, as a store or a read-modify-write does.
+    #[serde(skip_serializing_if = "Not::not")]
     pub writes: bool,
     /// It is a load, and a store to the same address follows it with no branch between them.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_written_back: bool,
     /// The position of the first of the instructions that use this address at nearby offsets. They are the copies in
     /// an unrolled loop, or the fields of one element, and together they are called a stream.
     pub stream: u64,
     /// How many bytes of each element the stream uses. It is unknown if other code gets the element's address.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub used_bytes: Option<u64>,
     /// How many instructions its loop surely runs in each turn.
     pub turn_instructions: u64,
     /// The streams whose loaded values the address is computed from, the nearest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub feeders: Vec<u64>,
     /// The address is a pointer that came from a caller or a callee, plus at most a constant or a count of turns.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_given_pointer: bool,
     /// No scattered load of its loop goes into the address. One may decide a branch on the way, which the core can guess.
+    #[serde(skip_serializing_if = "Not::not")]
     pub is_independent: bool,
     /// The branch that follows it depends on the value that it loads.
+    #[serde(skip_serializing_if = "Not::not")]
     pub decides_a_branch: bool,
 }
 
