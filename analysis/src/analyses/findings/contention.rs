@@ -53,7 +53,7 @@ pub fn findings(baseline: &Baseline, buckets: &Groups, times: &Groups) -> (Vec<F
     let mut alike: BTreeMap<(Option<Kind>, Option<String>), Vec<&Line>> = BTreeMap::new();
     // The program cannot pad the kernel's data.
     for line in sharing.lines.iter().filter(|line| !line.contended.is_thin() && !line.address.is_kernel()) {
-        let subject = match line.verdict {
+        let subject = match line.leading_verdict() {
             Verdict::False | Verdict::Mixed => (Some(Kind::FalseSharing), line.object_names()),
             Verdict::True => (Some(Kind::TrueSharing), line.object_names()),
             Verdict::Unclear => (None, None),
@@ -98,7 +98,7 @@ fn finding(baseline: &Baseline, kind: Kind, lines: &[&Line], contended: &Sums, a
         measure: Measure::new(contended, all),
         saving: baseline.saving(&affected, None).min(baseline.selected),
         details: Details::Contention(Contention {
-            verdict: worst.verdict,
+            verdict: worst.leading_verdict(),
             line: worst.address,
             threads: worst.threads,
             written: written.collect(),

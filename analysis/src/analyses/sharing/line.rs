@@ -53,6 +53,7 @@ pub struct Line {
     pub is_written: bool,
     /// Whether the threads want the same bytes.
     pub verdict: Verdict,
+    same_bytes_share: Option<f64>,
     /// What happened where in it. Only the first lines have this.
     pub offsets: Vec<Offset>,
 }
@@ -72,6 +73,7 @@ impl Line {
             threads: 0,
             is_written: false,
             verdict: Verdict::Unclear,
+            same_bytes_share: None,
             offsets: Vec::new(),
         }
     }
@@ -86,7 +88,13 @@ impl Line {
         self.stores = samples(|used| used.access.op() == Some(Op::Store));
         self.threads = uses.iter().map(|used| used.thread).unique().count() as u64;
         self.is_written = uses.iter().any(|used| used.writes || used.proves_write);
-        self.verdict = verdict::judge(&uses);
+        self.same_bytes_share = verdict::same_bytes_share(&uses);
+        self.verdict = Verdict::of(self.same_bytes_share);
+    }
+
+    /// The verdict to act on. Padding does little for a mixed line whose threads mostly want the same bytes.
+    pub(crate) fn leading_verdict(&self) -> Verdict {
+        if self.same_bytes_share > Some(0.5) { Verdict::True } else { self.verdict }
     }
 
     /// The index of its recording in the scan.

@@ -1,6 +1,6 @@
 //! Verdicts on generated samples.
 
-use super::{Sharing, Verdict};
+use super::{Line, Sharing, Verdict};
 use crate::Recording;
 use crate::model::header::{Header, Source};
 use crate::model::processor::{Processor, Signature};
@@ -30,7 +30,11 @@ fn run(thread: u32, offset: u64, access: Access) -> Run {
     Run { thread, cpu: thread, offset, access, first_millisecond: 1, samples: 100 }
 }
 
-fn verdicts(source: Source, (vendor, family, model): (&str, u32, u32), runs: &[Run]) -> Vec<Verdict> {
+fn verdicts(source: Source, processor: (&str, u32, u32), runs: &[Run]) -> Vec<Verdict> {
+    lines(source, processor, runs).iter().map(|line| line.verdict).collect()
+}
+
+fn lines(source: Source, (vendor, family, model): (&str, u32, u32), runs: &[Run]) -> Vec<Line> {
     let mut batch = Batch::default();
     for run in runs {
         for sample in 0..run.samples {
@@ -48,7 +52,7 @@ fn verdicts(source: Source, (vendor, family, model): (&str, u32, u32), runs: &[R
     let header = Header { source, start: Some(0), processor: Processor { name: None, signature }, ..Header::default() };
     let exec = Sideband::Comm { time: 0, pid: PROCESS, tid: PROCESS, name: "server".to_owned(), exec: true };
     let recording = Recording::in_memory(header, vec![exec], [&batch]);
-    Sharing::new(&Scan::of(&recording), 1).lines.iter().map(|line| line.verdict).collect()
+    Sharing::new(&Scan::of(&recording), 1).lines
 }
 
 fn hitm(level: Level) -> Access {
@@ -83,6 +87,18 @@ fn the_timer_judges_plain_stores_and_a_writer_beside_a_reader() {
     assert_eq!(judged(&[run(0, 0, atomic), run(1, 0, atomic), run(2, 32, store)]), [Verdict::Mixed]);
     let glance = Run { samples: 2, ..run(0, 8, load) };
     assert_eq!(judged(&[run(0, 0, store), run(1, 8, store), glance]), [Verdict::False]);
+}
+
+#[test]
+fn a_mixed_line_is_cured_by_its_greater_part() {
+    let [load, atomic] = [Op::Load, Op::Atomic].map(Access::new);
+    let beside_a_counter = |samples| {
+        let readers = (2..5).map(|thread| Run { samples, ..run(thread, 8, load) });
+        let runs: Vec<Run> = readers.chain([run(0, 0, atomic), run(1, 0, atomic)]).collect();
+        let line = lines(Source::Timer, ZEN_4, &runs).remove(0);
+        (line.verdict, line.leading_verdict())
+    };
+    assert_eq!([30, 100].map(beside_a_counter), [(Verdict::Mixed, Verdict::True), (Verdict::Mixed, Verdict::Mixed)]);
 }
 
 #[test]

@@ -117,11 +117,23 @@ impl Actors {
     }
 }
 
-pub(super) fn judge(uses: &[Use]) -> Verdict {
+impl Verdict {
+    pub(super) fn of(same_bytes_share: Option<f64>) -> Self {
+        match same_bytes_share {
+            None => Self::Unclear,
+            Some(share) if share < MIXED_SHARE => Self::False,
+            Some(share) if share > 1.0 - MIXED_SHARE => Self::True,
+            Some(_) => Self::Mixed,
+        }
+    }
+}
+
+/// The part of a line's contention that is for the same bytes, if the samples show it.
+pub(super) fn same_bytes_share(uses: &[Use]) -> Option<f64> {
     let samples =
         |keep: &dyn Fn(&Use) -> bool| uses.iter().filter(|used| keep(used)).map(|used| used.sums.samples).sum::<u64>();
     if samples(&|used| used.is_contended) < MIN_CONTENDED {
-        return Verdict::Unclear;
+        return None;
     }
     let (mut users, mut writers) = (BTreeMap::<u64, Actors>::new(), BTreeMap::<u64, Actors>::new());
     let per_thread = uses.iter().map(|used| ((used.offset, used.thread), used.sums.samples)).into_grouping_map().sum();
@@ -141,7 +153,7 @@ pub(super) fn judge(uses: &[Use]) -> Verdict {
         let threads = uses.iter().filter(|used| used.proves_write).map(|used| used.thread).unique().count();
         let is_proven = samples(&|used| used.proves_write) >= MIN_CONTENDED && threads >= THREADS_WITHOUT_WRITES;
         let each_has_its_own = !users.values().contains(&Actors::Several);
-        return if is_proven && each_has_its_own { Verdict::False } else { Verdict::Unclear };
+        return (is_proven && each_has_its_own).then_some(0.0);
     }
     // A read waits for other threads' writes, and a write for their reads too. Were those of the same bytes?
     let rivals = |used: &Use| if used.writes { &users } else { &writers };
@@ -150,10 +162,5 @@ pub(super) fn judge(uses: &[Use]) -> Verdict {
     let has_rival = |used: &Use| rivals(used).values().any(|threads| threads.include_other_than(used.thread));
     let same = samples(&|used| used.is_contended && has_rival_here(used));
     let different = samples(&|used| used.is_contended && !has_rival_here(used) && has_rival(used));
-    match (same + different >= MIN_CONTENDED).then(|| same as f64 / (same + different) as f64) {
-        None => Verdict::Unclear,
-        Some(share) if share < MIXED_SHARE => Verdict::False,
-        Some(share) if share > 1.0 - MIXED_SHARE => Verdict::True,
-        Some(_) => Verdict::Mixed,
-    }
+    (same + different >= MIN_CONTENDED).then(|| same as f64 / (same + different) as f64)
 }

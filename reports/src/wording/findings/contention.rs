@@ -72,7 +72,7 @@ fn change(contention: &Contention) -> String {
             "Let each thread update a copy of its own and combine them rarely, or split the lock or counter.".to_owned()
         }
         (Verdict::Mixed, _) => {
-            "Move the fields that only one thread uses away from the shared ones, with alignas(64).".to_owned()
+            "Move the other fields away from those that several threads share and write, with alignas(64).".to_owned()
         }
         (Verdict::False | Verdict::Unclear, Some(element)) => format!(
             "Each `{}` is {} bytes, so neighbours share a line. Declare the type alignas(64), or pad it to 64 bytes.",
