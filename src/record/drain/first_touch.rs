@@ -71,14 +71,14 @@ fn touch<'a>(
     })
 }
 
-/// Whether one loop can have gone on from `before` to `after`.
+/// Whether one loop can have gone on from `before` to `after`. A touch stands only for faults of its own page size.
 fn is_step(before: &Touch, after: &Touch) -> bool {
     let is_same_loop = || match (before.frames.split_first(), after.frames.split_first()) {
         (Some((one, callers)), Some((other, same))) => one.abs_diff(*other) <= LONGEST_LOOP && callers == same,
         (one, other) => one == other,
     };
     before.address.abs_diff(after.address) <= LONGEST_STEP
-        && (before.tid, before.cpu) == (after.tid, after.cpu)
+        && (before.tid, before.cpu, before.page_size) == (after.tid, after.cpu, after.page_size)
         && is_same_loop()
 }
 
@@ -125,5 +125,9 @@ mod tests {
         assert_eq!(kept.iter().map(|touch| touch.period).sum::<u64>(), 34 * PERIOD);
         let two_arrays = thin((0..30).flat_map(|step| [step, step + 500]).map(touch));
         assert_eq!(Vec::from_iter(two_arrays.iter().map(|touch| touch.time)), [0, 500, 11, 511, 22, 522, 29, 529]);
+
+        let into_huge_page =
+            (0..9).map(|step| Touch { page_size: Some(if step < 8 { PAGE_BYTES } else { 2 << 20 }), ..touch(step) });
+        assert_eq!(Vec::from_iter(thin(into_huge_page).iter().map(|touch| touch.period / PERIOD)), [1, 7, 1]);
     }
 }

@@ -36,6 +36,8 @@ pub struct TouchQuota {
 impl TouchQuota {
     pub fn admit(&mut self, mut touch: Touch) -> Option<Touch> {
         let mut hasher = FixedState::default().build_hasher();
+        // A touch stands only for faults of its own page size.
+        hasher.write_u64(touch.page_size.unwrap_or(PAGE_BYTES));
         // The place within a page is the same in every process, wherever the binary was loaded.
         for frame in touch.frames.iter().take(SITE_FRAMES) {
             hasher.write_u64(frame % PAGE_BYTES);
