@@ -102,6 +102,11 @@ impl Function {
         body.blocks.iter().flat_map(|&block| self.blocks[block].steps.clone())
     }
 
+    /// Whether a block can go on to one outside a loop.
+    pub fn leaves(&self, block: usize, body: &Loop) -> bool {
+        self.blocks[block].successors.iter().any(|&to| !body.contains(to))
+    }
+
     fn find_blocks(&mut self) {
         let mut starts = vec![0, self.steps.len()];
         for (index, Step { instruction, .. }) in self.steps.iter().enumerate() {

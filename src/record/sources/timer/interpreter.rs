@@ -25,7 +25,7 @@ const MAPPING_CALLS: [libc::c_long; 6] =
     [libc::SYS_mmap, libc::SYS_mprotect, libc::SYS_munmap, libc::SYS_brk, libc::SYS_mremap, libc::SYS_madvise];
 /// The processor sets this in the flags that it saves at a fault, and not at a system call or between instructions.
 const RESUME_FLAG: u64 = 1 << 16;
-/// Finding a site's loop takes as long as a hundred samples, so it waits until the site has had this many.
+/// Finding a site's loop takes far longer than reading a sample, so it waits until the site has had this many.
 const SAMPLES_BEFORE_LOOP: u64 = 2;
 /// Loops get one part in this many of the time, since a JVM has thousands of sites. The hot ones come up first.
 const LOOP_TIME_RATIO: u64 = 400;

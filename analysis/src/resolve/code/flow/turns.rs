@@ -31,8 +31,7 @@ pub fn few_turns(function: &Function, symbolic: &Symbolic, body: &Loop, evolutio
     if body.blocks.len() > MAX_BLOCKS {
         return None;
     }
-    let leaves = |&block: &usize| function.blocks[block].successors.iter().any(|&to| !body.contains(to));
-    let exit = body.blocks.iter().copied().filter(leaves).exactly_one().ok()?;
+    let exit = body.blocks.iter().copied().filter(|&block| function.leaves(block, body)).exactly_one().ok()?;
     let difference = symbolic.compared[exit].as_ref()?;
     let Increment::By(change) = evolution.of(difference) else { return None };
     let before_equal = at_start(symbolic, body, difference).as_constant()?.checked_neg()?.checked_div(change)?;

@@ -146,7 +146,7 @@ impl Flow {
             return Runs::Nested;
         }
         let is_regular = |&input: &SymbolId| self.evolution(index).of_symbol(input) != Increment::Irregular;
-        let leaves = |&&block: &&usize| self.function.blocks[block].successors.iter().any(|&to| !body.contains(to));
+        let leaves = |&&block: &&usize| self.function.leaves(block, body);
         let tests = body.blocks.iter().filter(leaves).flat_map(|&block| self.symbolic.flags[block].symbols());
         let is_count = |flags: SymbolId| match &self.symbolic.symbols[flags].origin {
             ValueOrigin::Computed(inputs) => inputs.iter().all(is_regular),

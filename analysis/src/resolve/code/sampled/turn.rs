@@ -46,9 +46,9 @@ impl Turn {
         let between = shortest_cycle(function, body, block)?.into_iter().flat_map(steps_of);
         let path = (own + 1..steps_of(block).end).chain(between).chain(steps_of(block).start..=own);
         let ends_loop = |step: usize| {
-            let block = &function.blocks[function.block_of(step)];
-            let last_test = block.steps.clone().rfind(|&step| function.steps[step].instruction.rflags_modified() != 0);
-            last_test == Some(step) && block.successors.iter().any(|&to| !body.contains(to))
+            let block = function.block_of(step);
+            let last_test = steps_of(block).rfind(|&step| function.steps[step].instruction.rflags_modified() != 0);
+            last_test == Some(step) && function.leaves(block, body)
         };
         // A call returns with the stack pointer that it found.
         let kept = path.filter(|&step| function.steps[step].instruction.mnemonic() != Mnemonic::Call);
